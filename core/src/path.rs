@@ -7,14 +7,17 @@ use std::path::Path;
 /// What is left of `path` below `top`: empty for `top` itself.
 ///
 /// Compares bytes, which is right for real paths and many times faster than by component.
+#[inline]
 pub fn below<'a>(path: &'a Path, top: &Path) -> Option<&'a Path> {
     let top = top.as_os_str().as_bytes();
-    let rest = match path.as_os_str().as_bytes().strip_prefix(top)? {
-        rest if rest.is_empty() || top == b"/" => rest,
+    let (start, rest) = path.as_os_str().as_bytes().split_at_checked(top.len())?;
+    // Each call is tried against long lists, and the length alone rules out most of their entries.
+    let rest = match rest {
+        _ if rest.is_empty() || top == b"/" => rest,
         [b'/', rest @ ..] => rest,
         _ => return None,
     };
-    Some(Path::new(OsStr::from_bytes(rest)))
+    (start.last() == top.last() && start == top).then(|| Path::new(OsStr::from_bytes(rest)))
 }
 
 /// As [`below`], but `None` for `top` itself.
@@ -22,6 +25,7 @@ pub fn inside<'a>(path: &'a Path, top: &Path) -> Option<&'a Path> {
     below(path, top).filter(|rest| !rest.as_os_str().is_empty())
 }
 
+#[inline]
 pub fn is_under(path: &Path, top: &Path) -> bool {
     below(path, top).is_some()
 }
@@ -37,5 +41,7 @@ mod tests {
         assert_eq!(rest("/w", "/w"), Some(""));
         assert_eq!(rest("/w/a", "/"), Some("w/a"));
         assert_eq!(rest("/work", "/w"), None);
+        assert_eq!(rest("/aw/b", "/bw"), None);
+        assert_eq!(rest("/w", "/w/a"), None);
     }
 }

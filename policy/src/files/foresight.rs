@@ -220,9 +220,8 @@ impl Guard {
         by_agent: bool,
         mut visit: impl FnMut(&mut Appraiser, &Subject<'_>, FileFacts) -> Next<T>,
     ) -> Option<T> {
-        let mut pending = vec![top.to_owned()];
-        while let Some(path) = pending.pop() {
-            let Some(facts) = paths::facts(&path) else { continue };
+        let mut pending = vec![(top.to_owned(), paths::facts(top)?)];
+        while let Some((path, facts)) = pending.pop() {
             let is_folder = facts.kind == FileKind::Directory;
             let located = self.boundaries.places.locate(&path);
             let next = {
@@ -237,7 +236,10 @@ impl Guard {
                 Next::Stop(result) => return Some(result),
                 Next::Descend if is_folder => {
                     let entries = fs::read_dir(&path).into_iter().flatten().flatten();
-                    pending.extend(entries.map(|entry| entry.path()));
+                    // An entry is looked up in its open folder, not from the root again.
+                    pending.extend(entries.filter_map(|entry| {
+                        Some((entry.path(), FileFacts::from(&entry.metadata().ok()?)))
+                    }));
                 }
                 Next::Descend | Next::Skip => {}
             }

@@ -5,12 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 /// Matches a name against a pattern that may start or end with `*`.
+#[inline]
 pub fn matches(pattern: &str, name: &OsStr) -> bool {
     let (pattern, name) = (pattern.as_bytes(), name.as_bytes());
     match pattern {
         [b'*', middle @ .., b'*'] => {
             middle.is_empty() || name.windows(middle.len()).any(|part| part == middle)
         }
+        // Most patterns differ from a name in the first byte, which spares comparing the rest.
+        [first, ..] if *first != b'*' && name.first() != Some(first) => false,
         [b'*', end @ ..] => name.ends_with(end),
         [start @ .., b'*'] => name.starts_with(start),
         _ => name == pattern,

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use edward_core::Exec;
+use edward_core::path::is_under;
 use rustc_hash::FxHashSet;
 use rustix::fs::{Mode, OFlags};
 use xxhash_rust::xxh3::xxh3_128;
@@ -16,7 +17,7 @@ use super::check::View;
 use super::invocation::Invocation;
 use super::{Effect, Hit, RuleSet, catalogue, prefilter};
 use crate::shell::programs::{self, Code};
-use crate::shell::{self, MAX_BYTES, SimpleCommand};
+use crate::shell::{self, MAX_BYTES, SimpleCommand, launchers};
 
 const MAX_CLEAN_TEXTS: usize = 4096;
 const MAX_SOURCED_FILES: usize = 8;
@@ -55,6 +56,12 @@ impl RuleSet {
         hits
     }
 
+    /// Builds the tables that the first exec would otherwise wait for.
+    pub fn warm_up(&self) {
+        let argv = ["sh", "-c", "true"].map(Into::into).into();
+        self.check_exec(&Exec { program: "/bin/sh".into(), argv, cwd: "/".into() }, Path::new("/"));
+    }
+
     /// Whether the policy's `allow` lists name this exec.
     pub fn allows_exec(&self, exec: &Exec) -> bool {
         !self.allowed.is_empty() && {
@@ -63,7 +70,20 @@ impl RuleSet {
         }
     }
 
+    /// Whether no arguments could give this program a hit, as with most that a build starts.
+    ///
+    /// The rules for any program are about redirects and pipes, which an exec does not show.
+    pub(super) fn is_unconcerned_with(&self, program: &str) -> bool {
+        self.custom.is_empty()
+            && self.denied.is_empty()
+            && !catalogue::names(program)
+            && !launchers::may_launch(program)
+    }
+
     fn argument_hits(&self, argv: &[String], exec: &Exec) -> Vec<Hit> {
+        if self.is_unconcerned_with(programs::name(&argv[0])) {
+            return Vec::new();
+        }
         let mut script = shell::analyse_argv(argv);
         for command in &mut script.commands {
             command.directory.clone_from(&exec.cwd);
@@ -144,7 +164,7 @@ fn shell_text<'a>(argv: &'a [String], exec: &Exec, workspace: &Path) -> Option<C
 }
 
 fn read_script(path: &Path, workspace: &Path, needs_shebang: bool) -> Option<String> {
-    if !path.starts_with(workspace) {
+    if !is_under(path, workspace) {
         return None;
     }
     // Opening a FIFO would wake its writer.

@@ -1,6 +1,9 @@
 //! Programs whose job is to start another.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashSet;
 
 use super::Place;
 use super::arguments::{Argument, Arguments, Syntax, is_listed};
@@ -144,8 +147,17 @@ pub fn is_launcher(program: &str) -> bool {
     LAUNCHERS.iter().any(|launcher| is_listed(launcher.names, program))
 }
 
+/// False for a program that starts nothing, whatever its arguments.
+pub fn may_launch(program: &str) -> bool {
+    static NAMES: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
+        let lists = LAUNCHERS.iter().map(|launcher| launcher.names).chain(["eval trap find"]);
+        lists.chain(programs::running_code()).flat_map(str::split_ascii_whitespace).collect()
+    });
+    NAMES.contains(program)
+}
+
 pub fn launch(argv: &[String]) -> Option<Launch> {
-    let program = programs::name(argv.first()?);
+    let program = Some(programs::name(argv.first()?)).filter(|program| may_launch(program))?;
     let here = |launched, execs| Some(Launch { launched, place: Place::Here, execs });
     match (program, programs::code(argv)) {
         ("eval", _) => return here(vec![Launched::Text(argv[1..].join(" "))], true),

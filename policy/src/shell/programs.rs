@@ -52,6 +52,11 @@ const INTERPRETERS: &[(&str, &str, Syntax)] = &[
     ("php", "r", Syntax::with_values("r d c")),
 ];
 
+/// Lists of the programs for which [`code`] has an answer.
+pub fn running_code() -> impl Iterator<Item = &'static str> {
+    INTERPRETERS.iter().map(|(names, ..)| *names).chain([SHELLS, ". source"])
+}
+
 pub fn code(argv: &[String]) -> Option<Code> {
     let program = name(argv.first()?);
     if is_shell(program) {

@@ -7,6 +7,7 @@ use edward_core::Exec;
 
 use super::*;
 use crate::files::Clean;
+use crate::rules::rule::Live;
 
 fn exec(argv: &[&str], cwd: &Path) -> Exec {
     let folder = if argv[0].contains('/') { cwd } else { Path::new("/usr/bin") };
@@ -97,6 +98,24 @@ fn the_prefilter_hides_no_example() {
     assert!(!prefilter::may_cross_a_line(
         "f() { f \"$1\"; f \"$2\"; }; U=https://x; sort < a | uniq"
     ));
+}
+
+/// A program that is passed over unread would have had no hit with any example's arguments.
+#[test]
+fn passing_over_a_program_hides_no_hit() {
+    let rules = RuleSet::default();
+    assert!(rules.is_unconcerned_with("cc1"));
+    let examples = catalogue::all().flat_map(|rule| rule.matches);
+    for command in examples.flat_map(|example| crate::shell::analyse(example).commands) {
+        let arguments = command.argv.get(1..).unwrap_or_default();
+        for program in [command.program(), "cc1"] {
+            let argv = [&[program.to_owned()], arguments].concat();
+            let hits = rules.hits(&crate::shell::analyse_argv(&argv), View::Arguments);
+            assert!(hits.is_empty() || !rules.is_unconcerned_with(program), "{argv:?}");
+        }
+    }
+    let on_any_program = catalogue::for_program("cc1");
+    assert!(on_any_program.map(|rule| rule.live).all(|it| matches!(it, Live::Text | Live::Never)));
 }
 
 #[test]
