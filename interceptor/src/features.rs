@@ -25,6 +25,7 @@ const INTRODUCED: &[(&str, (u32, u32))] = &[
     ("ptrace", (3, 5)),
     ("notify", (5, 0)),
     ("pidfd-getfd", (5, 6)),
+    ("close-range", (5, 9)),
     ("landlock", (5, 13)),
     ("refer", (5, 19)),
     ("killable", (5, 19)),

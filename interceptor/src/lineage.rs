@@ -26,6 +26,7 @@ struct Process {
 }
 
 pub struct Lineage {
+    supervisor: Pid,
     keeper: Pid,
     root: Pid,
     processes: FxHashMap<Pid, Process>,
@@ -34,6 +35,9 @@ pub struct Lineage {
     exits: OwnedFd,
     /// What to wait for on a pidfd; `None` where the tracer tells of exits.
     interest: Option<EventFlags>,
+    /// Those that `catch_up` has yet to watch, and the pidfds that it has yet to close.
+    newcomers: Vec<Pid>,
+    spent: Vec<OwnedFd>,
     /// Those for which there was no descriptor left.
     unwatched: Vec<Pid>,
     /// Half of the limit on descriptors. The rest is for inspecting calls and saving files.
@@ -43,12 +47,15 @@ pub struct Lineage {
 impl Lineage {
     pub fn told(tree: &Tree, root: Pid) -> Result<Self> {
         Ok(Self {
+            supervisor: proc::own_pid(),
             keeper: tree.keeper(),
             root,
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
             exits: epoll::create(CreateFlags::CLOEXEC)?,
             interest: None,
+            newcomers: Vec::new(),
+            spent: Vec::new(),
             unwatched: Vec::new(),
             most_watched: getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) as usize / 2,
         })
@@ -58,6 +65,20 @@ impl Lineage {
     pub fn watching(tree: &Tree, root: Pid, kernel_keeps_status: bool) -> Result<Self> {
         let interest = if kernel_keeps_status { EventFlags::HUP } else { EventFlags::IN };
         Ok(Self { interest: Some(interest), ..Self::told(tree, root)? })
+    }
+
+    /// Does what was put off so as not to keep a caller waiting. Call it before each wait.
+    pub fn catch_up(&mut self) {
+        self.spent.clear();
+        let Some(interest) = self.interest else { return };
+        for id in self.newcomers.drain(..) {
+            let Some(process) = self.processes.get_mut(&id) else { continue };
+            // Each exit is told once, even while its pidfd, or a child's copy of that, stays open.
+            let (data, interest) =
+                (EventData::new_u64(id.0 as u64), interest | EventFlags::ONESHOT);
+            process.pidfd.take_if(|pidfd| epoll::add(&self.exits, pidfd, data, interest).is_err());
+            self.unwatched.extend(process.pidfd.is_none().then_some(id));
+        }
     }
 
     /// Readable when `collect_exits` has work.
@@ -130,18 +151,16 @@ impl Lineage {
             Some(info) => info.parent,
             None => Pid(proc::stat(process)?.ppid),
         };
-        (parent.0 > 1 && parent != self.keeper && parent != proc::own_pid()).then_some(parent)
+        (parent.0 > 1 && parent != self.keeper && parent != self.supervisor).then_some(parent)
     }
 
     /// The keeper reports on the root, with a status that is exact on every kernel.
     fn watch(&mut self, process: Pid, pidfd: Option<OwnedFd>) -> Option<OwnedFd> {
-        let interest = self.interest.filter(|_| process != self.root)?;
-        let data = EventData::new_u64(process.0 as u64);
-        let pidfd =
-            pidfd.filter(|_| self.processes.len() < self.most_watched + self.unwatched.len());
-        let pidfd = pidfd.filter(|pidfd| epoll::add(&self.exits, pidfd, data, interest).is_ok());
-        self.unwatched.extend(pidfd.is_none().then_some(process));
-        pidfd
+        if self.interest.is_none() || process == self.root {
+            return None;
+        }
+        self.newcomers.push(process);
+        pidfd.filter(|_| self.processes.len() < self.most_watched + self.unwatched.len())
     }
 
     fn sweep_unwatched(&mut self, handler: &mut dyn Handler) {
@@ -188,8 +207,7 @@ impl Lineage {
     /// Does nothing for a thread, or a process that the handler was not told of.
     pub fn exited(&mut self, process: Pid, status: Option<ExitStatus>, handler: &mut dyn Handler) {
         if let Some(known) = self.processes.remove(&process) {
-            // A child of the supervisor's may hold a copy for a moment, so closing is not enough.
-            known.pidfd.iter().for_each(|pidfd| _ = epoll::delete(&self.exits, pidfd));
+            self.spent.extend(known.pidfd);
             handler.process_exited(process, status.or(known.announced));
         }
     }

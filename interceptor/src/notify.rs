@@ -3,7 +3,8 @@
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
-use rustix::event::{PollFd, PollFlags, poll};
+use edward_core::Operation;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::attendant::Progress;
@@ -11,7 +12,12 @@ use crate::call::Line;
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
 use crate::features;
+use crate::inspect::Finding;
 use crate::sys::seccomp::Listener;
+
+/// For this long after an exec, an exit waits for the next call. Waking for it would cost the
+/// parent an interrupt, and move the supervisor to a CPU whose caches are cold.
+const EXIT_DELAY: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
 
 /// Receives calls until the tree is empty.
 pub fn serve(
@@ -24,18 +30,24 @@ pub fn serve(
         let _ = listener.wake_synchronously();
     }
     let listener = Arc::new(listener);
-    let mut first_source = 0;
+    let (mut first_source, mut has_just_execed) = (0, false);
     loop {
+        dispatcher.lineage.catch_up();
         // The listener is polled before the exits, so an exit that came before a call is seen too.
-        let sources = [listener.as_fd(), dispatcher.lineage.exits(), progress.bell.as_fd()];
+        let sources = [listener.as_fd(), progress.bell.as_fd(), dispatcher.lineage.exits()];
         let mut polled = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
-        match poll(&mut polled[first_source..], None) {
+        let defers_exits = std::mem::take(&mut has_just_execed);
+        let waited = match defers_exits {
+            true => poll(&mut polled[first_source..2], Some(&EXIT_DELAY)),
+            false => poll(&mut polled[first_source..], None),
+        };
+        match waited {
             Err(Errno::INTR) => continue,
             result => result.map_err(cannot("wait for system calls"))?,
         };
-        let [calls, exits, bell] = polled.map(|source| source.revents());
+        let [calls, bell, exits] = polled.map(|source| source.revents());
 
-        if !exits.is_empty() {
+        if defers_exits || !exits.is_empty() {
             dispatcher.lineage.collect_exits(dispatcher.handler);
         }
         if !bell.is_empty() {
@@ -51,6 +63,7 @@ pub fn serve(
             match listener.receive() {
                 Ok((id, stopped)) => {
                     let finding = dispatcher.inspector.inspect(&stopped);
+                    has_just_execed = matches!(finding, Finding::Event(Operation::Exec(_), _));
                     dispatcher.dispatch(&stopped, finding, Line::Notify(listener.clone(), id));
                 }
                 // The caller was killed or interrupted meanwhile.

@@ -91,6 +91,39 @@ fn an_answer_is_never_stale() {
     check(&format!("syscalls {}", moved.join(" , ")), &["remove $D/old", "remove $D/full/kept"]);
 }
 
+/// The links of a thread that keeps calling stay open.
+#[test]
+fn an_answer_is_never_stale_for_a_busy_thread() {
+    let busy = "for i in 1 2 3 4 5 6 7 8 9 10 11 12; do true 2>&- >> missing/a; done";
+    let script = format!("{busy}; : >> old; cd full; : >> kept; cd ..; : >> other");
+    let expected = ["write Append $D/old", "write Append $D/full/kept", "write Append $D/other"];
+    check(&script, &expected);
+
+    let open = |path, flags| format!("{SYS_openat} {AT_FDCWD} ={path} {flags}");
+    let reuse = |opened| format!("{SYS_dup3} @{opened} 9 0");
+    let unlink = |path| format!("{SYS_unlinkat} 9 ={path} 0");
+    let chmod = |mode| format!("{} 9 {mode}", libc::SYS_fchmod);
+    let calls = [
+        &[open(".", O_PATH), open("full", O_PATH), open("other", 0), open("script", 0), reuse(0)][..],
+        &vec![unlink("missing"); 12],
+        &[
+            unlink("old"),
+            reuse(1),
+            format!("{} {AT_FDCWD} =full {AT_FDCWD} =new 0", libc::SYS_renameat2),
+        ],
+        &[unlink("kept"), reuse(2), chmod("0600"), reuse(3), chmod("0600"), chmod("0600")],
+        &[format!("{} 9", libc::SYS_close), unlink("other"), chmod("0700")],
+    ];
+    let expected = [
+        "remove $D/old",
+        "rename $D/full to $D/new",
+        "remove $D/new/kept",
+        "set Mode $D/other",
+        "set Mode $D/script",
+    ];
+    check(&format!("syscalls {}", calls.concat().join(" , ")), &expected);
+}
+
 #[test]
 fn folders_deeper_than_path_max() {
     let name = "d".repeat(250);

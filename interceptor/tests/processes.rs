@@ -6,9 +6,9 @@ use support::{BACKENDS, Run, check};
 
 /// Each back end, as the newest kernel and as old ones show it.
 fn variants() -> impl Iterator<Item = (&'static str, &'static str)> {
-    BACKENDS
-        .into_iter()
-        .flat_map(|backend| ["", "6.8", "5.10,children"].map(|hidden| (backend, hidden)))
+    BACKENDS.into_iter().flat_map(|backend| {
+        ["", "6.8", "5.10,children,close-range"].map(|hidden| (backend, hidden))
+    })
 }
 
 #[test]
@@ -25,6 +25,18 @@ fn ancestors_come_first_and_an_exit_precedes_the_parents_next_event() {
         let expected =
             [exited(3), exited(4), exited(5), "create File $D/a".into(), exited(0), exited(6)];
         assert_eq!(run.lines(&["exited", "create"]), expected, "{backend} {hidden}");
+    }
+}
+
+#[test]
+fn an_exit_is_told_though_no_call_follows() {
+    // Only builtins wait, so the shell makes no call until the log has the exit.
+    let script = "sh -c 'exit 3'; n=0
+        while [ $((n += 1)) -lt 1000000 ]; do
+            while read -r line; do case $line in *'Code(3)'*) exit 0; esac; done < ../log
+        done; exit 1";
+    for (backend, hidden) in variants() {
+        assert_eq!(Run::hiding(hidden, backend, &[], script).code, Some(0), "{backend} {hidden}");
     }
 }
 

@@ -1,8 +1,5 @@
 //! Takes each event from the interceptor, places it in a step, and hands it to the enforcer.
 
-use std::fmt::Display;
-use std::fs;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use edward_core::observation::{Observation, StepKind};
@@ -16,17 +13,11 @@ pub struct Receiver {
     enforcer: Arc<Enforcer>,
     steps: Steps,
     observations: Vec<Observation>,
-    own_input: Option<PathBuf>,
 }
 
 impl Receiver {
     pub fn new(enforcer: Arc<Enforcer>, root: Pid) -> Self {
-        Self {
-            enforcer,
-            steps: Steps::new(root),
-            observations: Vec::new(),
-            own_input: input_of("self"),
-        }
+        Self { enforcer, steps: Steps::new(root), observations: Vec::new() }
     }
 
     /// Ends the steps that are still open, and returns the last one.
@@ -63,8 +54,7 @@ impl Handler for Receiver {
         let placement = self.steps.place(&event, &mut self.observations);
         for observation in &mut self.observations {
             if let Observation::StepStarted { kind: StepKind::Command, command, .. } = observation
-                && let Some(file) = input_of(event.process)
-                && Some(&file) != self.own_input.as_ref()
+                && let Some(file) = call.input_file()
             {
                 // The same words on another input are another command.
                 *command = format!("{command} < {}", text::shell_word(file.as_os_str()));
@@ -73,10 +63,4 @@ impl Handler for Receiver {
         self.pass_on();
         self.enforcer.decide(Request { event, placement }, call);
     }
-}
-
-/// The file that is a process's standard input, unless it is a stream or a here-document.
-fn input_of(process: impl Display) -> Option<PathBuf> {
-    let file = fs::read_link(format!("/proc/{process}/fd/0")).ok()?;
-    (file.is_absolute() && file.is_file()).then_some(file)
 }

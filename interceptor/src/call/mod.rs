@@ -4,7 +4,9 @@ mod perform;
 mod signal;
 mod tell;
 
+use std::fs;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use edward_core::{Operation, Pid};
@@ -12,7 +14,9 @@ use rustix::io::{Errno, Result};
 
 pub use self::perform::Recipe;
 pub use self::signal::{GroupSignals, Recipients, end_child};
+use crate::proc;
 use crate::ptrace::{Mailbox, Ticket};
+use crate::sys::process::share_descriptor;
 use crate::sys::seccomp::Listener;
 
 /// What this run's kernel and floor allow.
@@ -124,8 +128,21 @@ impl Call {
         self.line.as_ref().is_some_and(Line::is_waiting)
     }
 
+    /// The file that is the caller's standard input, unless that is a stream, a here-document or
+    /// the supervisor's own.
+    pub fn input_file(&self) -> Option<PathBuf> {
+        let own = proc::own_pid();
+        // It mostly is the supervisor's, and this costs a fraction of a first look into `/proc`.
+        if share_descriptor(own, self.process, 0) == Ok(true) {
+            return None;
+        }
+        let input_of = |process: Pid| fs::read_link(format!("/proc/{process}/fd/0")).ok();
+        let file = input_of(self.process).filter(|file| file.is_absolute() && file.is_file())?;
+        (input_of(own).as_ref() != Some(&file)).then_some(file)
+    }
+
     fn can_act_for_caller(&self) -> bool {
-        self.powers.has_floor && self.is_waiting() && crate::proc::has_own_rights(self.thread)
+        self.powers.has_floor && self.is_waiting() && proc::has_own_rights(self.thread)
     }
 
     fn tell(&self, line: String) {

@@ -58,15 +58,38 @@ impl Memory {
             }
         }
     }
+}
 
-    pub fn argv(self, mut address: u64) -> Result<Vec<OsString>, Miss> {
-        let (mut pointers, mut strings) = (Page::new(self), Page::new(self));
+/// The two pages that were read last. The program, its arguments and the pointers to them tend to
+/// lie side by side.
+pub struct Pages {
+    memory: Memory,
+    starts: [Option<u64>; 2],
+    bytes: [[u8; PAGE]; 2],
+    latest: usize,
+}
+
+impl Pages {
+    pub fn new(memory: Memory) -> Self {
+        Self { memory, starts: [None; 2], bytes: [[0; PAGE]; 2], latest: 0 }
+    }
+
+    /// As [`Memory::path`].
+    pub fn path(&mut self, address: u64, path: &mut Vec<u8>) -> Result<(), Miss> {
+        path.clear();
+        if address == 0 {
+            return Ok(());
+        }
+        self.string(address, path, LONGEST_PATH, Errno::NAMETOOLONG)
+    }
+
+    pub fn argv(&mut self, mut address: u64) -> Result<Vec<OsString>, Miss> {
         let mut argv = Vec::new();
         let mut total = 0;
         while address != 0 {
             let mut pointer = [0; 8];
             for byte in &mut pointer {
-                *byte = pointers.rest_from(address)?[0];
+                *byte = self.rest_from(address)?[0];
                 address = address.wrapping_add(1);
             }
             let start = u64::from_ne_bytes(pointer);
@@ -74,44 +97,47 @@ impl Memory {
                 break;
             }
             total += pointer.len();
+            let room = LONGEST_ARGV.checked_sub(total).ok_or(Miss::Fails(Errno::TOOBIG))?;
             let mut argument = Vec::new();
-            loop {
-                let rest = strings.rest_from(start.wrapping_add(argument.len() as u64))?;
-                let end = rest.iter().position(|&byte| byte == 0);
-                argument.extend_from_slice(&rest[..end.unwrap_or(rest.len())]);
-                if total + argument.len() > LONGEST_ARGV {
-                    return Err(Miss::Fails(Errno::TOOBIG));
-                }
-                if end.is_some() {
-                    break;
-                }
-            }
+            self.string(start, &mut argument, room, Errno::TOOBIG)?;
             total += argument.len() + 1;
             argv.push(OsString::from_vec(argument));
         }
         Ok(argv)
     }
-}
 
-/// The page that was read last: arguments tend to lie side by side.
-struct Page {
-    memory: Memory,
-    start: Option<u64>,
-    bytes: [u8; PAGE],
-}
-
-impl Page {
-    fn new(memory: Memory) -> Self {
-        Self { memory, start: None, bytes: [0; PAGE] }
+    /// Fills the empty `text`. The call fails with `error` where that takes more than `room` bytes.
+    fn string(
+        &mut self,
+        address: u64,
+        text: &mut Vec<u8>,
+        room: usize,
+        error: Errno,
+    ) -> Result<(), Miss> {
+        loop {
+            let rest = self.rest_from(address.wrapping_add(text.len() as u64))?;
+            let end = rest.iter().position(|&byte| byte == 0);
+            text.extend_from_slice(&rest[..end.unwrap_or(rest.len())]);
+            if text.len() > room {
+                return Err(Miss::Fails(error));
+            }
+            if end.is_some() {
+                return Ok(());
+            }
+        }
     }
 
     fn rest_from(&mut self, address: u64) -> Result<&[u8], Miss> {
         let offset = address as usize % PAGE;
         let start = address - offset as u64;
-        if self.start != Some(start) {
-            self.memory.read(start, &mut self.bytes)?;
-            self.start = Some(start);
+        if self.starts[self.latest] != Some(start) {
+            self.latest ^= 1;
         }
-        Ok(&self.bytes[offset..])
+        if self.starts[self.latest] != Some(start) {
+            self.starts[self.latest] = None;
+            self.memory.read(start, &mut self.bytes[self.latest])?;
+            self.starts[self.latest] = Some(start);
+        }
+        Ok(&self.bytes[self.latest][offset..])
     }
 }

@@ -1,5 +1,6 @@
 //! From a stopped system call to what it would do.
 
+mod links;
 mod memory;
 mod naming;
 mod reach;
@@ -11,7 +12,7 @@ use edward_core::{Exec, FileFacts, FileKind, Operation, Pid, Target, WriteMode};
 use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use self::memory::Memory;
+use self::memory::{Memory, Pages};
 use self::request::{Change, Name, Request};
 use self::resolve::{Found, Resolver, Standing};
 use crate::call::{Recipe, Recipients};
@@ -177,6 +178,10 @@ impl Inspector {
 
     fn find(&mut self, caller: Pid, name: Name) -> Result<Found, Miss> {
         Memory(caller).path(name.address, &mut self.path)?;
+        self.find_at_path(caller, name)
+    }
+
+    fn find_at_path(&mut self, caller: Pid, name: Name) -> Result<Found, Miss> {
         // With a trailing slash, the last symlink is followed whatever the flags say.
         let follow = name.follow || self.path.ends_with(b"/");
         self.resolver.resolve(caller, Name { follow, ..name }, &self.path)
@@ -206,11 +211,13 @@ impl Inspector {
     }
 
     fn exec(&mut self, caller: Pid, name: Name, argv: u64) -> Result<Finding, Miss> {
+        let mut pages = Pages::new(Memory(caller));
+        pages.path(name.address, &mut self.path)?;
         // A program with no name on this file system still has arguments to judge.
-        let program = self.find(caller, name)?.target;
+        let program = self.find_at_path(caller, name)?.target;
         only_if(program.facts.is_some_and(|it| it.kind == FileKind::File && it.mode & 0o111 != 0))?;
         self.program = program.facts;
-        let argv = Memory(caller).argv(argv)?;
+        let argv = pages.argv(argv)?;
         let cwd = self.resolver.working_directory(caller)?;
         event(Operation::Exec(Exec { program: program.path, argv, cwd }))
     }
@@ -274,7 +281,7 @@ impl Inspector {
     }
 
     fn change(&mut self, caller: Pid, name: Name, change: Change) -> Result<Finding, Miss> {
-        if name.address == 0 && name.may_be_empty {
+        let found = if name.address == 0 && name.may_be_empty {
             // Archivers give each file the mode and owner that it has. That spares naming it.
             let now = self.resolver.stat_descriptor(caller, name.folder)?;
             let (mode, keeps) = (u32::from(now.stx_mode), |new, old| new == u32::MAX || new == old);
@@ -285,8 +292,11 @@ impl Inspector {
                 }
                 Change::Extended => true,
             })?;
-        }
-        let target = self.find(caller, name)?.named()?;
+            self.resolver.name_descriptor(caller, name, &now)?
+        } else {
+            self.find(caller, name)?
+        };
+        let target = found.named()?;
         let mode = target.facts.ok_or(Miss::Moot)?.mode;
         only_if(!matches!(change, Change::Mode(new) if new & 0o7777 == mode))?;
         event(Operation::SetAttribute { target, attribute: change.attribute() })

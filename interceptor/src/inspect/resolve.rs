@@ -1,12 +1,11 @@
 //! The real path behind a name in a call.
 //!
-//! Nothing is cached, so a rename, a `chdir` or a reused descriptor cannot make an answer stale.
+//! No path is cached, so a rename, a `chdir` or a reused descriptor cannot make an answer stale.
 //! Most names hold no symlink, which the kernel confirms in one call; the rest are followed.
 
-use std::ffi::{CStr, OsString};
-use std::io::Write;
+use std::ffi::OsString;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +13,7 @@ use edward_core::{FileFacts, FileId, FileKind, Pid, Target};
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, RawDir, ResolveFlags, Statx, StatxFlags};
 use rustix::io::{Errno, Result as SysResult};
 
+use super::links::{Link, Links};
 use super::request::Name;
 use super::walk::Walk;
 use super::{Miss, naming, only_if};
@@ -21,7 +21,7 @@ use crate::proc;
 
 pub const DELETED: &[u8] = b" (deleted)";
 pub const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
-const FOLDER: OFlags = HANDLE.union(OFlags::DIRECTORY);
+pub const FOLDER: OFlags = HANDLE.union(OFlags::DIRECTORY);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -51,7 +51,7 @@ impl Found {
 }
 
 pub struct Resolver {
-    proc: OwnedFd,
+    links: Links,
     own_root: Statx,
     /// Some process of the tree has changed its root or its mounts.
     views_may_differ: bool,
@@ -59,15 +59,14 @@ pub struct Resolver {
 
 impl Resolver {
     pub fn new() -> SysResult<Self> {
-        let proc = fs::open("/proc", FOLDER, Mode::empty())?;
-        Ok(Self { proc, own_root: lstat(CWD, c"/")?, views_may_differ: false })
+        Ok(Self { links: Links::new()?, own_root: lstat(CWD, c"/")?, views_may_differ: false })
     }
 
     pub fn expect_other_views(&mut self) {
         self.views_may_differ = true;
     }
 
-    pub fn resolve(&self, caller: Pid, name: Name, path: &[u8]) -> Result<Found, Miss> {
+    pub fn resolve(&mut self, caller: Pid, name: Name, path: &[u8]) -> Result<Found, Miss> {
         only_if(!path.is_empty() || name.may_be_empty)?;
         let direct = match !name.is_rooted && self.shares_view(caller) {
             true => self.directly(caller, name, path)?,
@@ -82,46 +81,52 @@ impl Resolver {
         Ok(found)
     }
 
-    pub fn working_directory(&self, caller: Pid) -> Result<PathBuf, Miss> {
+    pub fn working_directory(&mut self, caller: Pid) -> Result<PathBuf, Miss> {
         if self.shares_view(caller)
-            && let Some(path) = self.link(caller, libc::AT_FDCWD, 0)?
+            && let Some(path) = self.link(caller, libc::AT_FDCWD)?
         {
             return Ok(into_path(path));
         }
-        Ok(naming::name(caller, &self.open(Entry::of(caller, libc::AT_FDCWD))?)?.0)
+        Ok(naming::name(caller, &self.open(caller, Link::Descriptor(libc::AT_FDCWD))?)?.0)
     }
 
-    pub fn stat_descriptor(&self, caller: Pid, fd: i32) -> Result<Statx, Miss> {
-        let stat = fs::statx(&self.proc, Entry::of(caller, fd).path(), AtFlags::empty(), WANTED);
+    pub fn stat_descriptor(&mut self, caller: Pid, fd: i32) -> Result<Statx, Miss> {
+        let stat = self.links.stat(caller, Link::Descriptor(fd));
         stat.map_err(|error| Miss::of_caller(Some(error)))
     }
 
-    fn shares_view(&self, caller: Pid) -> bool {
+    /// As `resolve` with an empty path, given what `stat_descriptor` has just said.
+    pub fn name_descriptor(
+        &mut self,
+        caller: Pid,
+        name: Name,
+        stat: &Statx,
+    ) -> Result<Found, Miss> {
+        if self.shares_view(caller)
+            && let Some(path) = self.link(caller, name.folder)?
+        {
+            return Ok(Found { by_descriptor: true, ..Found::at(path, Some(stat)) });
+        }
+        self.by_walking(caller, name, b"")
+    }
+
+    fn shares_view(&mut self, caller: Pid) -> bool {
         !self.views_may_differ || {
-            let root = fs::statx(&self.proc, Entry::root(caller).path(), AtFlags::empty(), WANTED);
+            let root = self.links.stat(caller, Link::Root);
             root.is_ok_and(|root| is_same_place(&root, &self.own_root))
         }
     }
 
     /// Where a descriptor or the working directory leads, if that is a plain path.
-    fn link(&self, caller: Pid, fd: i32, spare: usize) -> Result<Option<Vec<u8>>, Miss> {
-        let mut space = [MaybeUninit::uninit(); libc::PATH_MAX as usize];
-        match fs::readlinkat_raw(&self.proc, Entry::of(caller, fd).path(), &mut space) {
-            Ok((link, _)) if link.starts_with(b"/") && !link.ends_with(DELETED) => {
-                let mut path = Vec::with_capacity(link.len() + spare);
-                path.extend_from_slice(link);
-                Ok(Some(path))
-            }
-            Ok(_) | Err(Errno::NAMETOOLONG) => Ok(None),
-            Err(error) => Err(Miss::of_caller(Some(error))),
-        }
+    fn link(&mut self, caller: Pid, fd: i32) -> Result<Option<Vec<u8>>, Miss> {
+        plain(self.links.read(caller, Link::Descriptor(fd)))
     }
 
     /// `None` where the path has to be walked.
-    fn directly(&self, caller: Pid, name: Name, path: &[u8]) -> Result<Option<Found>, Miss> {
+    fn directly(&mut self, caller: Pid, name: Name, path: &[u8]) -> Result<Option<Found>, Miss> {
         let mut full = match path.first() {
             Some(b'/') => Vec::with_capacity(path.len() + 1),
-            _ => match self.link(caller, name.folder, path.len() + 1)? {
+            _ => match self.link(caller, name.folder)? {
                 Some(base) => base,
                 None => return Ok(None),
             },
@@ -180,50 +185,31 @@ impl Resolver {
     fn through_symlinks(&self, folder: &[u8]) -> Option<(OwnedFd, Vec<u8>)> {
         let limits = ResolveFlags::NO_XDEV | ResolveFlags::NO_MAGICLINKS;
         let folder = fs::openat2(CWD, folder, FOLDER, Mode::empty(), limits).ok()?;
-        let real = self.link(proc::own_pid(), folder.as_raw_fd(), 0).ok()??;
+        let real = plain(self.links.read_own(&folder)).ok()??;
         (real != b"/").then_some((folder, real))
     }
 
     fn by_walking(&self, caller: Pid, name: Name, path: &[u8]) -> Result<Found, Miss> {
-        let root =
-            if name.is_rooted { Entry::of(caller, name.folder) } else { Entry::root(caller) };
-        let root = self.open(root)?;
+        let folder = Link::Descriptor(name.folder);
+        let root = self.open(caller, if name.is_rooted { folder } else { Link::Root })?;
         let start = match path.starts_with(b"/") {
             true => None,
-            false => Some(self.open(Entry::of(caller, name.folder))?),
+            false => Some(self.open(caller, folder)?),
         };
         Walk::new(caller, root, start).resolve(path, name.follow)
     }
 
-    fn open(&self, entry: Entry) -> Result<OwnedFd, Miss> {
-        let file = fs::openat(&self.proc, entry.path(), HANDLE, Mode::empty());
-        file.map_err(|error| Miss::of_caller(Some(error)))
+    fn open(&self, caller: Pid, link: Link) -> Result<OwnedFd, Miss> {
+        self.links.open(caller, link).map_err(|error| Miss::of_caller(Some(error)))
     }
 }
 
-/// One of a thread's links in `/proc`, spelled without allocating.
-struct Entry([u8; 32]);
-
-impl Entry {
-    fn of(thread: Pid, fd: i32) -> Self {
-        match fd {
-            libc::AT_FDCWD => Self::spell(format_args!("{}/cwd", thread.0)),
-            _ => Self::spell(format_args!("{}/fd/{fd}", thread.0)),
-        }
-    }
-
-    fn root(thread: Pid) -> Self {
-        Self::spell(format_args!("{}/root", thread.0))
-    }
-
-    fn spell(text: std::fmt::Arguments) -> Self {
-        let mut bytes = [0; 32];
-        let _ = (&mut bytes[..]).write_fmt(text);
-        Self(bytes)
-    }
-
-    fn path(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+/// A link's text, if that is a plain path.
+fn plain(link: SysResult<Vec<u8>>) -> Result<Option<Vec<u8>>, Miss> {
+    match link {
+        Ok(link) if link.starts_with(b"/") && !link.ends_with(DELETED) => Ok(Some(link)),
+        Ok(_) | Err(Errno::NAMETOOLONG) => Ok(None),
+        Err(error) => Err(Miss::of_caller(Some(error))),
     }
 }
 
@@ -268,7 +254,7 @@ pub fn holds_entries(folder: &Path) -> bool {
     false
 }
 
-const WANTED: StatxFlags =
+pub const WANTED: StatxFlags =
     StatxFlags::BASIC_STATS.union(StatxFlags::BTIME).union(StatxFlags::MNT_ID);
 
 /// An empty path stands for `folder` itself.

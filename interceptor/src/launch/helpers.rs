@@ -98,8 +98,7 @@ pub fn witness(only_thread: &OnlyThread, supervisor: &Channel) {
 /// Lets go of all that the helper took over from the supervisor.
 fn withdraw(only_thread: &OnlyThread, name: &CStr, kept: &[BorrowedFd]) {
     startup::retitle(only_thread, name);
-    let is_kept = |fd: &i32| kept.iter().any(|kept| kept.as_raw_fd() == *fd);
-    only_thread.close(proc::own_descriptors().into_iter().filter(|fd| !is_kept(fd)));
+    only_thread.close_all_but(kept.iter().map(AsRawFd::as_raw_fd).collect());
     let _ = nix::sys::prctl::set_dumpable(false);
     let _ = std::env::set_current_dir("/");
 }

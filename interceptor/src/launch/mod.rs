@@ -123,6 +123,10 @@ pub fn start(launch: Launch) -> Result<Starting, LaunchError> {
 }
 
 impl Starting {
+    pub fn tree(&self) -> Tree {
+        self.family.tree.clone()
+    }
+
     /// Waits until the agent is confined.
     pub fn prepare(self) -> Result<Prepared, LaunchError> {
         let Self { launch, features, inherited, mut floor, mut has_floor, family } = self;

@@ -1,6 +1,7 @@
 //! Forking, waiting, pidfds and other processes' memory.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -10,12 +11,22 @@ use rustix::io::{Errno, Result};
 use super::{address, address_mut, check, own, syscall};
 
 /// Proof that the process has one thread, so that a forked child may run any code.
-pub struct OnlyThread(PhantomData<*const ()>);
+pub struct OnlyThread {
+    /// The addresses at which the kernel put the arguments, and the variables.
+    pub(super) arguments: Range<u64>,
+    pub(super) environment: Range<u64>,
+    _stays_on_its_thread: PhantomData<*const ()>,
+}
 
 impl OnlyThread {
     pub fn check() -> Option<Self> {
         let stat = crate::proc::stat(crate::proc::own_pid())?;
-        (stat.num_threads == 1).then_some(Self(PhantomData))
+        let span = |start: Option<u64>, end| start.zip(end).map_or(0..0, |(start, end)| start..end);
+        (stat.num_threads == 1).then(|| Self {
+            arguments: span(stat.arg_start, stat.arg_end),
+            environment: span(stat.env_start, stat.env_end),
+            _stays_on_its_thread: PhantomData,
+        })
     }
 
     /// Runs `body` in a child, which then exits without running destructors.
@@ -36,6 +47,20 @@ impl OnlyThread {
         for fd in descriptors {
             // SAFETY: their owners lie in frames of the parent, to which the child never returns.
             unsafe { libc::close(fd) };
+        }
+    }
+
+    /// As `close`, for every descriptor but these.
+    pub fn close_all_but(&self, mut kept: Vec<RawFd>) {
+        kept.sort_unstable();
+        let starts = [0].into_iter().chain(kept.iter().map(|&fd| fd as u64 + 1));
+        let ends = kept.iter().map(|&fd| fd as u64).chain([1 << 32]);
+        let mut gaps = starts.zip(ends).filter(|(start, end)| start < end);
+        // SAFETY: as in `close`.
+        let close = |(start, end)| unsafe { syscall(libc::SYS_close_range, [start, end - 1]) };
+        // It came with Linux 5.9.
+        if crate::features::is_hidden("close-range") || gaps.any(|gap| close(gap).is_err()) {
+            self.close(crate::proc::own_descriptors().into_iter().filter(|fd| !kept.contains(fd)));
         }
     }
 }
@@ -74,6 +99,14 @@ pub fn wait(child: Option<Pid>, flags: i32) -> Result<Option<(Pid, WaitStatus)>>
 pub fn pidfd_open(process: Pid) -> Result<OwnedFd> {
     // SAFETY: the arguments are plain numbers, and the result is a new descriptor.
     unsafe { syscall(libc::SYS_pidfd_open, [process.0 as u64]).map(|fd| own(fd)) }
+}
+
+/// Whether two processes have the same open file under this number.
+pub fn share_descriptor(one: Pid, other: Pid, fd: RawFd) -> Result<bool> {
+    const KCMP_FILE: u64 = 0;
+    let args = [one.0 as u64, other.0 as u64, KCMP_FILE, fd as u64, fd as u64];
+    // SAFETY: the arguments are plain numbers.
+    unsafe { syscall(libc::SYS_kcmp, args) }.map(|order| order == 0)
 }
 
 pub struct PidfdInfo {

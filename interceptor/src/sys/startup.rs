@@ -1,9 +1,11 @@
 //! What the process was started with, before Rust's runtime changed it.
 
 use std::ffi::{CStr, OsStr};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
+use super::process::OnlyThread;
 use super::signal::set_ignored;
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
@@ -37,7 +39,7 @@ pub fn restore() {
 }
 
 /// Moves a variable to the heap and wipes its value from `/proc/self/environ`.
-pub fn conceal_variable(_: &super::process::OnlyThread, name: &OsStr) {
+pub fn conceal_variable(only_thread: &OnlyThread, name: &OsStr) {
     let Ok(c_name) = std::ffi::CString::new(name.as_bytes()) else { return };
     // SAFETY: no other thread can use the environment. `getenv` gives a writable C string, to which
     // nothing refers once the variable is removed.
@@ -48,24 +50,17 @@ pub fn conceal_variable(_: &super::process::OnlyThread, name: &OsStr) {
         }
         let value = CStr::from_ptr(original).to_owned();
         libc::unsetenv(c_name.as_ptr());
-        if is_on_initial_stack(original as u64) {
+        if only_thread.environment.contains(&(original as u64)) {
             original.write_bytes(0, value.count_bytes());
         }
         libc::setenv(c_name.as_ptr(), value.as_ptr(), 1);
     }
 }
 
-fn is_on_initial_stack(address: u64) -> bool {
-    let stat = crate::proc::stat(crate::proc::own_pid());
-    let range = stat.and_then(|stat| Some(stat.env_start?..stat.env_end?));
-    range.is_some_and(|range| range.contains(&address))
-}
-
 /// Renames a forked helper, command line included, so that `pkill edward` does not reach it.
-pub fn retitle(_: &super::process::OnlyThread, title: &CStr) {
+pub fn retitle(only_thread: &OnlyThread, title: &CStr) {
     let _ = nix::sys::prctl::set_name(title);
-    let stat = crate::proc::stat(crate::proc::own_pid());
-    let Some((start, end)) = stat.and_then(|stat| stat.arg_start.zip(stat.arg_end)) else { return };
+    let Range { start, end } = only_thread.arguments;
     if start == 0 || end <= start {
         return;
     }
