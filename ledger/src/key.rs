@@ -1,52 +1,71 @@
-//! Signing keys, and how the state folder keeps them.
+//! Signing keys.
+//!
+//! p256 reads and writes them. ring signs and verifies, since p256's arithmetic would be a tenth of
+//! a run's start-up.
 
-use std::fs::{self, File};
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
 
 use edward_core::text;
-use p256::ecdsa::signature::{Signer, Verifier};
-use p256::ecdsa::{self, Signature};
 use p256::elliptic_curve::Generate;
-use p256::pkcs8::{DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding};
+use p256::elliptic_curve::sec1::ToSec1Point;
+use p256::pkcs8::{DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding, SecretDocument};
+use ring::rand::SystemRandom;
+use ring::signature::{
+    ECDSA_P256_SHA256_ASN1, ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, KeyPair,
+    UnparsedPublicKey,
+};
 use sha2::{Digest, Sha256};
 
-use crate::error::{Doing, if_present};
-use crate::{Error, Home, Result, private};
+use crate::error::Doing;
+use crate::{Error, Result};
 
-/// Holds a private key as PEM text. It must never reach the agent.
-pub const SIGNING_KEY_VARIABLE: &str = "EDWARD_SIGNING_KEY";
 const MAX_PEM_BYTES: u64 = 64 << 10;
+const PKCS8_LABEL: &str = "PRIVATE KEY";
 
 #[derive(Clone)]
 pub struct SigningKey {
-    key: ecdsa::SigningKey,
+    pkcs8: SecretDocument,
+    pair: Arc<EcdsaKeyPair>,
     public: PublicKey,
 }
 
 #[derive(Clone)]
 pub struct PublicKey {
-    key: ecdsa::VerifyingKey,
+    key: p256::PublicKey,
     id: String,
 }
 
 impl SigningKey {
-    fn new(key: ecdsa::SigningKey) -> Self {
-        Self { public: PublicKey::new(*key.verifying_key()), key }
+    /// Takes only the form that edward writes, which holds the public half too.
+    fn from_pkcs8(pkcs8: SecretDocument) -> Option<Self> {
+        let algorithm = &ECDSA_P256_SHA256_ASN1_SIGNING;
+        let pair =
+            EcdsaKeyPair::from_pkcs8(algorithm, pkcs8.as_bytes(), &SystemRandom::new()).ok()?;
+        let public = p256::PublicKey::from_sec1_bytes(pair.public_key().as_ref()).ok()?;
+        Some(Self { pkcs8, pair: Arc::new(pair), public: PublicKey::new(public) })
+    }
+
+    fn new(key: &p256::SecretKey) -> Option<Self> {
+        Self::from_pkcs8(key.to_pkcs8_der().ok()?)
     }
 
     pub fn generate() -> Self {
-        Self::new(ecdsa::SigningKey::generate())
+        Self::new(&p256::SecretKey::generate()).expect("a new key is valid")
     }
 
     /// Reads PKCS #8 or SEC 1, as openssl writes them.
     pub fn from_pem(pem: &str) -> Option<Self> {
-        let block = pem_block(pem, "PRIVATE KEY").or_else(|| pem_block(pem, "EC PRIVATE KEY"))?;
-        Some(Self::new(p256::SecretKey::from_pem(&block).ok()?.into()))
+        let block = pem_block(pem, PKCS8_LABEL).or_else(|| pem_block(pem, "EC PRIVATE KEY"))?;
+        let as_written =
+            SecretDocument::from_pem(&block).ok().and_then(|(_, der)| Self::from_pkcs8(der));
+        as_written.or_else(|| Self::new(&p256::SecretKey::from_pem(&block).ok()?))
     }
 
     pub fn to_pem(&self) -> String {
-        self.key.to_pkcs8_pem(LineEnding::LF).expect("a P-256 key encodes").to_string()
+        self.pkcs8.to_pem(PKCS8_LABEL, LineEnding::LF).expect("a P-256 key encodes").to_string()
     }
 
     pub fn public(&self) -> &PublicKey {
@@ -54,14 +73,16 @@ impl SigningKey {
     }
 
     /// ECDSA with SHA-256, in DER.
-    pub(crate) fn sign(&self, message: &[u8]) -> Vec<u8> {
-        let signature: Signature = self.key.sign(message);
-        signature.to_der().as_bytes().to_vec()
+    pub(crate) fn sign(&self, message: &[u8]) -> io::Result<Vec<u8>> {
+        let signature = self.pair.sign(&SystemRandom::new(), message);
+        let signature =
+            signature.map_err(|_| io::Error::other("the kernel gave no random bytes"))?;
+        Ok(signature.as_ref().to_vec())
     }
 }
 
 impl PublicKey {
-    fn new(key: ecdsa::VerifyingKey) -> Self {
+    fn new(key: p256::PublicKey) -> Self {
         let der = key.to_public_key_der().expect("a P-256 key encodes");
         Self { key, id: hex::encode(&Sha256::digest(der.as_bytes())[..16]) }
     }
@@ -69,7 +90,7 @@ impl PublicKey {
     pub fn read(path: &Path) -> Result<Self> {
         let pem = read_pem(path).doing("read", path)?;
         let key = pem_block(&pem, "PUBLIC KEY")
-            .and_then(|block| ecdsa::VerifyingKey::from_public_key_pem(&block).ok());
+            .and_then(|block| p256::PublicKey::from_public_key_pem(&block).ok());
         key.map(Self::new).ok_or_else(|| Error::BadKey {
             origin: text::path(path).to_string(),
             half: "public",
@@ -87,11 +108,12 @@ impl PublicKey {
     }
 
     pub(crate) fn signed(&self, message: &[u8], der: &[u8]) -> bool {
-        Signature::from_der(der).is_ok_and(|signature| self.key.verify(message, &signature).is_ok())
+        let point = self.key.to_sec1_point(false);
+        UnparsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, point).verify(message, der).is_ok()
     }
 }
 
-fn read_pem(path: &Path) -> std::io::Result<String> {
+pub(crate) fn read_pem(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_PEM_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
@@ -105,126 +127,4 @@ fn pem_block(pem: &str, label: &str) -> Option<String> {
     let body: Vec<char> = body.chars().filter(|character| !character.is_whitespace()).collect();
     let lines: Vec<String> = body.chunks(64).map(String::from_iter).collect();
     Some(format!("{begin}\n{}\n{end}\n", lines.join("\n")))
-}
-
-impl Home {
-    /// Holds the private key and nothing else, so that it can be hidden from the agent.
-    pub fn key_folder(&self) -> PathBuf {
-        self.path().join("key")
-    }
-
-    pub fn key_path(&self) -> PathBuf {
-        self.key_folder().join("private.pem")
-    }
-
-    pub fn public_key_path(&self) -> PathBuf {
-        self.path().join("public.pem")
-    }
-
-    fn retired_keys_folder(&self) -> PathBuf {
-        self.path().join("retired-keys")
-    }
-
-    /// The key in `EDWARD_SIGNING_KEY`, else the stored one, which is made on first use.
-    /// Afterwards `public.pem` is its public half.
-    pub fn signing_key(&self) -> Result<SigningKey> {
-        let given = given_key()?;
-        let current = || if given.is_some() { Ok(given.clone()) } else { self.stored_key() };
-        if let Some(key) = current()?.filter(|key| self.is_published(key.public())) {
-            return Ok(key);
-        }
-        let _lock = self.lock()?;
-        let key = match current()? {
-            Some(key) => key,
-            None => self.store_new_key()?,
-        };
-        self.publish(key.public())?;
-        Ok(key)
-    }
-
-    /// Whether `signing_key` would only read a file.
-    pub fn has_stored_key(&self) -> bool {
-        std::env::var_os(SIGNING_KEY_VARIABLE).is_none() && self.key_path().exists()
-    }
-
-    /// Makes a new key, and gives it with the one that it retires.
-    pub fn rotate_key(&self) -> Result<(PublicKey, Option<PublicKey>)> {
-        let _lock = self.lock()?;
-        let old = self.stored_key().ok().flatten().map(|key| key.public);
-        if let Some(old) = &old {
-            self.retire(old)?;
-        }
-        let new = self.store_new_key()?.public;
-        self.publish(&new)?;
-        Ok((new, old))
-    }
-
-    /// The current public key and each earlier one.
-    pub fn public_keys(&self) -> Vec<PublicKey> {
-        let retired = fs::read_dir(self.retired_keys_folder()).into_iter().flatten().flatten();
-        let paths = [self.public_key_path()].into_iter().chain(retired.map(|entry| entry.path()));
-        paths.filter_map(|path| PublicKey::read(&path).ok()).collect()
-    }
-
-    fn stored_key(&self) -> Result<Option<SigningKey>> {
-        let path = self.key_path();
-        let pem = match read_pem(&path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotADirectory => None,
-            other => if_present(other).doing("read", &path)?,
-        };
-        let Some(pem) = pem else { return Ok(None) };
-        SigningKey::from_pem(&pem).map(Some).ok_or_else(|| Error::BadKey {
-            origin: text::path(&path).to_string(),
-            half: "private",
-            advice: "`edward keygen` makes a new one, and old receipts still verify",
-        })
-    }
-
-    fn store_new_key(&self) -> Result<SigningKey> {
-        let (key, path) = (SigningKey::generate(), self.key_path());
-        self.make_folder(&self.key_folder())?;
-        private::replace(&path, key.to_pem().as_bytes(), 0o600).doing("write", &path)?;
-        Ok(key)
-    }
-
-    fn is_published(&self, key: &PublicKey) -> bool {
-        read_pem(&self.public_key_path()).is_ok_and(|pem| pem == key.to_pem())
-    }
-
-    fn publish(&self, key: &PublicKey) -> Result<()> {
-        if self.is_published(key) {
-            return Ok(());
-        }
-        let path = self.public_key_path();
-        if let Ok(previous) = PublicKey::read(&path) {
-            self.retire(&previous)?;
-        }
-        private::replace(&path, key.to_pem().as_bytes(), 0o644).doing("write", &path)
-    }
-
-    fn retire(&self, key: &PublicKey) -> Result<()> {
-        self.make_folder(&self.retired_keys_folder())?;
-        let path = self.retired_keys_folder().join(format!("{}.pem", key.id()));
-        private::replace(&path, key.to_pem().as_bytes(), 0o644).doing("write", &path)
-    }
-
-    /// Held while a key is made or published, as several first runs may race.
-    fn lock(&self) -> Result<File> {
-        self.make_folder(self.path())?;
-        let folder = File::open(self.path()).doing("open", self.path())?;
-        folder.lock().doing("lock", self.path())?;
-        Ok(folder)
-    }
-}
-
-fn given_key() -> Result<Option<SigningKey>> {
-    // CI systems set a secret that a job may not see to the empty string.
-    let Some(pem) = std::env::var_os(SIGNING_KEY_VARIABLE).filter(|pem| !pem.is_empty()) else {
-        return Ok(None);
-    };
-    SigningKey::from_pem(&pem.to_string_lossy()).map(Some).ok_or_else(|| Error::BadKey {
-        origin: SIGNING_KEY_VARIABLE.to_owned(),
-        half: "private",
-        advice: "set it to the text that `edward keygen --print` gives, not to a path",
-    })
 }

@@ -75,7 +75,8 @@ impl Receipts {
             key_id: self.key.public().id().to_owned(),
             signature: String::new(),
         };
-        receipt.signature = BASE64_STANDARD.encode(self.key.sign(&canonical(&receipt)));
+        let signature = self.key.sign(&canonical(&receipt)).doing("sign", &tail.file.path)?;
+        receipt.signature = BASE64_STANDARD.encode(signature);
         tail.write(canonical(&receipt), decision.action)?;
         Ok(receipt)
     }
