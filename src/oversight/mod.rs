@@ -65,6 +65,7 @@ pub struct Settings {
 /// The other parts of the run.
 pub struct Parts<'a> {
     pub run: &'a Run,
+    pub server: Server,
     pub tree: Tree,
     pub reporter: Arc<Reporter>,
     pub journal: Arc<Journal>,
@@ -96,12 +97,8 @@ pub struct Oversight {
 }
 
 impl Oversight {
-    /// Also opens the run's control socket.
     pub fn start(settings: Settings, parts: Parts<'_>) -> anyhow::Result<Self> {
         let settings = Arc::new(settings);
-        let tree = parts.tree.clone();
-        let server = Server::start(&parts.run.folder, move |process| tree.contains(process))
-            .context("cannot open the run's control socket")?;
         let sharing = Arc::new(Mutex::new(Sharing::new(parts.run)));
         let inbox = Arc::new(Inbox::new());
         let limits = settings.budgets.or(settings.policy_budgets);
@@ -120,7 +117,7 @@ impl Oversight {
             let constraints = settings.constraints.clone();
             inbox.observe(Observation::Task { description, constraints });
         }
-        let watcher = Watcher::new(&settings, parts, server, inbox.clone(), sharing.clone());
+        let watcher = Watcher::new(&settings, parts, inbox.clone(), sharing.clone());
         let watcher = (thread::Builder::new().name("oversight".to_owned()))
             .spawn(move || watcher.run())
             .context("cannot start a thread")?;

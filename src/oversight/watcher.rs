@@ -71,11 +71,10 @@ impl Watcher {
     pub fn new(
         settings: &Arc<Settings>,
         parts: Parts<'_>,
-        server: Server,
         inbox: Arc<Inbox>,
         sharing: Arc<Mutex<Sharing>>,
     ) -> Self {
-        let Parts { tree, reporter, journal, recorder, meter, notifier, .. } = parts;
+        let Parts { server, tree, reporter, journal, recorder, meter, notifier, .. } = parts;
         let judging = Judging::new(settings.judge.clone(), inbox.clone());
         let earlier =
             Box::new(move |step, path: &_| recorder.before(step, path, MAX_TEXT_FILE_BYTES));

@@ -21,7 +21,7 @@ use edward_core::text;
 use edward_interceptor::{Prepared, Starting};
 use edward_ledger::{Journal, Limits, LiveRun, Receipts, Recorder, Run, RunInfo, SigningKey};
 use edward_meter::{Meter, Proxy};
-use edward_policy::files::{FileSettings, Guard};
+use edward_policy::files::{FileSettings, Guard, Places};
 
 use self::enforcer::{Enforcer, Mode};
 pub use self::key_hiding::KeyHiding;
@@ -33,6 +33,7 @@ pub use self::reporter::{Reporter, refusal_line};
 use self::result_file::ResultFile;
 use self::summary::Summary;
 use self::workers::Workers;
+use crate::control::Server;
 use crate::notify::{Notifier, Subject};
 use crate::oversight::{Oversight, Parts};
 use crate::{exit, terminal};
@@ -73,11 +74,14 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let key = (!plan.home.has_stored_key()).then(|| plan.home.signing_key()).transpose()?;
     // The floor names what exists, so this is made before the key beside it is hidden.
     plan.home.make_folder(&plan.home.path().join("runs"))?;
-    let guard = plan.guard()?;
-    let hiding = KeyHiding::judge(&plan.home, guard.places(), plan.agent);
+    let surroundings = plan.surroundings();
+    let places = Places::new(&surroundings, &plan.policy.files);
+    let hiding = KeyHiding::judge(&plan.home, &places, plan.agent);
     let proxy = proxy::bind(plan)?;
-    let launch = launch::describe(plan, guard.places(), hiding, proxy.as_ref());
+    let launch = launch::describe(plan, &places, hiding, proxy.as_ref());
     let agent = edward_interceptor::start(launch).map_err(launch::failure)?;
+    // The kernel takes a while over the agent's filter, so what the floor does not need comes now.
+    let guard = plan.guard(places, &surroundings)?;
     Ok(Ready { agent, key, hiding, guard, proxy })
 }
 
@@ -97,6 +101,10 @@ impl Wiring {
         let recorder = Arc::new(Recorder::create(run, limits(&plan.policy.files))?);
         let meter = Meter::new(plan.prices(), &plan.workspace);
         guard.launched_at(run.head.clone());
+        plan.policy.rules.warm_up();
+        let tree = agent.tree();
+        let server = Server::start(&run.folder, move |process| tree.contains(process))
+            .context("cannot open the run's control socket")?;
 
         let agent = agent.prepare().map_err(launch::failure)?;
         terminal::detach();
@@ -117,6 +125,7 @@ impl Wiring {
         }
         let parts = Parts {
             run,
+            server,
             tree: agent.tree(),
             reporter: Arc::clone(&reporter),
             journal: Arc::clone(&journal),

@@ -12,7 +12,7 @@ use edward_judge::Spec;
 use edward_ledger::Home;
 use edward_meter::{Price, Prices};
 use edward_policy::config::{self, Policy};
-use edward_policy::files::{Guard, Surroundings, real_path};
+use edward_policy::files::{Guard, Places, Surroundings, real_path};
 
 use super::result_file::ResultFile;
 use super::{Options, agent};
@@ -64,7 +64,7 @@ impl Plan {
         })
     }
 
-    pub fn guard(&self) -> Result<Guard> {
+    pub fn surroundings(&self) -> Surroundings {
         // The log may be a stream that the agent shares, such as /dev/stderr.
         let is_stream = |path: &PathBuf| path.starts_with("/dev") || path.starts_with("/proc");
         let audit_log = env::var_os("EDWARD_AUDIT_LOG").filter(|path| !path.is_empty());
@@ -74,8 +74,12 @@ impl Plan {
         surroundings
             .supervisor_paths
             .extend(own_files.iter().flatten().flat_map(std::path::absolute));
+        surroundings
+    }
+
+    pub fn guard(&self, places: Places, surroundings: &Surroundings) -> Result<Guard> {
         let is_off = |id: &str| self.policy.rules.is_off(id);
-        Guard::new(&surroundings, &self.policy.files, is_off).map_err(exit::usage)
+        Guard::new(places, surroundings, &self.policy.files, is_off).map_err(exit::usage)
     }
 
     pub fn prices(&self) -> Prices {

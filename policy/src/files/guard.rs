@@ -37,12 +37,13 @@ pub struct Guard {
 }
 
 impl Guard {
+    /// `places` are those of these surroundings and settings.
     pub fn new(
+        places: Places,
         surroundings: &Surroundings,
         settings: &FileSettings,
         is_off: impl Fn(&str) -> bool,
     ) -> Result<Self, BadGlob> {
-        let places = Places::new(surroundings, settings);
         let sensitive = Sensitive::new(surroundings, &places, &settings.protected)?;
         let rules_off = RULES.iter().map(|rule| rule.id).filter(|id| is_off(id)).collect();
         let appraiser =

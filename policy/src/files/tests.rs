@@ -4,7 +4,7 @@ use std::path::Path;
 
 use edward_core::{FileFacts, FileId, FileKind, Operation, Pid, StepId, Target, WriteMode};
 
-use super::{Caller, FileSettings, Guard, Ruling, Surroundings};
+use super::{Caller, FileSettings, Guard, Places, Ruling, Surroundings};
 
 const CALLER: Caller = Caller { step: StepId(1), process: Pid(2), thread: Pid(2), is_agent: false };
 
@@ -33,12 +33,9 @@ fn check(allow_system: bool, operation: &Operation, expected: &str) {
         variables: variables.map(|(name, value)| (name.into(), value.into())).into(),
         ..Surroundings::default()
     };
-    let guard = Guard::new(
-        &surroundings,
-        &FileSettings { allow_system, ..FileSettings::default() },
-        |_| false,
-    )
-    .unwrap();
+    let settings = FileSettings { allow_system, ..FileSettings::default() };
+    let places = Places::new(&surroundings, &settings);
+    let guard = Guard::new(places, &surroundings, &settings, |_| false).unwrap();
     let ruled = match guard.rule(CALLER, operation, true) {
         Ruling::Allow(_) => "allowed".to_owned(),
         Ruling::Decline => "declined".to_owned(),
