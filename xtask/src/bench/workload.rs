@@ -79,6 +79,8 @@ impl Workload {
     pub fn rounds(self, asked: u32) -> u32 {
         match self {
             Self::Startup => asked * 10,
+            // A run takes a second, and a shared host's speed wanders by a tenth in that time.
+            Self::Execs | Self::Unpack | Self::Git => asked * 3,
             Self::Memory => 1,
             _ => asked,
         }
