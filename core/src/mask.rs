@@ -81,9 +81,15 @@ static SHAPES: [Shape; 9] = [
 
 pub fn secrets(text: &str) -> Cow<'_, str> {
     let lower_case = text.to_ascii_lowercase();
+    // Each command passes through here, and most lack some letter of nearly every hint.
+    let mut has_byte = [false; 256];
+    lower_case.bytes().for_each(|byte| has_byte[usize::from(byte)] = true);
+    let has_hint = |hint: &&str| {
+        hint.bytes().all(|byte| has_byte[usize::from(byte)]) && lower_case.contains(hint)
+    };
     let mut masked = Cow::Borrowed(text);
     for shape in &SHAPES {
-        if !shape.hints.iter().any(|hint| lower_case.contains(hint)) {
+        if !shape.hints.iter().any(has_hint) {
             continue;
         }
         let regex =
