@@ -25,7 +25,7 @@ const SETTLE: Duration = Duration::from_millis(100);
 const GRACE: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_secs(1);
 
-/// All but faults of the supervisor's own, its profiler's timer, and the two that libc keeps.
+/// All but faults of the supervisor's own, the one that `Interrupter` sends, and the two that libc keeps.
 pub fn blocked_signals() -> SignalSet {
     use libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP};
     let own = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGPROF, SIGSEGV, SIGSYS, SIGTRAP, 32, 33];

@@ -35,6 +35,10 @@ impl Dispatcher<'_> {
         }
     }
 
+    pub fn collect_exits(&mut self) {
+        self.lineage.collect_exits(self.handler);
+    }
+
     pub fn ask(&mut self, thread: Pid, operation: Operation, recipe: Recipe, line: Line) {
         // What was read from a thread that has left its call is not what it asked for.
         let may_have_left =

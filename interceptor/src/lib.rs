@@ -42,8 +42,8 @@ pub use launch::{Ended, Launch, Prepared, Starting, start};
 pub use protection::{Backend, BackendChoice, FloorChoice, Gap, Protection};
 pub use tree::{Tree, is_supervised};
 
-/// Runs on the thread that receives calls, so the whole tree waits for it.
-pub trait Handler {
+/// No call is received while one of its methods runs, so the whole tree waits for it.
+pub trait Handler: Send {
     /// Comes once for a process, before its first event, ancestors first. `parent` is `None` for
     /// the launched process and for orphans.
     fn process_seen(&mut self, process: Pid, parent: Option<Pid>);

@@ -1,7 +1,8 @@
 //! Which process a thread belongs to, who started it, and how it ended.
 
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 
 use edward_core::{ExitStatus, Pid};
 use rustc_hash::FxHashMap;
@@ -32,7 +33,7 @@ pub struct Lineage {
     processes: FxHashMap<Pid, Process>,
     threads: FxHashMap<Pid, Pid>,
     /// An epoll of pidfds.
-    exits: OwnedFd,
+    exits: Arc<OwnedFd>,
     /// What to wait for on a pidfd; `None` where the tracer tells of exits.
     interest: Option<EventFlags>,
     /// Those that `catch_up` has yet to watch, and the pidfds that it has yet to close.
@@ -52,7 +53,7 @@ impl Lineage {
             root,
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
-            exits: epoll::create(CreateFlags::CLOEXEC)?,
+            exits: Arc::new(epoll::create(CreateFlags::CLOEXEC)?),
             interest: None,
             newcomers: Vec::new(),
             spent: Vec::new(),
@@ -82,8 +83,8 @@ impl Lineage {
     }
 
     /// Readable when `collect_exits` has work.
-    pub fn exits(&self) -> BorrowedFd<'_> {
-        self.exits.as_fd()
+    pub fn exits(&self) -> Arc<OwnedFd> {
+        Arc::clone(&self.exits)
     }
 
     /// The process of a thread, which the handler has been told of. `None` where it is gone.

@@ -1,10 +1,14 @@
 //! The seccomp-notify back end.
+//!
+//! One thread sleeps in the listener itself, which costs less than a poll before each call. Another
+//! tells of the exits that no call follows, and wakes the first once the tree is gone.
 
-use std::os::fd::AsFd;
-use std::sync::Arc;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
 
-use edward_core::Operation;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::attendant::Progress;
@@ -13,13 +17,27 @@ use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
 use crate::features;
 use crate::inspect::Finding;
+use crate::launch::channel::readable;
 use crate::sys::seccomp::Listener;
+use crate::sys::signal::Interrupter;
 
-/// For this long after an exec, an exit waits for the next call. Waking for it would cost the
-/// parent an interrupt, and move the supervisor to a CPU whose caches are cold.
-const EXIT_DELAY: Timespec = Timespec { tv_sec: 0, tv_nsec: 5_000_000 };
+/// After waking for an exit, the next ones are left to the calls for this long. Each waking costs
+/// the parent of the process an interrupt.
+const REST: Duration = Duration::from_millis(10);
+/// An interruption that comes just before the wait is lost.
+const INTERRUPT_AGAIN: Duration = Duration::from_millis(1);
+/// The whole tree waits for the receiving thread. At its own priority, a caller that it answers
+/// pushes it aside, and the kernel then moves that caller's exec to another CPU.
+const PRIORITY_GAIN: i32 = 10;
 
-/// Receives calls until the tree is empty.
+struct Server<'a, 'h> {
+    dispatcher: Mutex<&'a mut Dispatcher<'h>>,
+    progress: &'a Progress,
+    is_closing: AtomicBool,
+    has_closed: AtomicBool,
+}
+
+/// Receives calls until no process is left to make one, or the attendant has given up on them.
 pub fn serve(
     listener: Listener,
     dispatcher: &mut Dispatcher,
@@ -29,50 +47,90 @@ pub fn serve(
         // Kernels before 6.6 are only slower.
         let _ = listener.wake_synchronously();
     }
-    let listener = Arc::new(listener);
-    let (mut first_source, mut has_just_execed) = (0, false);
-    loop {
-        dispatcher.lineage.catch_up();
-        // The listener is polled before the exits, so an exit that came before a call is seen too.
-        let sources = [listener.as_fd(), progress.bell.as_fd(), dispatcher.lineage.exits()];
-        let mut polled = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN));
-        let defers_exits = std::mem::take(&mut has_just_execed);
-        let waited = match defers_exits {
-            true => poll(&mut polled[first_source..2], Some(&EXIT_DELAY)),
-            false => poll(&mut polled[first_source..], None),
+    let exits = dispatcher.lineage.exits();
+    let server = Server {
+        dispatcher: Mutex::new(dispatcher),
+        progress,
+        is_closing: AtomicBool::new(false),
+        has_closed: AtomicBool::new(false),
+    };
+    let receiver = Interrupter::of_this_thread();
+    thread::scope(|scope| {
+        let watch = || {
+            let _close = Finally(|| server.close(receiver));
+            server.watch_exits(&exits);
         };
-        match waited {
-            Err(Errno::INTR) => continue,
-            result => result.map_err(cannot("wait for system calls"))?,
-        };
-        let [calls, bell, exits] = polled.map(|source| source.revents());
+        let thread = thread::Builder::new().name("exits".into());
+        thread.spawn_scoped(scope, watch).map_err(cannot("start a thread"))?;
+        let _closed = Finally(|| {
+            server.has_closed.store(true, Ordering::Release);
+            progress.bell.ring();
+        });
+        // It takes a privilege, and is only slower without.
+        let _ = rustix::process::nice(-PRIORITY_GAIN);
+        server.receive_calls(&Arc::new(listener))
+    })
+}
 
-        if defers_exits || !exits.is_empty() {
-            dispatcher.lineage.collect_exits(dispatcher.handler);
-        }
-        if !bell.is_empty() {
-            progress.bell.silence();
-            if progress.is_over() {
-                return Ok(());
-            }
-            if let Some(&status) = progress.root_status.get() {
-                dispatcher.lineage.root_exited(status, dispatcher.handler);
-            }
-        }
-        if calls.contains(PollFlags::IN) {
-            match listener.receive() {
-                Ok((id, stopped)) => {
-                    let finding = dispatcher.inspector.inspect(&stopped);
-                    has_just_execed = matches!(finding, Finding::Event(Operation::Exec(_), _));
-                    dispatcher.dispatch(&stopped, finding, Line::Notify(listener.clone(), id));
-                }
-                // The caller was killed or interrupted meanwhile.
-                Err(Errno::NOENT) => {}
+impl Server<'_, '_> {
+    fn receive_calls(&self, listener: &Arc<Listener>) -> Result<(), LaunchError> {
+        while !self.is_closing.load(Ordering::Acquire) {
+            let (id, stopped) = match listener.receive() {
+                Ok(call) => call,
+                Err(Errno::NOENT) if listener.is_deserted() => break,
+                // The caller was killed or interrupted meanwhile, or this thread was.
+                Err(Errno::NOENT | Errno::INTR) => continue,
                 Err(error) => return Err(cannot("receive a system call")(error)),
+            };
+            let Ok(mut dispatcher) = self.dispatcher.lock() else { break };
+            let finding = dispatcher.inspector.inspect(&stopped);
+            // An exit that came before an event is told before it.
+            if !matches!(finding, Finding::Nothing) {
+                dispatcher.collect_exits();
             }
-        } else if calls.contains(PollFlags::HUP) {
-            // No process is left under the filter.
-            first_source = 1;
+            dispatcher.dispatch(&stopped, finding, Line::Notify(listener.clone(), id));
+            dispatcher.lineage.catch_up();
         }
+        Ok(())
+    }
+
+    fn watch_exits(&self, exits: &OwnedFd) {
+        let bell = &self.progress.bell;
+        while !self.progress.is_over() && !self.has_closed.load(Ordering::Acquire) {
+            let [has_rung, _] = readable([bell.as_fd(), exits.as_fd()], None);
+            if has_rung {
+                bell.silence();
+            }
+            let Ok(mut guard) = self.dispatcher.lock() else { return };
+            let dispatcher = &mut **guard;
+            match self.progress.root_status.get().filter(|_| has_rung) {
+                Some(&status) => dispatcher.lineage.root_exited(status, dispatcher.handler),
+                None => dispatcher.collect_exits(),
+            }
+            dispatcher.lineage.catch_up();
+            drop(guard);
+            if !has_rung {
+                readable([bell.as_fd()], Some(REST));
+            }
+        }
+    }
+
+    /// Before Linux 6.11, nothing but a signal ends the wait for a call.
+    fn close(&self, receiver: Interrupter) {
+        self.is_closing.store(true, Ordering::Release);
+        while !self.has_closed.load(Ordering::Acquire) {
+            receiver.interrupt();
+            readable([self.progress.bell.as_fd()], Some(INTERRUPT_AGAIN));
+            self.progress.bell.silence();
+        }
+    }
+}
+
+/// Runs when it is dropped, by a panic too.
+struct Finally<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        self.0();
     }
 }

@@ -41,6 +41,11 @@ fn an_exit_is_told_though_no_call_follows() {
 }
 
 #[test]
+fn the_tree_keeps_the_priority_that_it_was_started_with() {
+    check("nice; sh -c nice", &[]);
+}
+
+#[test]
 fn death_by_a_signal_is_reported() {
     for backend in BACKENDS {
         let run = Run::traced(backend, &[], "sh -c 'kill -KILL $$'; kill -TERM $$");

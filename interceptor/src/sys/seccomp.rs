@@ -4,6 +4,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use edward_core::Pid;
 use libc::c_long;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, Result};
 use seccompiler::sock_filter;
 
@@ -54,8 +55,13 @@ impl Listener {
     /// `argument` must be what `request` takes.
     unsafe fn ioctl(&self, request: libc::Ioctl, argument: u64) -> Result<c_long> {
         let args = [self.0.as_raw_fd() as u64, u64::from(request as u32), argument];
-        // SAFETY: the caller vouches for the argument.
-        rustix::io::retry_on_intr(|| unsafe { syscall(libc::SYS_ioctl, args) })
+        loop {
+            // SAFETY: the caller vouches for the argument.
+            match unsafe { syscall(libc::SYS_ioctl, args) } {
+                Err(Errno::INTR) if request != libc::SECCOMP_IOCTL_NOTIF_RECV => {}
+                result => return result,
+            }
+        }
     }
 
     /// Makes caller and supervisor take turns on one CPU, which halves the round trip.
@@ -65,6 +71,14 @@ impl Listener {
         unsafe { self.ioctl(libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) }.map(drop)
     }
 
+    /// Whether no process is left under the filter.
+    pub fn is_deserted(&self) -> bool {
+        let mut polled = [PollFd::new(&self.0, PollFlags::IN)];
+        poll(&mut polled, Some(&Timespec::default())).is_ok()
+            && polled[0].revents().contains(PollFlags::HUP)
+    }
+
+    /// Waits for a call, or until a signal interrupts it.
     pub fn receive(&self) -> Result<(u64, Stopped)> {
         // SAFETY: the struct is all integers, and the kernel wants it zeroed.
         let mut notice: libc::seccomp_notif = unsafe { std::mem::zeroed() };

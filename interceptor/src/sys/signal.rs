@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use edward_core::Pid;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use rustix::io::Result;
 
 use super::{address, address_mut, own, syscall};
@@ -103,6 +104,30 @@ pub fn send_to_thread(process: Pid, thread: Pid, signal: i32) -> Result<()> {
     let args = [process.0 as u64, thread.0 as u64, signal as u64];
     // SAFETY: the arguments are plain numbers.
     unsafe { syscall(libc::SYS_tgkill, args) }.map(drop)
+}
+
+/// Makes the system call that a thread of this process sleeps in fail with EINTR.
+#[derive(Clone, Copy)]
+pub struct Interrupter(Pid);
+
+impl Interrupter {
+    /// It is not among those that are passed on to the agent.
+    const SIGNAL: Signal = Signal::SIGPROF;
+
+    pub fn of_this_thread() -> Self {
+        SignalSet::of(&[Self::SIGNAL as i32]).unblock();
+        Self(Pid(nix::unistd::gettid().as_raw()))
+    }
+
+    pub fn interrupt(self) {
+        extern "C" fn do_nothing(_: i32) {}
+        let action =
+            SigAction::new(SigHandler::Handler(do_nothing), SaFlags::empty(), SigSet::empty());
+        // SAFETY: a handler that does nothing is safe wherever it runs.
+        if unsafe { sigaction(Self::SIGNAL, &action) }.is_ok() {
+            let _ = send_to_thread(crate::proc::own_pid(), self.0, Self::SIGNAL as i32);
+        }
+    }
 }
 
 /// Ignores a signal, or gives it its default action. Returns whether it was ignored before.
