@@ -194,6 +194,8 @@ fn the_floor_makes_way_for_an_agents_own_sandbox() {
     };
     assert!(is_floor_off(&["./codex", "exec", "task"]));
     assert!(is_floor_off(&["./job"]));
+    scratch.write("latin-1.sh", b"# caf\xe9\n./codex exec task\n");
+    assert!(is_floor_off(&["sh", "latin-1.sh"]));
     assert!(is_floor_off(&["sh", "-c", "cd . && ./codex exec task"]));
     assert!(!is_floor_off(&["./codex", "exec", "--yolo", "task"]));
     assert!(!is_floor_off(&["sh", "-c", "echo codex exec"]));

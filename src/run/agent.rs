@@ -13,6 +13,8 @@ use edward_core::{Exec, text};
 use edward_policy::shell;
 
 const MAX_SCRIPT_BYTES: u64 = 64 << 10;
+/// As much of the first line as the kernel reads.
+const MAX_SHEBANG_BYTES: u64 = 256;
 const MAX_WRAPPER_WORDS: usize = 8;
 
 /// An agent whose own sandbox is on unless it is told otherwise.
@@ -73,7 +75,8 @@ impl SandboxSetting {
         };
         let in_home = || Some(Path::new(&env::var_os("HOME")?).join(self.folder_in_home));
         let folder = env::var_os(self.folder_variable).map(PathBuf::from).or_else(in_home);
-        let settings = folder.and_then(|folder| head(&folder.join(self.file))).unwrap_or_default();
+        let settings = folder.and_then(|folder| head(&folder.join(self.file), MAX_SCRIPT_BYTES));
+        let settings = settings.unwrap_or_default();
         let top_level = settings.lines().map(str::trim).take_while(|line| !line.starts_with('['));
         let mut settings = top_level
             .filter(|line| line.starts_with(self.key))
@@ -83,15 +86,17 @@ impl SandboxSetting {
 }
 
 fn shell_script(path: &Path) -> Option<String> {
-    let is_named_so = path.extension().is_some_and(|extension| extension == "sh");
-    head(path).filter(|text| {
-        is_named_so
-            || text.lines().next().is_some_and(|line| line.starts_with("#!") && line.contains("sh"))
-    })
+    let names_a_shell = |start: String| {
+        start.lines().next().is_some_and(|line| line.starts_with("#!") && line.contains("sh"))
+    };
+    let is_script = path.extension().is_some_and(|extension| extension == "sh")
+        || head(path, MAX_SHEBANG_BYTES).is_some_and(names_a_shell);
+    is_script.then(|| head(path, MAX_SCRIPT_BYTES))?
 }
 
-fn head(path: &Path) -> Option<String> {
-    let mut text = String::new();
+fn head(path: &Path, limit: u64) -> Option<String> {
+    let mut bytes = Vec::new();
     let file = path.is_file().then(|| File::open(path))?.ok()?;
-    file.take(MAX_SCRIPT_BYTES).read_to_string(&mut text).ok().map(|_| text)
+    file.take(limit).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
 }
