@@ -118,7 +118,14 @@ fn landlock_abi() -> u32 {
     hidden.map(|(_, level)| level - 1).fold(sys::landlock_abi(), u32::min)
 }
 
+/// Core dumps came to pidfds after exits, and asking about them takes no child.
 fn keeps_exit_status() -> bool {
+    let own = process::pidfd_open(proc::own_pid());
+    let is_newer = own.and_then(|own| process::tells_of_core_dumps(own.as_fd()));
+    is_newer.is_ok_and(|is_newer| is_newer || remembers_a_reaped_child())
+}
+
+fn remembers_a_reaped_child() -> bool {
     let info = process::pidfd_of_reaped_child().and_then(|fd| process::pidfd_info(fd.as_fd()));
     info.is_ok_and(|info| info.exit.is_some())
 }
@@ -193,7 +200,12 @@ impl Features {
 
 #[cfg(test)]
 mod tests {
-    use super::hides;
+    use super::*;
+
+    #[test]
+    fn the_quick_probe_for_exit_statuses_agrees_with_a_real_child() {
+        assert_eq!(keeps_exit_status(), remembers_a_reaped_child());
+    }
 
     #[test]
     fn a_release_hides_what_came_later() {

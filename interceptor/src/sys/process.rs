@@ -116,16 +116,26 @@ pub struct PidfdInfo {
 }
 
 pub fn pidfd_info(pidfd: BorrowedFd) -> Result<PidfdInfo> {
+    let wanted = u64::from(libc::PIDFD_INFO_EXIT);
+    let info = ask_pidfd(pidfd, wanted)?;
+    let exit = (info.mask & wanted != 0).then_some(WaitStatus(info.exit_code));
+    Ok(PidfdInfo { parent: Pid(info.ppid as i32), exit })
+}
+
+/// True from Linux 6.16, for a live process too. Fails before Linux 6.13.
+pub fn tells_of_core_dumps(pidfd: BorrowedFd) -> Result<bool> {
+    const PIDFD_INFO_COREDUMP: u64 = 1 << 4;
+    ask_pidfd(pidfd, PIDFD_INFO_COREDUMP).map(|info| info.mask & PIDFD_INFO_COREDUMP != 0)
+}
+
+fn ask_pidfd(pidfd: BorrowedFd, wanted: u64) -> Result<libc::pidfd_info> {
     // SAFETY: the struct is all integers.
     let mut info: libc::pidfd_info = unsafe { std::mem::zeroed() };
-    let wanted = u64::from(libc::PIDFD_INFO_EXIT);
     info.mask = wanted;
     let request = libc::PIDFD_GET_INFO as u32;
     let args = [pidfd.as_raw_fd() as u64, request.into(), address_mut(&mut info)];
     // SAFETY: the request writes one `pidfd_info`.
-    unsafe { syscall(libc::SYS_ioctl, args) }?;
-    let exit = (info.mask & wanted != 0).then_some(WaitStatus(info.exit_code));
-    Ok(PidfdInfo { parent: Pid(info.ppid as i32), exit })
+    unsafe { syscall(libc::SYS_ioctl, args) }.map(|_| info)
 }
 
 /// The pidfd of a child that has come and gone, to ask the kernel what it remembers.
