@@ -3,6 +3,7 @@
 mod contender;
 mod measure;
 mod report;
+mod steal;
 mod workload;
 
 use std::io::Write;
@@ -14,6 +15,7 @@ use clap::ValueEnum;
 use self::contender::{Binaries, Contender};
 use self::measure::Site;
 use self::report::Row;
+use self::steal::Ticks;
 use self::workload::Workload;
 use crate::project;
 
@@ -75,8 +77,10 @@ pub fn execute(mut args: Args) -> Result<()> {
         for &workload in workloads.iter().filter(|workload| scale == 1 || workload.scales()) {
             let site = Site::new(args.scratch.as_deref(), workload, scale)?;
             let rounds = workload.rounds(if scale == 1 { args.rounds } else { args.rounds.min(3) });
+            let start = Ticks::now();
+            let results = site.compare(&contenders, &binaries, rounds)?;
             let row =
-                Row { workload, scale, results: site.compare(&contenders, &binaries, rounds)? };
+                Row { workload, scale, results, stolen: Ticks::now().share_stolen_since(start) };
             writeln!(out, "{row}")?;
             rows.push(row);
         }

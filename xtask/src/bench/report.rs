@@ -8,11 +8,16 @@ use super::contender::Contender;
 use super::measure::Samples;
 use super::workload::{Target, Workload};
 
+/// A share of stolen CPU time that is worth a note.
+const BUSY_HOST: f64 = 0.02;
+
 pub struct Row {
     pub workload: Workload,
     pub scale: u32,
     /// Bare comes first.
     pub results: Vec<(Contender, Samples)>,
+    /// The share of the CPU time wanted meanwhile that the host gave to others.
+    pub stolen: f64,
 }
 
 impl Row {
@@ -98,6 +103,10 @@ pub fn notes(rows: &[Row]) -> String {
     for row in rows {
         let title = row.workload.title(row.scale);
         notes.extend(row.misses_target().then(|| format!("Target missed on notify: {title}.")));
+        if row.stolen >= BUSY_HOST {
+            let percent = row.stolen * 100.0;
+            notes.push(format!("The host withheld {percent:.0}% of the CPU time: {title}."));
+        }
         for (contender, samples) in &row.results {
             notes.extend(
                 samples.as_ref().err().map(|why| format!("{title}, {}: {why}", contender.name())),
@@ -116,7 +125,7 @@ pub fn json(rows: &[Row]) -> Value {
             Err(error) => json!({"contender": contender.name(), "error": error}),
         });
         let results: Vec<_> = results.collect();
-        json!({"work": row.workload.title(row.scale), "target": row.limit(), "results": results})
+        json!({"work": row.workload.title(row.scale), "target": row.limit(), "stolen": row.stolen, "results": results})
     });
     json!({"machine": machine(), "rows": rows.collect::<Vec<_>>()})
 }
@@ -132,8 +141,9 @@ mod tests {
             (Contender::Notify, Ok(vec![150.0, 300.0, 900.0])),
             (Contender::Nono, Err("no sandbox".into())),
         ];
-        let row = Row { workload: Workload::Git, scale: 1, results };
+        let row = Row { workload: Workload::Git, scale: 1, results, stolen: 0.25 };
         assert!(row.to_string().ends_with("100.0 ms |      1.50× |     failed |"), "{row}");
-        assert!(notes(&[row]).contains("Target missed"));
+        let notes = notes(&[row]);
+        assert!(notes.contains("Target missed") && notes.contains("withheld 25%"), "{notes}");
     }
 }
