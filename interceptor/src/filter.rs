@@ -1,7 +1,8 @@
 //! The seccomp program.
 //!
 //! seccompiler gives one action to a program and kills foreign architectures, so several of its
-//! programs are chained here and their return values mapped.
+//! programs are chained here and their return values mapped. The kernel takes longer to install a
+//! longer program, so calls that need no test of their arguments get one instruction each.
 
 use std::collections::BTreeMap;
 
@@ -23,6 +24,9 @@ const GREETING: (c_long, u16, Errno) = (libc::SYS_getpriority, 0xed3d, Errno::HW
 
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
 const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
+const JUMP_IF_EQUAL: u16 = (libc::BPF_JMP | libc::BPF_JEQ) as u16;
+const JUMP_IF_AT_LEAST: u16 = (libc::BPF_JMP | libc::BPF_JGE) as u16;
+const LOAD_NUMBER: sock_filter = statement((libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16, 0);
 const X32_BIT: u32 = 0x4000_0000;
 
 /// Whether this process is itself supervised by edward.
@@ -69,24 +73,23 @@ impl Shape {
             Syscall::Kill if self.signals_scoped => When::Always,
             _ => call.when,
         };
-        let guarded: Vec<_> = self.guarded().map(|call| (call.number, when(call))).collect();
+        let guarded = self.guarded().map(|call| (call.number, when(call)));
+        let (untested, tested): (Vec<_>, Vec<_>) =
+            guarded.partition(|(_, when)| matches!(when, When::Always));
         let hand_over = match self.backend {
             Backend::Notify => libc::SECCOMP_RET_USER_NOTIF,
             Backend::Ptrace => libc::SECCOMP_RET_TRACE,
         };
 
         let mut program = vec![
-            sock_filter {
-                code: (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16,
-                jt: 0,
-                jf: 0,
-                k: 0,
-            },
-            sock_filter { code: (libc::BPF_JMP | libc::BPF_JGE) as u16, jt: 0, jf: 1, k: X32_BIT },
+            LOAD_NUMBER,
+            sock_filter { code: JUMP_IF_AT_LEAST, jt: 0, jf: 1, k: X32_BIT },
             statement(RETURN, fail(Errno::NOSYS)),
         ];
-        append(&mut program, &guarded, hand_over)?;
-        append(&mut program, &io_uring.map(|number| (number, When::Always)), fail(Errno::NOSYS))?;
+        // This part checks the architecture, for those that follow too.
+        append(&mut program, &tested, hand_over)?;
+        append_numbers(&mut program, untested.iter().map(|&(number, _)| number), hand_over);
+        append_numbers(&mut program, io_uring.into_iter(), fail(Errno::NOSYS));
         append(&mut program, &[(libc::SYS_seccomp, new_listener)], fail(Errno::BUSY))?;
         append(&mut program, &forbidden, fail(Errno::PERM))?;
         append(&mut program, &[(GREETING.0, When::OneOf(0, &[GREETING.1]))], fail(GREETING.2))?;
@@ -95,12 +98,29 @@ impl Shape {
     }
 }
 
-fn statement(code: u16, k: u32) -> sock_filter {
+const fn statement(code: u16, k: u32) -> sock_filter {
     sock_filter { code, jt: 0, jf: 0, k }
 }
 
 fn fail(error: Errno) -> u32 {
     libc::SECCOMP_RET_ERRNO | error.raw_os_error() as u32
+}
+
+/// As `append`, for fewer than 256 calls whose arguments do not matter.
+fn append_numbers(
+    program: &mut BpfProgram,
+    numbers: impl ExactSizeIterator<Item = c_long>,
+    action: u32,
+) {
+    let count = u8::try_from(numbers.len()).expect("a jump spans 255 instructions");
+    program.push(LOAD_NUMBER);
+    program.extend(numbers.zip((1..=count).rev()).map(|(number, to_action)| sock_filter {
+        code: JUMP_IF_EQUAL,
+        jt: to_action,
+        jf: 0,
+        k: number as u32,
+    }));
+    program.extend([statement(JUMP, 1), statement(RETURN, action)]);
 }
 
 /// Adds a part that returns `action` for `calls`, and falls through for the rest.
