@@ -24,6 +24,7 @@ struct Process {
     pidfd: Option<OwnedFd>,
     /// What it passed to `exit_group`.
     announced: Option<ExitStatus>,
+    has_had_child: bool,
 }
 
 pub struct Lineage {
@@ -32,6 +33,8 @@ pub struct Lineage {
     root: Pid,
     processes: FxHashMap<Pid, Process>,
     threads: FxHashMap<Pid, Pid>,
+    /// The thread that made the last event, and its process.
+    latest: Option<(Pid, Pid)>,
     /// An epoll of pidfds.
     exits: Arc<OwnedFd>,
     /// What to wait for on a pidfd; `None` where the tracer tells of exits.
@@ -53,6 +56,7 @@ impl Lineage {
             root,
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
+            latest: None,
             exits: Arc::new(epoll::create(CreateFlags::CLOEXEC)?),
             interest: None,
             newcomers: Vec::new(),
@@ -87,14 +91,25 @@ impl Lineage {
         Arc::clone(&self.exits)
     }
 
+    /// False for a thread that made the last event too, and has no child to wait for.
+    pub fn may_follow_an_exit(&self, thread: Pid) -> bool {
+        let again = self.latest.filter(|&(latest, _)| latest == thread);
+        again
+            .and_then(|(_, process)| self.processes.get(&process))
+            .is_none_or(|it| it.has_had_child)
+    }
+
     /// The process of a thread, which the handler has been told of. `None` where it is gone.
     pub fn introduce(&mut self, thread: Pid, handler: &mut dyn Handler) -> Option<Pid> {
         if !self.unwatched.is_empty() {
             self.sweep_unwatched(handler);
         }
-        if let Some(process) = self.known(thread) {
-            return Some(process);
-        }
+        let process = self.known(thread).or_else(|| self.meet(thread, handler))?;
+        self.latest = Some((thread, process));
+        Some(process)
+    }
+
+    fn meet(&mut self, thread: Pid, handler: &mut dyn Handler) -> Option<Pid> {
         let (process, pidfd) = match pidfd_open(thread) {
             Ok(pidfd) => (thread, Some(pidfd)),
             Err(_) => (proc::process_of(thread)?, None),
@@ -140,7 +155,10 @@ impl Lineage {
         };
         for (process, pidfd) in strangers.into_iter().rev() {
             let pidfd = self.watch(process, pidfd);
-            self.processes.insert(process, Process { pidfd, announced: None });
+            self.processes.insert(process, Process { pidfd, ..Process::default() });
+            if let Some(parent) = parent.and_then(|parent| self.processes.get_mut(&parent)) {
+                parent.has_had_child = true;
+            }
             handler.process_seen(process, parent);
             parent = Some(process);
         }

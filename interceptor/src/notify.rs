@@ -84,8 +84,10 @@ impl Server<'_, '_> {
             };
             let Ok(mut dispatcher) = self.dispatcher.lock() else { break };
             let finding = dispatcher.inspector.inspect(&stopped);
-            // An exit that came before an event is told before it.
-            if !matches!(finding, Finding::Nothing) {
+            // An exit that led to an event is told before it.
+            if !matches!(finding, Finding::Nothing)
+                && dispatcher.lineage.may_follow_an_exit(stopped.thread)
+            {
                 dispatcher.collect_exits();
             }
             dispatcher.dispatch(&stopped, finding, Line::Notify(listener.clone(), id));

@@ -29,6 +29,19 @@ fn ancestors_come_first_and_an_exit_precedes_the_parents_next_event() {
 }
 
 #[test]
+fn an_exit_is_told_between_two_events_of_its_parent() {
+    // The first child sends the thread that watches exits to rest. The FIFOs order the second.
+    let script = "mkfifo up down; sh -c 'exit 2'; sh -c ': > up; : < down; exit 3' &
+        : < up; : > a; : > down; wait $!; : > b";
+    for (backend, hidden) in variants() {
+        let run = Run::hiding(hidden, backend, &[], script);
+        let lines = run.lines(&["exited", "create"]);
+        let expected = ["create File $D/a", "exited Some(Code(3))", "create File $D/b"];
+        assert_eq!(lines[lines.len() - 4..][..3], expected, "{backend} {hidden}");
+    }
+}
+
+#[test]
 fn an_exit_is_told_though_no_call_follows() {
     // Only builtins wait, so the shell makes no call until the log has the exit.
     let script = "sh -c 'exit 3'; n=0
