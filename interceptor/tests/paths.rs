@@ -91,6 +91,32 @@ fn an_answer_is_never_stale() {
     check(&format!("syscalls {}", moved.join(" , ")), &["remove $D/old", "remove $D/full/kept"]);
 }
 
+#[test]
+fn a_folder_that_is_being_filled_is_looked_at_anew() {
+    let fill = ": > full/inner/a; : > full/inner/b";
+    let filled = ["create File $D/full/inner/a", "create File $D/full/inner/b"];
+    let moved = "rename $D/full/inner to $D/moved";
+    for (then, expected) in [
+        (": >> full/inner/a", &["write Append $D/full/inner/a"][..]),
+        (": >> full/inner/../kept", &["write Append $D/full/kept"]),
+        (
+            "ln -s ../../old full/inner/c; : >> full/inner/c",
+            &["create Symlink $D/full/inner/c", "write Append $D/old via $D/full/inner/c"],
+        ),
+        ("mv full/inner moved; true > full/inner/c", &[moved]),
+        (
+            "mv full/inner moved; ln -s ../empty full/inner; : > full/inner/c",
+            &[moved, "create Symlink $D/full/inner", "create File $D/empty/c"],
+        ),
+    ] {
+        check(&format!("{fill}; {then}"), &[&filled, expected].concat());
+    }
+    let mkdir = |path| format!("{} {AT_FDCWD} ={path} 0700", libc::SYS_mkdirat);
+    let rename = format!("{} {AT_FDCWD} =full {AT_FDCWD} =new 0", libc::SYS_renameat2);
+    let script = format!("syscalls {} , {rename} , {}", mkdir("full/a"), mkdir("full/b"));
+    check(&script, &["create Directory $D/full/a", "rename $D/full to $D/new"]);
+}
+
 /// The links of a thread that keeps calling stay open.
 #[test]
 fn an_answer_is_never_stale_for_a_busy_thread() {

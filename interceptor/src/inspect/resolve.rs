@@ -4,7 +4,7 @@
 //! Most names hold no symlink, which the kernel confirms in one call; the rest are followed.
 
 use std::ffi::OsString;
-use std::mem::MaybeUninit;
+use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
@@ -55,11 +55,15 @@ pub struct Resolver {
     own_root: Statx,
     /// Some process of the tree has changed its root or its mounts.
     views_may_differ: bool,
+    /// The folder in which the last name was vacant. Every other look-up drops it, and so does the
+    /// one for a call that would remove or rename that folder.
+    filling: Vec<u8>,
 }
 
 impl Resolver {
     pub fn new() -> SysResult<Self> {
-        Ok(Self { links: Links::new()?, own_root: lstat(CWD, c"/")?, views_may_differ: false })
+        let (links, own_root) = (Links::new()?, lstat(CWD, c"/")?);
+        Ok(Self { links, own_root, views_may_differ: false, filling: Vec::new() })
     }
 
     pub fn expect_other_views(&mut self) {
@@ -68,8 +72,9 @@ impl Resolver {
 
     pub fn resolve(&mut self, caller: Pid, name: Name, path: &[u8]) -> Result<Found, Miss> {
         only_if(!path.is_empty() || name.may_be_empty)?;
+        let filling = mem::take(&mut self.filling);
         let direct = match !name.is_rooted && self.shares_view(caller) {
-            true => self.directly(caller, name, path)?,
+            true => self.directly(caller, name, path, filling)?,
             false => None,
         };
         let found = match direct {
@@ -123,7 +128,13 @@ impl Resolver {
     }
 
     /// `None` where the path has to be walked.
-    fn directly(&mut self, caller: Pid, name: Name, path: &[u8]) -> Result<Option<Found>, Miss> {
+    fn directly(
+        &mut self,
+        caller: Pid,
+        name: Name,
+        path: &[u8],
+        filling: Vec<u8>,
+    ) -> Result<Option<Found>, Miss> {
         let mut full = match path.first() {
             Some(b'/') => Vec::with_capacity(path.len() + 1),
             _ => match self.link(caller, name.folder)? {
@@ -155,10 +166,20 @@ impl Resolver {
         }
         let stat = if last == known {
             lstat(CWD, &full[..])
+        } else if filling == full[..last] && leads_nowhere(&full) {
+            // Should an outsider have removed the folder, the event is of a call that then fails.
+            self.filling = filling;
+            Err(Errno::NOENT)
         } else {
             match fs::openat2(CWD, &full[..last], FOLDER, Mode::empty(), ResolveFlags::NO_SYMLINKS)
             {
-                Ok(folder) => lstat(folder, &full[last + 1..]),
+                Ok(folder) => {
+                    let stat = lstat(folder, &full[last + 1..]);
+                    if matches!(stat, Err(Errno::NOENT)) && !has_parent_step(&full) {
+                        self.filling = full[..last].to_vec();
+                    }
+                    stat
+                }
                 Err(Errno::NOENT | Errno::NOTDIR) => return Err(Miss::Moot),
                 Err(Errno::LOOP) => {
                     let Some((folder, real)) = self.through_symlinks(&full[..last]) else {
@@ -213,9 +234,19 @@ fn plain(link: SysResult<Vec<u8>>) -> Result<Option<Vec<u8>>, Miss> {
     }
 }
 
+/// Whether `path`, or a folder on the way, is missing, with no symlink before that point.
+fn leads_nowhere(path: &[u8]) -> bool {
+    let opened = fs::openat2(CWD, path, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    matches!(opened, Err(Errno::NOENT))
+}
+
+fn has_parent_step(path: &[u8]) -> bool {
+    path.split(|&byte| byte == b'/').any(|part| part == b"..")
+}
+
 /// Right only for a path with no symlink in it.
 fn without_parent_steps(path: Vec<u8>) -> Vec<u8> {
-    if !path.windows(4).any(|window| window == b"/../") {
+    if !has_parent_step(&path) {
         return path;
     }
     let mut plain = Vec::with_capacity(path.len());
