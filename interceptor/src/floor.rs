@@ -7,7 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
+    ABI, AccessFs, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
     RulesetError, Scope,
 };
 use rustix::fs::{FileType, Mode, OFlags};
@@ -97,29 +97,28 @@ fn ruleset<'a>(
         ruleset = ruleset.scope(Scope::Signal)?;
     }
     let mut ruleset = ruleset.create()?;
-    for (file, kind) in roots.filter_map(|root| open(root, OFlags::empty())) {
-        match kind {
-            FileType::Directory => ruleset = ruleset.add_rule(PathBeneath::new(file, write))?,
-            _ => allow_file(&mut ruleset, file, write & AccessFs::from_file(level)),
+    // For a file, the crate leaves out the rights that only a folder can have.
+    for root in roots.filter_map(|root| open(root, OFlags::empty())) {
+        let added = (&mut ruleset).add_rule(PathBeneath::new(&root, write));
+        // Pipes, sockets and memory files take no rule, and need none.
+        if let Err(error) = added
+            && is_folder(&root)
+        {
+            return Err(error);
         }
     }
-    for (file, _) in readable.into_iter().flatten().filter_map(|path| open(path, OFlags::NOFOLLOW))
-    {
-        allow_file(&mut ruleset, file, AccessFs::ReadFile.into());
+    for file in readable.into_iter().flatten().filter_map(|path| open(path, OFlags::NOFOLLOW)) {
+        let _ = (&mut ruleset).add_rule(PathBeneath::new(file, AccessFs::ReadFile));
     }
     Ok(ruleset)
 }
 
-/// Pipes, sockets and memory files take no rule, and need none.
-fn allow_file(ruleset: &mut RulesetCreated, file: OwnedFd, access: BitFlags<AccessFs>) {
-    let _ = ruleset.add_rule(PathBeneath::new(file, access));
+fn open(path: &Path, flags: OFlags) -> Option<OwnedFd> {
+    rustix::fs::open(path, flags | OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()
 }
 
-fn open(path: &Path, flags: OFlags) -> Option<(OwnedFd, FileType)> {
-    let file =
-        rustix::fs::open(path, flags | OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()?;
-    let kind = FileType::from_raw_mode(rustix::fs::fstat(&file).ok()?.st_mode);
-    Some((file, kind))
+fn is_folder(file: &OwnedFd) -> bool {
+    rustix::fs::fstat(file).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir())
 }
 
 /// Paths that cover everything but `hidden`, or `None` where nothing can be hidden.

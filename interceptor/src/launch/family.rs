@@ -25,6 +25,8 @@ impl Family {
         let (to_agent, agents_end) = Channel::pair()?;
         let (to_keeper, keepers_end) = Channel::pair()?;
         let (to_witness, witnesses_end) = Channel::pair()?;
+        // A first child tends to wait for its parent's CPU, and this one is in no hurry.
+        let witness_pid = only_thread.fork(|| helpers::witness(only_thread, &witnesses_end))?;
         let keeper = only_thread.fork(|| {
             // While a copy of one is open, its peer cannot see the supervisor die.
             only_thread
@@ -33,7 +35,7 @@ impl Family {
         })?;
         Ok(Self {
             tree: Tree::new(keeper),
-            witness_pid: only_thread.fork(|| helpers::witness(only_thread, &witnesses_end))?,
+            witness_pid,
             agent: to_agent,
             keeper: to_keeper,
             witness: to_witness,
