@@ -12,12 +12,12 @@ use edward_core::text;
 use p256::elliptic_curve::Generate;
 use p256::elliptic_curve::sec1::ToSec1Point;
 use p256::pkcs8::{DecodePublicKey, EncodePrivateKey, EncodePublicKey, LineEnding, SecretDocument};
+use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
 use ring::signature::{
     ECDSA_P256_SHA256_ASN1, ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, KeyPair,
     UnparsedPublicKey,
 };
-use sha2::{Digest, Sha256};
 
 use crate::error::Doing;
 use crate::{Error, Result};
@@ -84,7 +84,7 @@ impl SigningKey {
 impl PublicKey {
     fn new(key: p256::PublicKey) -> Self {
         let der = key.to_public_key_der().expect("a P-256 key encodes");
-        Self { key, id: hex::encode(&Sha256::digest(der.as_bytes())[..16]) }
+        Self { key, id: hex::encode(&digest(&SHA256, der.as_bytes()).as_ref()[..16]) }
     }
 
     pub fn read(path: &Path) -> Result<Self> {

@@ -9,9 +9,9 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use edward_core::{Action, Actor, StepId};
+use ring::digest::{Context, SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
 pub use self::chain::Receipts;
 pub use self::verify::{Problem, Verdict, Verification, verify};
@@ -68,17 +68,17 @@ fn canonical(value: &impl Serialize) -> Vec<u8> {
 }
 
 fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
+    hex::encode(digest(&SHA256, bytes))
 }
 
 fn sha256_of_file(path: &Path) -> io::Result<String> {
     let mut reader = BufReader::with_capacity(1 << 16, File::open(path)?);
-    let mut hasher = Sha256::new();
+    let mut hasher = Context::new(&SHA256);
     loop {
         let block = reader.fill_buf()?;
         let length = block.len();
         if length == 0 {
-            return Ok(hex::encode(hasher.finalize()));
+            return Ok(hex::encode(hasher.finish()));
         }
         hasher.update(block);
         reader.consume(length);
