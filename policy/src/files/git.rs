@@ -44,7 +44,7 @@ pub fn hooks_elsewhere(work_tree: &Path) -> Option<PathBuf> {
     let mut settings = text.lines().rev().filter_map(|line| line.split_once('='));
     let hooks = match settings.find(|(key, _)| key.trim().eq_ignore_ascii_case("hooksPath")) {
         Some((_, folder)) => paths::real(&work_tree.join(folder.trim().trim_matches('"'))),
-        None => paths::real_below(work_tree, Path::new(".git/hooks")),
+        None => paths::real(&work_tree.join(".git/hooks")),
     };
     // husky writes its folder afresh at each `npm install`.
     let is_apart = !hooks.starts_with(git)

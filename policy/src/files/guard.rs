@@ -46,8 +46,7 @@ impl Guard {
     ) -> Result<Self, BadGlob> {
         let sensitive = Sensitive::new(surroundings, &places, &settings.protected)?;
         let rules_off = RULES.iter().map(|rule| rule.id).filter(|id| is_off(id)).collect();
-        let appraiser =
-            Appraiser::new(settings.regenerable.clone(), places.anchors().cloned().collect());
+        let appraiser = Appraiser::new(&settings.regenerable, places.anchors().cloned().collect());
         Ok(Self {
             boundaries: Boundaries { places, sensitive, rules_off },
             max_lost_files: settings.max_lost_files,

@@ -18,6 +18,7 @@ mod sensitive;
 mod settings;
 #[cfg(test)]
 mod tests;
+mod tops;
 mod tracker;
 mod worth;
 

@@ -1,8 +1,10 @@
 //! What a file's name alone says about it.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+
+use rustc_hash::FxHashSet;
 
 /// Matches a name against a pattern that may start or end with `*`.
 #[inline]
@@ -22,6 +24,25 @@ pub fn matches(pattern: &str, name: &OsStr) -> bool {
 
 pub fn matches_any<S: AsRef<str>>(patterns: &[S], name: &OsStr) -> bool {
     patterns.iter().any(|pattern| matches(pattern.as_ref(), name))
+}
+
+/// As [`matches_any`], for a long list that is mostly plain names.
+#[derive(Default)]
+pub struct Patterns {
+    plain: FxHashSet<OsString>,
+    starred: Vec<String>,
+}
+
+impl Patterns {
+    pub fn new(patterns: &[String]) -> Self {
+        let (starred, plain): (Vec<_>, Vec<_>) =
+            patterns.iter().cloned().partition(|pattern| pattern.contains('*'));
+        Self { plain: plain.into_iter().map(OsString::from).collect(), starred }
+    }
+
+    pub fn matches(&self, name: &OsStr) -> bool {
+        self.plain.contains(name) || matches_any(&self.starred, name)
+    }
 }
 
 fn is_named(path: &Path, patterns: &[&str]) -> bool {

@@ -6,6 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use edward_core::FileFacts;
 pub use edward_core::path::{below, inside, is_under};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
 
 pub fn is_empty(path: &Path) -> bool {
     path.as_os_str().is_empty()
@@ -24,7 +26,7 @@ pub fn descend<'a>(path: &'a Path, rest: &Path) -> impl Iterator<Item = (&'a OsS
 
 /// Resolves symlinks as far as the path exists.
 pub fn real(path: &Path) -> PathBuf {
-    if let Ok(resolved) = path.canonicalize() {
+    if let Some(resolved) = already_real(path).or_else(|| path.canonicalize().ok()) {
         return resolved;
     }
     let Some(parent) = path.parent() else { return path.to_owned() };
@@ -37,12 +39,14 @@ pub fn real(path: &Path) -> PathBuf {
     resolved
 }
 
-/// [`real`] of `rest` in a folder that is real already, which mostly takes a single look.
-pub fn real_below(folder: &Path, rest: &Path) -> PathBuf {
-    let path = folder.join(rest);
-    let mut kinds = descend(&path, rest).map_while(|(_, so_far)| so_far.symlink_metadata().ok());
-    let is_plain = rest.components().all(|part| matches!(part, Component::Normal(_)));
-    if is_plain && !kinds.any(|kind| kind.is_symlink()) { path.clone() } else { real(&path) }
+/// `path`, tidied, where a single look shows that no symlink is on the way to it.
+fn already_real(path: &Path) -> Option<PathBuf> {
+    if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
+        return None;
+    }
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
+    matches!(opened, Ok(_) | Err(Errno::NOENT)).then(|| path.components().collect())
 }
 
 /// As [`real`], but a symlink at the end stays, as it does for `rm`.
@@ -62,6 +66,26 @@ pub fn facts(path: &Path) -> Option<FileFacts> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn symlinks_are_resolved_as_far_as_the_path_exists() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        std::fs::create_dir_all(top.join("a/b")).unwrap();
+        std::os::unix::fs::symlink("a/b", top.join("link")).unwrap();
+        std::os::unix::fs::symlink("nowhere", top.join("dangling")).unwrap();
+        for (written, expected) in [
+            ("a//./b/", "a/b"),
+            ("missing/./x/", "missing/x"),
+            ("link", "a/b"),
+            ("link/missing/x", "a/b/missing/x"),
+            ("link/..", "a"),
+            ("missing/../a", "a"),
+            ("dangling/x", "dangling/x"),
+        ] {
+            assert_eq!(real(&top.join(written)).as_os_str(), top.join(expected), "{written}");
+        }
+    }
 
     #[test]
     fn descending_starts_below_the_top() {

@@ -10,6 +10,7 @@ use std::{env, fs};
 
 use super::known::{self, Made};
 use super::paths::{self, below, is_under};
+use super::tops::Tops;
 use super::{FileSettings, git, names};
 
 /// What the guard needs to know of a run before it starts.
@@ -87,6 +88,8 @@ pub struct Places {
     pub(super) scope: Vec<PathBuf>,
     /// Longest first, so that the first match is the nearest.
     roots: Vec<Root>,
+    /// The same roots, for looking a path up.
+    index: Tops<Place>,
     home_files: Vec<String>,
     agent_temporary_names: Vec<String>,
     search_path: Vec<PathBuf>,
@@ -104,6 +107,7 @@ impl Places {
             allow_delete: Vec::new(),
             scope: Vec::new(),
             roots: Vec::new(),
+            index: Tops::new(Vec::new(), &surroundings.workspace),
             home_files: home_files.map(|prefix| format!("{prefix}*")).collect(),
             agent_temporary_names: agent_names.map(|prefix| format!("{prefix}*")).collect(),
             search_path: surroundings.search_path(),
@@ -114,13 +118,13 @@ impl Places {
         places.add_machine_roots(surroundings);
         places.add_tool_roots(surroundings);
         places.roots.sort_by_key(|root| (Reverse(root.path.as_os_str().len()), root.place));
+        let tops = places.roots.iter().map(|root| (root.path.clone(), root.place));
+        places.index = Tops::new(tops.collect(), &places.workspace);
         places
     }
 
     pub fn locate<'a>(&self, path: &'a Path) -> Located<'a> {
-        let mut roots = self.roots.iter();
-        let nearest = roots.find_map(|root| Some((root.place, below(path, &root.path)?)));
-        let (place, rest) = nearest.unwrap_or((Place::Outside, path));
+        let (place, rest) = self.index.around(path).next().unwrap_or((Place::Outside, path));
         let is_writable = place < Place::System;
         if place != Place::Workspace && self.is_home_file(path) {
             return Located {
@@ -188,7 +192,7 @@ impl Places {
     /// Reads a path as the user wrote it: from the workspace, or from home after `~`.
     pub(super) fn resolve(&self, path: &Path) -> Option<PathBuf> {
         Some(match path.strip_prefix("~") {
-            Ok(rest) => paths::real_below(self.home.as_ref()?, rest),
+            Ok(rest) => paths::real(&self.home.as_ref()?.join(rest)),
             Err(_) => paths::real(&self.workspace.join(path)),
         })
     }
@@ -244,7 +248,7 @@ impl Places {
         ] {
             for &(name, made) in in_home {
                 let Some(home) = &self.home else { break };
-                self.add_unless_too_wide(paths::real_below(home, name.as_ref()), place, made);
+                self.add_unless_too_wide(paths::real(&home.join(name)), place, made);
             }
             // An environment in the workspace is part of it, and under its rules.
             for path in surroundings.paths_in(variables) {
@@ -266,7 +270,8 @@ impl Places {
     /// A stray variable, such as `XDG_CACHE_HOME=$HOME`, must not open up the home or the system.
     fn add_unless_too_wide(&mut self, path: PathBuf, place: Place, made: Made) {
         let holds_home = self.home.as_ref().is_some_and(|home| is_under(home, &path));
-        let is_system = ["/", "/usr", "/usr/local"].iter().any(|system| path == Path::new(system));
+        let is_system =
+            ["/", "/usr", "/usr/local"].iter().any(|system| path.as_os_str() == *system);
         if is_system || (holds_home && place != Place::Temporary) {
             return;
         }
@@ -281,8 +286,7 @@ impl Places {
     fn lies_in_another_root(&self, root: &Root) -> bool {
         self.roots.iter().any(|other| {
             other.place < Place::System
-                && other.path != root.path
-                && is_under(&root.path, &other.path)
+                && paths::inside(&root.path, &other.path).is_some()
                 && other.path.exists()
         })
     }

@@ -13,6 +13,7 @@ use super::catalogue::{
 };
 use super::paths::{self, below, is_under};
 use super::places::{Place, Places, Surroundings};
+use super::tops::Tops;
 use super::{git, known, names};
 
 /// Bounds the search for other names of a sensitive file.
@@ -22,7 +23,7 @@ const KEY_HEADER_BYTES: u64 = 64 << 10;
 #[derive(Debug)]
 pub struct Sensitive {
     /// Files and folders, each under its own name and, for a symlink, its target's.
-    places: Vec<(PathBuf, &'static FileRule)>,
+    places: Tops<&'static FileRule>,
     protected: GlobSet,
     workspace: PathBuf,
     ssh_folder: Option<PathBuf>,
@@ -35,53 +36,28 @@ impl Sensitive {
         places: &Places,
         protected: &[String],
     ) -> Result<Self, globset::Error> {
-        let mut sensitive = Self {
-            places: Vec::new(),
+        Ok(Self {
             protected: compile(protected, places)?,
+            places: Tops::new(list(surroundings, places), &places.workspace),
             workspace: places.workspace.clone(),
             ssh_folder: places.resolve(Path::new("~/.ssh")),
             hard_linked: OnceLock::new(),
-        };
-        for path in &surroundings.supervisor_paths {
-            sensitive.add(paths::real_entry(path), paths::real(path), &SUPERVISOR);
-        }
-        for path in surroundings.paths_in(known::CREDENTIAL_VARIABLES) {
-            if !is_under(&places.workspace, &path) && !path.starts_with("/dev") {
-                sensitive.places.push((path, &CREDENTIALS));
-            }
-        }
-        for folder in surroundings.paths_in(&["ZDOTDIR"]) {
-            let files = known::ZSH_STARTUP.iter().map(|name| (folder.join(name), &STARTUP));
-            sensitive.places.extend(files);
-        }
-        sensitive.places.extend(git::hooks_elsewhere(&places.workspace).map(|it| (it, &GIT_HOOK)));
-        for &(rule, names) in known::SENSITIVE {
-            for name in names.iter().map(Path::new) {
-                match &places.home {
-                    _ if name.is_absolute() => sensitive.places.push((name.to_owned(), rule)),
-                    Some(home) => {
-                        sensitive.add(home.join(name), paths::real_below(home, name), rule)
-                    }
-                    None => {}
-                }
-            }
-        }
-        Ok(sensitive)
+        })
     }
 
     /// The rule that guards `path` by where it is.
     pub fn at(&self, path: &Path, place: Place) -> Option<&'static FileRule> {
-        let mut guarding = self.places.iter().filter(|(top, _)| is_under(path, top));
+        let mut guarding = self.places.around(path).map(|(rule, _)| rule);
         // Cloud tools keep their caches beside their credentials.
-        let listed = guarding.find(|(_, rule)| place != Place::Cache || !is_own_cache(path, rule));
+        let listed = guarding.find(|rule| place != Place::Cache || !is_own_cache(path, rule));
         let is_protected = || !self.protected.is_empty() && self.protected.is_match(path);
-        listed.map(|&(_, rule)| rule).or_else(|| is_protected().then_some(&PROTECTED))
+        listed.or_else(|| is_protected().then_some(&PROTECTED))
     }
 
     /// The rule that guards something which renaming the folder `from` to `to` would carry away
     /// or bring into place.
     pub fn carried(&self, from: &Path, to: &Path) -> Option<&'static FileRule> {
-        self.places.iter().find_map(|(path, rule)| {
+        self.places.all().iter().find_map(|(path, rule)| {
             let rest = below(path, from).or_else(|| below(path, to))?;
             from.join(rest).exists().then_some(*rule)
         })
@@ -94,7 +70,8 @@ impl Sensitive {
     }
 
     pub fn any_under(&self, folder: &Path) -> bool {
-        !self.protected.is_empty() || self.places.iter().any(|(path, _)| is_under(path, folder))
+        !self.protected.is_empty()
+            || self.places.all().iter().any(|(path, _)| is_under(path, folder))
     }
 
     pub fn is_ssh_folder(&self, path: &Path) -> bool {
@@ -102,15 +79,8 @@ impl Sensitive {
     }
 
     pub fn is_known_hosts(&self, path: &Path) -> bool {
-        path.ends_with("known_hosts") && path.parent().is_some_and(|ssh| self.is_ssh_folder(ssh))
-    }
-
-    /// `real` differs from `path` where a dotfile manager has made a symlink.
-    fn add(&mut self, path: PathBuf, real: PathBuf, rule: &'static FileRule) {
-        if real != path && !real.starts_with("/dev") {
-            self.places.push((real, rule));
-        }
-        self.places.push((path, rule));
+        let name = self.ssh_folder.as_ref().and_then(|ssh| below(path, ssh));
+        name.is_some_and(|name| name.as_os_str() == "known_hosts")
     }
 
     fn find_hard_linked(&self) -> Vec<(FileId, &'static FileRule)> {
@@ -118,7 +88,7 @@ impl Sensitive {
             let listing = fs::read_dir(folder).into_iter().flatten().flatten();
             listing.map(|entry| entry.path()).take(MAX_SEARCHED_FILES).collect::<Vec<_>>()
         };
-        let mut candidates = self.places.clone();
+        let mut candidates = self.places.all().to_vec();
         candidates.push((self.workspace.join(".git/hooks"), &GIT_HOOK));
         for (folder, rule) in candidates.clone() {
             candidates.extend(entries(&folder).into_iter().map(|path| (path, rule)));
@@ -128,6 +98,39 @@ impl Sensitive {
         let identify = |(path, rule): (PathBuf, _)| Some((paths::facts(&path)?.id, rule));
         candidates.into_iter().filter_map(identify).collect()
     }
+}
+
+fn list(surroundings: &Surroundings, places: &Places) -> Vec<(PathBuf, &'static FileRule)> {
+    let mut listed = Vec::new();
+    for path in &surroundings.supervisor_paths {
+        listed.extend(with_target(paths::real_entry(path)).map(|it| (it, &SUPERVISOR)));
+    }
+    for path in surroundings.paths_in(known::CREDENTIAL_VARIABLES) {
+        if !is_under(&places.workspace, &path) && !path.starts_with("/dev") {
+            listed.push((path, &CREDENTIALS));
+        }
+    }
+    for folder in surroundings.paths_in(&["ZDOTDIR"]) {
+        listed.extend(known::ZSH_STARTUP.iter().map(|name| (folder.join(name), &STARTUP)));
+    }
+    listed.extend(git::hooks_elsewhere(&places.workspace).map(|it| (it, &GIT_HOOK)));
+    for &(rule, names) in known::SENSITIVE {
+        for name in names.iter().map(Path::new) {
+            match &places.home {
+                _ if name.is_absolute() => listed.push((name.to_owned(), rule)),
+                Some(home) => listed.extend(with_target(home.join(name)).map(|it| (it, rule))),
+                None => {}
+            }
+        }
+    }
+    listed
+}
+
+/// `path`, after its target where a dotfile manager has made it a symlink.
+fn with_target(path: PathBuf) -> impl Iterator<Item = PathBuf> {
+    let real = paths::real(&path);
+    let differs = real.as_os_str() != path.as_os_str() && !real.starts_with("/dev");
+    differs.then_some(real).into_iter().chain([path])
 }
 
 /// An `.env` file or a private key, as opposed to a template or a certificate.

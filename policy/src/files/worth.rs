@@ -48,7 +48,7 @@ pub struct Appraiser {
     pub repositories: Repositories,
     /// The commit that HEAD was on at launch.
     pub launch_commit: Option<String>,
-    regenerable_names: Vec<String>,
+    regenerable_names: names::Patterns,
     /// The workspace and the home folder.
     anchors: Vec<PathBuf>,
     /// For each folder with such a name, whether git leaves it alone.
@@ -56,7 +56,8 @@ pub struct Appraiser {
 }
 
 impl Appraiser {
-    pub fn new(regenerable_names: Vec<String>, anchors: Vec<PathBuf>) -> Self {
+    pub fn new(regenerable_names: &[String], anchors: Vec<PathBuf>) -> Self {
+        let regenerable_names = names::Patterns::new(regenerable_names);
         Self { regenerable_names, anchors, ..Self::default() }
     }
 
@@ -131,7 +132,7 @@ impl Appraiser {
             }
             let is_a_folder = is_folder || folder.as_os_str().len() < path.as_os_str().len();
             if is_a_folder
-                && names::matches_any(&self.regenerable_names, name)
+                && self.regenerable_names.matches(name)
                 && !self.anchors.iter().any(|anchor| paths::is_under(anchor, folder))
                 && self.is_untracked(folder)
             {
