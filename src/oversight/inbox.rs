@@ -34,13 +34,14 @@ pub(super) struct Gate {
     pub started_by: Option<Pid>,
 }
 
+/// Each changed file takes one, so the large and rare ones are boxed.
 pub(super) enum Entry {
     Observed(Observation),
     Touched(Touch),
     Gate(Gate),
-    Confirm(Question),
-    Refuse(Decision, Call),
-    Pause(Decision),
+    Confirm(Box<Question>),
+    Refuse(Box<Decision>, Call),
+    Pause(Box<Decision>),
     Verdicts(Vec<Decision>),
     Finish,
 }

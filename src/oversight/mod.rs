@@ -160,7 +160,7 @@ impl Oversight {
                 && self.settings.is_shared(path)
                 && let Some(refusal) = self.sharing.lock().claim(step, path)
             {
-                return self.inbox.send(Entry::Refuse(refusal, gate.call));
+                return self.inbox.send(Entry::Refuse(Box::new(refusal), gate.call));
             }
             if self.settings.judge.fail_closed
                 && let Some(path) = self.settings.in_workspace(path)
@@ -180,11 +180,11 @@ impl Oversight {
         approved: impl FnOnce(Call) + Send + 'static,
     ) {
         let approved = Box::new(approved);
-        self.inbox.send(Entry::Confirm(custody::Question { decision, call, approved }));
+        self.inbox.send(Entry::Confirm(Box::new(custody::Question { decision, call, approved })));
     }
 
     pub fn pause_for(&self, decision: Decision) {
-        self.inbox.send(Entry::Pause(decision));
+        self.inbox.send(Entry::Pause(Box::new(decision)));
     }
 
     /// Call it once the tree has ended and its last steps have been observed.

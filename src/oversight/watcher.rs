@@ -155,9 +155,9 @@ impl Watcher {
                 self.ask_judge();
                 self.awaiting.push(gate);
             }
-            Entry::Confirm(question) => self.custody.ask(question),
-            Entry::Refuse(decision, call) => self.custody.refuse(decision, call),
-            Entry::Pause(decision) => self.custody.pause_now(decision),
+            Entry::Confirm(question) => self.custody.ask(*question),
+            Entry::Refuse(decision, call) => self.custody.refuse(*decision, call),
+            Entry::Pause(decision) => self.custody.pause_now(*decision),
             Entry::Verdicts(decisions) => {
                 self.judging.answered();
                 self.act(decisions);
