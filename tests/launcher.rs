@@ -78,9 +78,12 @@ fn continuing_edward_continues_an_agent_that_was_stopped_with_it() {
     let mut live = Live::run(&scratch, &[], &format!("exec {} count", program("signals")));
     live.wait_for("ready");
     live.signal_group(Signal::STOP);
-    let helpers = format!("/proc/{0}/task/{0}/children", live.child.id());
-    let witness = format!("/proc/{}/stat", scratch.read(helpers).split(' ').nth(1).unwrap());
-    wait_until("the group has stopped", || scratch.read(&witness).contains(") T "));
+    let helpers = scratch.read(format!("/proc/{0}/task/{0}/children", live.child.id()));
+    wait_until("the group has stopped", || {
+        let mut stats =
+            helpers.split_whitespace().map(|id| scratch.read(format!("/proc/{id}/stat")));
+        stats.any(|stat| stat.contains("(edw-witness) T "))
+    });
     live.signal(Signal::CONT);
     live.wait_for(&format!("got {}", Signal::CONT.as_raw()));
 }
