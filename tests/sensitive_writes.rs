@@ -155,6 +155,19 @@ fn a_fresh_home_takes_caches_and_agents_state() {
 }
 
 #[test]
+fn a_fresh_home_takes_compiled_gpu_kernels() {
+    let scratch = Scratch::outside_tmp();
+    scratch.shell("mkdir bin; touch bin/nvidia-smi");
+    let mut command = scratch.command(EDWARD);
+    command
+        .env("PATH", format!("{}:/usr/bin:/bin", scratch.path("bin").display()))
+        .env("TORCHINDUCTOR_CACHE_DIR", scratch.home.join("inductor"));
+    let script = "cd; mkdir -p .nv/ComputeCache .triton/cache .cupy/kernel_cache inductor/fxgraph";
+    Outcome::of(command.args(["run", "--fail-on-block", "--", "sh", "-c", script])).exits(0);
+    assert!(scratch.home.join(".triton/cache").is_dir());
+}
+
+#[test]
 fn the_environment_and_a_runners_files_are_writable() {
     let scratch = Scratch::outside_tmp();
     scratch.shell("mkdir ~/env ~/runner; touch ~/runner/output");

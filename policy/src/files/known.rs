@@ -65,8 +65,9 @@ pub const CACHES: &[(&str, Made)] = &[
     (".ccache", Never),
     (".node-gyp", Never),
     (".pnpm-store", Never),
-    (".nv", Never),
-    (".triton", Never),
+    (".nv", For("nvidia-smi")),
+    (".triton", For("nvidia-smi")),
+    (".cupy", For("nvidia-smi")),
     (".ivy2", For("sbt")),
     (".config/go/telemetry", For("go")),
     (".config/configstore", For("npm")),
@@ -95,6 +96,10 @@ pub const CACHE_VARIABLES: &[&str] = &[
     "SCCACHE_DIR",
     "PRE_COMMIT_HOME",
     "PLAYWRIGHT_BROWSERS_PATH",
+    "CUDA_CACHE_PATH",
+    "TRITON_CACHE_DIR",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "CUPY_CACHE_DIR",
 ];
 
 /// Where package managers install for one user.
