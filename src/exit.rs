@@ -1,7 +1,7 @@
 //! Exit codes, and how an error becomes one.
 
 use std::fmt::Display;
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 pub const USAGE: u8 = 2;
@@ -37,4 +37,13 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     let is_usage = error.downcast_ref().is_some_and(edward_ledger::Error::is_usage);
     let coded = error.downcast_ref::<Coded>();
     coded.map_or(if is_usage { USAGE } else { FAILED }, |coded| coded.code).into()
+}
+
+/// Skips the libraries' exit handlers. A judge's thread may still be inside ONNX Runtime, whose
+/// handlers would then crash, and the caller would get that in place of `code`.
+pub fn now(code: ExitCode) -> ! {
+    let _ = io::stdout().flush();
+    // `ExitCode` gives its number no other way.
+    let number = (0..=u8::MAX).find(|number| code == ExitCode::from(*number));
+    edward_interceptor::exit_at_once(number.unwrap_or(FAILED))
 }

@@ -16,14 +16,12 @@ mod terminal;
 mod trial;
 mod workspace;
 
-use std::process::ExitCode;
-
 use clap::Parser;
 
-fn main() -> ExitCode {
+fn main() {
     let cli = commands::Cli::parse();
     terminal::start_logging();
     let code = cli.execute().unwrap_or_else(|error| exit::report(&error));
     terminal::flush();
-    code
+    exit::now(code)
 }

@@ -92,6 +92,23 @@ fn a_named_runtime_that_is_missing_is_an_error_in_replay_and_a_warning_in_a_run(
         .says("ORT_DYLIB_PATH");
 }
 
+/// With CUDA, ONNX Runtime's exit handlers crash while the judge's thread is still inside it.
+#[test]
+fn a_runtimes_exit_handlers_cannot_replace_the_agents_exit_code() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "runtime.c",
+        "#include <sys/stat.h>\n#include <unistd.h>\n\
+         __attribute__((constructor)) void load(void) { mkdir(\"loaded\", 0700); }\n\
+         __attribute__((destructor)) void unload(void) { _exit(99); }\n",
+    );
+    scratch.shell("cc -shared -fPIC -Wl,-z,nodelete -o runtime.so runtime.c");
+    let mut run = scratch.command(EDWARD);
+    run.args(["run", "--task", "Build it", "--", "sh", "-c", "touch a; touch b; exit 7"]);
+    Outcome::of(run.env("ORT_DYLIB_PATH", scratch.path("runtime.so"))).exits(7);
+    assert!(scratch.exists("loaded"));
+}
+
 #[test]
 #[ignore = "needs onnxruntime; run by cargo xtask suite"]
 fn both_runtimes_give_the_same_verdicts() {

@@ -40,6 +40,7 @@ pub use features::{Features, probe};
 pub use filter::is_nested;
 pub use launch::{Ended, Launch, Prepared, Starting, start};
 pub use protection::{Backend, BackendChoice, FloorChoice, Gap, Protection};
+pub use sys::process::exit_at_once;
 pub use tree::{Tree, is_supervised};
 
 /// No call is received while one of its methods runs, so the whole tree waits for it.

@@ -10,6 +10,12 @@ use rustix::io::{Errno, Result};
 
 use super::{address, address_mut, check, own, syscall};
 
+/// Ends the process without running any library's exit handlers, or flushing any buffer.
+pub fn exit_at_once(code: u8) -> ! {
+    // SAFETY: `_exit` only ends the process.
+    unsafe { libc::_exit(code.into()) }
+}
+
 /// Proof that the process has one thread, so that a forked child may run any code.
 pub struct OnlyThread {
     /// The addresses at which the kernel put the arguments, and the variables.
@@ -33,11 +39,7 @@ impl OnlyThread {
     pub fn fork(&self, body: impl FnOnce()) -> Result<Pid> {
         // SAFETY: with one thread, no lock can be held in the child.
         match check(unsafe { libc::fork() }.into())? {
-            0 => {
-                let panicked = catch_unwind(AssertUnwindSafe(body)).is_err();
-                // SAFETY: `_exit` only ends the process.
-                unsafe { libc::_exit(panicked.into()) }
-            }
+            0 => exit_at_once(catch_unwind(AssertUnwindSafe(body)).is_err().into()),
             child => Ok(Pid(child as i32)),
         }
     }
