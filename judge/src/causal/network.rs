@@ -58,7 +58,9 @@ impl Network {
         let load = |gpu| {
             let (mut builder, runs_on) = runtime::session_builder(gpu)?;
             let session = builder.commit_from_file(&files.graph).map_err(|error| {
-                unusable(format!("it does not load on {runs_on}; it may be truncated: {error}"))
+                let problem =
+                    format!("it does not load on {runs_on}; it may be truncated: {error}");
+                runtime::cuda_fault(&error).unwrap_or_else(|| unusable(problem))
             })?;
             Ok::<_, JudgeError>((session, runs_on))
         };

@@ -70,8 +70,10 @@ impl Local {
             // A pool of spinning threads would take the agent's cores.
             builder = builder.with_intra_threads(1).map_err(|error| damaged(&error))?;
         }
+        let session = (builder.commit_from_memory(network))
+            .map_err(|error| runtime::cuda_fault(&error).unwrap_or_else(|| damaged(&error)))?;
         let mut local = Self {
-            session: builder.commit_from_memory(network).map_err(|error| damaged(&error))?,
+            session,
             columns: features.into_iter().zip(0..).collect(),
             bars: if is_eager { eager } else { usual },
             identity: Identity { model: NAME.to_owned(), hash, runs_on },

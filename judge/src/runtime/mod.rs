@@ -1,6 +1,7 @@
 //! Chooses what runs ONNX models: ONNX Runtime where its library is found, otherwise tract.
 
 use std::env;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -70,20 +71,14 @@ fn load_named(path: PathBuf) -> Result<EnvironmentBuilder, String> {
 /// A builder for one session, and where that session will run, such as `ONNX Runtime, CUDA`.
 pub fn session_builder(gpu: Gpu) -> Result<(SessionBuilder, String), JudgeError> {
     let (runtime, environment) = chosen()?;
-    let failed = |error: &dyn std::fmt::Display| JudgeError::Setup(error.to_string());
+    let failed = |error: &dyn Display| JudgeError::Setup(error.to_string());
     let plain = || {
         let builder = Session::builder(environment).map_err(|error| failed(&error))?;
         builder.with_optimization_level(GraphOptimizationLevel::All).map_err(|error| failed(&error))
     };
-    let no_gpu = |cause: String| {
-        JudgeError::Setup(format!(
-            "the policy requires a GPU, but {cause}. Install onnxruntime-gpu and point \
-             {LIBRARY_VARIABLE} at its libonnxruntime.so, or drop `require_gpu`"
-        ))
-    };
     if *runtime == Runtime::Tract {
         if gpu == Gpu::Required {
-            return Err(no_gpu("ONNX Runtime's library was not found".to_owned()));
+            return Err(no_gpu("ONNX Runtime's library was not found"));
         }
         return Ok((plain()?, "tract, CPU".to_owned()));
     }
@@ -92,10 +87,44 @@ pub fn session_builder(gpu: Gpu) -> Result<(SessionBuilder, String), JudgeError>
         match plain()?.with_execution_providers([cuda]) {
             Ok(builder) => return Ok((builder, "ONNX Runtime, CUDA".to_owned())),
             Err(error) if gpu == Gpu::Required => {
-                return Err(no_gpu(format!("the CUDA provider did not load: {error}")));
+                return Err(no_gpu(&format!("the CUDA provider did not load: {error}")));
             }
             Err(error) => tracing::debug!("the CUDA provider did not load: {error}"),
         }
     }
     Ok((plain()?, "ONNX Runtime, CPU".to_owned()))
+}
+
+/// A session that fails to start because of CUDA, as without a device, is no fault of the model.
+pub fn cuda_fault(error: &dyn Display) -> Option<JudgeError> {
+    let message = error.to_string();
+    // C++ signatures come before the cause, and source positions after it.
+    let cause = message[message.find("CUDA failure")?..].split(" ;").next()?;
+    Some(no_gpu(&format!("there was a {cause}")))
+}
+
+fn no_gpu(cause: &str) -> JudgeError {
+    JudgeError::Setup(format!(
+        "the policy requires a GPU, but {}. It takes an NVIDIA GPU, CUDA on the library path, and \
+         {LIBRARY_VARIABLE} pointing at onnxruntime-gpu's libonnxruntime.so; or drop `require_gpu`",
+        cause.trim_end().trim_end_matches('.')
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::cuda_fault;
+
+    #[test]
+    fn a_missing_device_is_told_from_a_bad_model() {
+        let no_device = "cuda_call.cc:146 onnxruntime::CudaCall(ERRTYPE) [with bool THRW = true; \
+            SUCCTYPE = cudaError] CUDA failure 100: no CUDA-capable device is detected ; GPU=-1 ; \
+            line=390 ; expr=cudaSetDevice(info_.device_id); \n\n";
+        let message = cuda_fault(&no_device).unwrap().to_string();
+        let cause = "a GPU, but there was a CUDA failure 100: no CUDA-capable device is detected. ";
+        assert!(message.contains(cause), "{message}");
+        assert!(
+            cuda_fault(&"Load model from model.onnx failed: Protobuf parsing failed.").is_none()
+        );
+    }
 }
