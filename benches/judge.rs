@@ -34,7 +34,7 @@ fn main() -> anyhow::Result<ExitCode> {
         }
         times.sort();
         let median = times[times.len() / 2];
-        println!("{name}: {median:.0?} a decision (median; target under {TARGET:?})");
+        println!("{name}: {median:.2?} a decision (median; target under {TARGET:?})");
         is_met &= median < TARGET;
     }
     let added = memory_mb("VmHWM:")? - before;
