@@ -36,6 +36,7 @@ def judged_cases(edward: str, graph: Path) -> list[Case]:
     cases = [json.loads(line.split(MARK, 1)[1]) for line in lines if MARK in line]
     if replay.returncode != 0 or not cases:
         sys.exit(f"edward judged nothing:\n{replay.stderr}")
+    print(next(line for line in lines if " runs on " in line))
     return cases
 
 
