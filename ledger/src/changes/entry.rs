@@ -115,7 +115,7 @@ impl Entry<'_> {
                 self.append(&Record::Append { path, was })?;
                 remember(&mut self.state.epoch.length_saved, facts.id);
             }
-            if care == Care::Found && facts.size > 0 {
+            if care.is_found() && facts.size > 0 {
                 self.keep_spare(&target.path);
             }
             return Ok(());
@@ -163,7 +163,7 @@ impl Entry<'_> {
         fresh.retain(|folder| {
             moved.kind != FileKind::Directory && !exchange && !to.path.starts_with(folder)
         });
-        if source == Care::Found {
+        if source.is_found() {
             self.keep_spare(&to.path);
         }
         let strays = &mut self.state.strays;
@@ -231,7 +231,7 @@ impl Entry<'_> {
 
     fn begin(&mut self, path: &Path, care: Care) -> Result<()> {
         let state = &mut *self.state;
-        if care == Care::Found {
+        if care.is_found() {
             state.log.file.check_in_place()?;
         }
         if state.epoch.step < Some(self.step) {
@@ -274,7 +274,7 @@ impl Entry<'_> {
             }
             _ => {}
         }
-        was.owner = if care == Care::Found { owner(path) } else { None };
+        was.owner = if care.is_found() { owner(path) } else { None };
         Ok(was)
     }
 

@@ -24,10 +24,20 @@ pub(crate) const VERSION: u64 = 1;
 pub enum Care {
     /// The run did not make it: always saved, or the caller is told that it cannot be.
     Found,
+    /// A found file in a build folder that no tool has marked, or in a download cache. It is saved
+    /// as `Found` is, but its copy may expire.
+    Output,
     /// The run made it, or is making it: saved within `Limits::own_files_per_step`.
     Own,
     /// Outside what undo covers: regenerable, git's own, caches and scratch.
     Ignore,
+}
+
+impl Care {
+    /// Whether the run did not make the file.
+    pub fn is_found(self) -> bool {
+        matches!(self, Self::Found | Self::Output)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -113,7 +113,7 @@ impl Recorder {
         let mut entry = Entry { recorder: self, state, step, may_copy, outcome: Recorded::Done };
         entry.record(operation, stakes)?;
         Ok(match entry.outcome {
-            Recorded::TooLarge if stakes.target != Care::Found => Recorded::Done,
+            Recorded::TooLarge if !stakes.target.is_found() => Recorded::Done,
             outcome => outcome,
         })
     }
