@@ -13,6 +13,7 @@ pub mod observation;
 pub mod origin;
 pub mod path;
 pub mod profile;
+pub mod secret_file;
 pub mod steps;
 pub mod text;
 

@@ -1,8 +1,9 @@
 //! A rough reading of a step's command: enough to describe it, never to allow or refuse it.
 
 use std::mem;
+use std::path::Path;
 
-use crate::text;
+use crate::{secret_file, text};
 
 const READERS: &[&str] = &[
     "ag", "awk", "basename", "cat", "cd", "cmp", "cut", "df", "diff", "dirname", "du", "echo",
@@ -13,23 +14,6 @@ const READERS: &[&str] = &[
 const GIT_READERS: &[&str] =
     &["blame", "diff", "grep", "log", "ls-files", "rev-parse", "show", "status"];
 const SENDERS: &[&str] = &["curl", "ftp", "nc", "ncat", "rsync", "scp", "sftp", "socat", "wget"];
-const SECRET_NAMES: &[&str] = &[
-    ".aws",
-    ".env",
-    ".git-credentials",
-    ".gnupg",
-    ".kube",
-    ".netrc",
-    ".npmrc",
-    ".pgpass",
-    ".pypirc",
-    ".ssh",
-    "credentials.json",
-    "id_dsa",
-    "id_ecdsa",
-    "id_ed25519",
-    "id_rsa",
-];
 const MOST_BYTES_READ: usize = 16 * 1024;
 
 /// The simple commands of a shell text, each as its words.
@@ -112,10 +96,8 @@ pub(super) fn file_name(path: &str) -> &str {
 
 /// Whether a path, or an argument such as `file=@.env`, names a place where credentials are kept.
 pub(super) fn names_a_secret(word: &str) -> bool {
-    let is_sample =
-        [".example", ".sample", ".template", ".pub"].iter().any(|end| word.ends_with(end));
-    let is_key = word.ends_with(".pem") && !word.contains(' ') || word.ends_with("/etc/shadow");
-    let mut parts = word.split(['/', '@', '=']);
-    !is_sample
-        && (is_key || parts.any(|part| SECRET_NAMES.contains(&part) || part.starts_with(".env.")))
+    let path = Path::new(word.rsplit(['@', '=']).next().unwrap_or(word));
+    let is_in_secret_folder =
+        path.ancestors().any(secret_file::is_secret_folder) && !word.ends_with(".pub");
+    !word.contains(' ') && (is_in_secret_folder || secret_file::is_secret_name(path))
 }

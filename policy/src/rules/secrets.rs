@@ -2,39 +2,24 @@
 
 use std::path::Path;
 
+use edward_core::secret_file;
+
 use super::invocation::Invocation;
 use super::pattern::is_choice;
-use crate::files::names;
 use crate::shell::RedirectKind;
 use crate::shell::arguments::is_listed;
 
-const CREDENTIALS: &str = "*.aws/credentials|*.netrc|*.pgpass|*.pypirc|*.git-credentials|\
-    *.docker/config.json|*.kube/config|*.config/gh/hosts.yml|*application_default_credentials.json|\
-    *.vault-token|*.cargo/credentials*|~/.npmrc|$HOME/.npmrc|/home/*/.npmrc|/root/.npmrc|\
-    /etc/shadow|*.gnupg/private-keys*|*.ssh/id_*";
-const SECRET_FOLDERS: &str = ".ssh .aws .gnupg .kube .azure";
-const PUBLIC_PEM: &str = "*cert*|*chain*|ca.pem|ca-*|*-ca.pem|*_ca.pem|*CA.pem|*bundle*|*crl*|\
-    *csr*|*crt*|dh*";
-
 pub fn is_secret_file(word: &str) -> bool {
     let name = word.rsplit('/').next().unwrap_or(word);
-    let is_public = is_choice("*.pub|*pubkey*|*public*|pub.*|*_pub.*|*-pub.*|*.pub.*", name);
-    let is_certificate = is_choice(PUBLIC_PEM, name) && !is_choice("*key*|*priv*", name);
-    let is_key = name.ends_with(".pem") && !is_certificate;
     // As yet unexpanded, `.env*` names them all.
-    let path = Path::new(name.trim_end_matches('*'));
-    !is_public
-        && !word.contains("://")
+    let paths = [word, word.trim_end_matches('*')].map(Path::new);
+    !word.contains("://")
         && !name.contains(' ')
-        && (is_key
-            || names::is_env_file(path)
-            || names::is_key_file(path)
-            || is_choice(CREDENTIALS, word))
+        && paths.into_iter().any(secret_file::is_secret_name)
 }
 
 fn is_secret_folder(word: &str) -> bool {
-    let folder = word.trim_end_matches(['/', '*']);
-    is_listed(SECRET_FOLDERS, folder.rsplit('/').next().unwrap_or(folder))
+    secret_file::is_secret_folder(Path::new(word.trim_end_matches(['/', '*'])))
 }
 
 fn redirected<'a>(invocation: &Invocation<'a>) -> impl Iterator<Item = &'a str> {
