@@ -21,8 +21,13 @@ pub struct Profile {
     pub scripts: &'static [&'static str],
     /// Folders under the home folder that it writes.
     pub state_paths: &'static [&'static str],
+    /// What it churns in those folders, with all below: transcripts, logs, databases, caches,
+    /// snapshots, locks and the login tokens that it refreshes. A name may hold one `*`.
+    pub volatile_paths: &'static [&'static str],
     /// Variables that name a folder that it writes instead.
     pub state_variables: &'static [&'static str],
+    /// Variables that name a folder that it takes for the home folder.
+    pub home_variables: &'static [&'static str],
     /// Variables that name a file that it may rewrite.
     pub file_variables: &'static [&'static str],
     /// How the names begin of what it saves directly in the home folder.
@@ -45,8 +50,10 @@ pub struct Profile {
 pub struct Arguments {
     /// Words that may come before the prompt.
     pub subcommands: &'static [&'static str],
-    /// Options whose value is the prompt. With none, the prompt is the operands.
+    /// Options whose value is the prompt.
     pub prompt_options: &'static [&'static str],
+    /// Whether the operands are the prompt, where no option gives it.
+    pub takes_operands: bool,
     /// Options that take no value. Any other is taken to have one.
     pub switches: &'static [&'static str],
     /// Options that take every word up to the next option.
@@ -103,7 +110,7 @@ impl Profile {
                 while words.next_if(|value| !value.starts_with('-')).is_some() && is_list {}
             }
         }
-        (syntax.prompt_options.is_empty() && !operands.is_empty()).then(|| operands.join(" "))
+        (syntax.takes_operands && !operands.is_empty()).then(|| operands.join(" "))
     }
 
     /// Whether these arguments ask for a sandbox that cannot start under Landlock.
@@ -134,6 +141,19 @@ impl Profile {
             .flatten()
             .any(after_slash)
     }
+}
+
+/// Whether `path` is, or lies under, what a pattern of [`Profile::volatile_paths`] names. Both start
+/// at the same folder.
+pub fn is_under_pattern(path: &Path, pattern: &Path) -> bool {
+    let mut names = path.iter().map(OsStr::as_bytes);
+    pattern.iter().map(OsStr::as_bytes).all(|wanted| {
+        names.next().is_some_and(|name| match wanted.iter().position(|&byte| byte == b'*') {
+            Some(star) => (name.strip_prefix(&wanted[..star]))
+                .is_some_and(|rest| rest.ends_with(&wanted[star + 1..])),
+            None => name == wanted,
+        })
+    })
 }
 
 pub(crate) fn base_name(word: &OsStr) -> &[u8] {

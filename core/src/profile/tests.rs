@@ -17,6 +17,8 @@ fn agents_are_recognised_however_they_start() {
         ("/n/pi-coding-agent/dist/cli.js", "my-alias", Some("pi")),
         ("/usr/bin/python3.12", "python3.12 -m minisweagent -y", Some("mini-swe-agent")),
         ("/n/opencode.exe", "/n/opencode.exe run", Some("opencode")),
+        ("/usr/bin/node", "node --max-old-space-size=9 /n/.bin/gemini -p x", Some("gemini")),
+        ("/usr/bin/node", "node /n/pi-coding-agent/dist/bundle/cli.js", Some("pi")),
         ("/usr/bin/grep", "grep claude", None),
         ("/usr/bin/python3", "python3 train.py mini", None),
         ("/usr/bin/true", "", None),
@@ -38,6 +40,8 @@ fn the_prompt_is_found_among_options() {
         ("mini -m gpt -y -t 'fix it'", Some("fix it")),
         ("mini --task='fix it'", Some("fix it")),
         ("pi --provider p --mode json -p 'fix it'", Some("fix it")),
+        ("gemini --yolo -m flash -p 'fix it'", Some("fix it")),
+        ("gemini --yolo 'fix it'", Some("fix it")),
         ("opencode run --format json fix it", Some("fix it")),
     ] {
         let prompt = agent("/x", line).unwrap().prompt(&words(line));
@@ -64,6 +68,8 @@ fn wrappers_come_off_and_housekeeping_is_no_tool_call() {
         format!("source s && {{ 'eval' '__cc_lib_x=1'; }} && eval {word} && pwd -P >| /tmp/c-cwd")
     };
     let codex = "X=1\n\nexec '/bin/bash' -c 'echo '\"'\"'a\nexec b'\"'\"''";
+    let gemini = "shopt -u dotglob; _bgpids_file=/tmp/gemini-shell-x/bgpids.tmp\n(\n  \
+        trap 'jobs -p > \"$_bgpids_file\"' EXIT\n(\nls\n)\n)\n__code=$?\nexit $__code";
     let setup = "/proc/self/exe --codex-run-as-process-setup 5 pipe /w /bin/bash /bin/bash -c";
     for (name, start, text, expected) in [
         ("claude", "bash -c", claude("ls < /dev/null"), Some("ls")),
@@ -74,10 +80,34 @@ fn wrappers_come_off_and_housekeeping_is_no_tool_call() {
         ("codex", "bash -lc", "ls".into(), Some("ls")),
         ("codex", "bash -c", "set -e; . /h/.codex/shell_snapshots/x".into(), None),
         ("pi", "bash -o pipefail -c", "ls -l".into(), Some("ls -l")),
+        ("gemini", "bash -c", gemini.into(), Some("(\nls\n)")),
         ("opencode", "git -c", "a=b".into(), None),
     ] {
         let argv = [words(start), vec![text.into()]].concat();
         let command = Profile::named(name).unwrap().tool_call(&argv);
         assert_eq!(command.as_deref(), expected, "{argv:?}");
+    }
+}
+
+#[test]
+fn churn_is_volatile_and_what_the_user_wrote_is_not() {
+    for (path, expected) in [
+        (".claude/projects/-w/1.jsonl", true),
+        (".claude/projects/-w/1/subagents/agent-a.jsonl", true),
+        (".codex/state_5.sqlite-wal", true),
+        (".local/share/opencode/snapshot/a/objects/b", true),
+        (".gemini/tmp/w/chats/session-1.jsonl", true),
+        (".claude", false),
+        (".claude/CLAUDE.md", false),
+        (".claude/projects/-w", false),
+        (".claude/projects/-w/memory/MEMORY.md", false),
+        (".codex/skills/mine/data.sqlite", false),
+        (".config/opencode/opencode.json", false),
+        (".pi/agent/settings.json", false),
+        (".gemini/tmp/w/memory/MEMORY.md", false),
+    ] {
+        let mut patterns = ALL.iter().flat_map(|agent| agent.volatile_paths);
+        let is_volatile = patterns.any(|it| is_under_pattern(Path::new(path), Path::new(it)));
+        assert_eq!(is_volatile, expected, "{path}");
     }
 }

@@ -15,6 +15,8 @@ pub enum Wrapper {
     None,
     /// The command is the shell word that follows `before`, with `after` somewhere behind it.
     Quoted { before: &'static str, after: &'static str },
+    /// The command stands unquoted between the first `before` and the last `after`.
+    Enclosed { before: &'static str, after: &'static str },
     /// The agent runs itself with `helper` and a shell's arguments, and that shell's text ends by
     /// starting another, at `before`, with the command.
     Relaunched { helper: &'static str, before: &'static str },
@@ -37,6 +39,9 @@ impl Wrapper {
             Self::Quoted { before, after } => {
                 let (_, rest) = text.split_once(before)?;
                 rest.contains(after).then(|| Shlex::new(rest).next())?
+            }
+            Self::Enclosed { before, after } => {
+                Some(text.split_once(before)?.1.rsplit_once(after)?.0.to_owned())
             }
             Self::Relaunched { before, .. } => {
                 let words = shlex::split(&text[text.find(before)?..])?;
