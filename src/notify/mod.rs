@@ -7,11 +7,12 @@ mod telemetry;
 mod webhook;
 
 use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use edward_core::observation::Observation;
 use edward_core::{Decision, mask, text};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::http::Uri;
 
 use telemetry::Telemetry;
 use webhook::Webhook;
@@ -81,13 +82,16 @@ fn outgoing(text: &str) -> String {
     text::clip(&text::printable(&mask::secrets(text)), TEXT_BYTES).into_owned()
 }
 
-/// Follows no redirect, so that nothing goes to a host that the user did not name.
-fn http_agent(timeout: Duration) -> ureq::Agent {
-    let config = ureq::Agent::config_builder()
-        .timeout_global(Some(timeout))
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .user_agent(concat!("edward/", env!("CARGO_PKG_VERSION")))
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-    config.build().into()
+/// A client that is made on first use, so that reading the trusted roots delays no run's start.
+#[derive(Debug, Default)]
+struct LazyAgent(OnceLock<ureq::Agent>);
+
+impl LazyAgent {
+    fn get(&self, target: &Uri, timeout: Duration) -> Result<&ureq::Agent, ureq::Error> {
+        if let Some(agent) = self.0.get() {
+            return Ok(agent);
+        }
+        let config = edward_http::config_for(target)?.timeout_global(Some(timeout));
+        Ok(self.0.get_or_init(|| config.build().into()))
+    }
 }

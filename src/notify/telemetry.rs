@@ -13,13 +13,13 @@ use edward_core::{Action, Decision, StepId, text};
 use opentelemetry::trace::{Span as _, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
-use opentelemetry_otlp::{RetryPolicy, SpanExporter, WithHttpConfig};
+use opentelemetry_otlp::{Protocol, RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, Span};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::{Subject, http_agent, outgoing};
+use super::{LazyAgent, Subject, outgoing};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a finished run waits for its last spans to leave.
@@ -60,9 +60,10 @@ impl Telemetry {
         );
 
         let failure = Arc::default();
-        let client = Client { agent: http_agent(TIMEOUT), failure: Arc::clone(&failure) };
+        let client = Client { agent: LazyAgent::default(), failure: Arc::clone(&failure) };
         // With retries, a collector that refuses connections would delay every run's exit.
         let exporter = SpanExporter::builder().with_http().with_http_client(client);
+        let exporter = exporter.with_protocol(Protocol::HttpBinary);
         let exporter = exporter.with_retry_policy(RetryPolicy::disabled()).build()?;
         let mut resource = Resource::builder()
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
@@ -173,7 +174,7 @@ fn word(key: &'static str, value: &impl Serialize) -> KeyValue {
 /// Blocks, which is right on the batch processor's own thread.
 #[derive(Debug)]
 struct Client {
-    agent: ureq::Agent,
+    agent: LazyAgent,
     /// Why the latest export failed.
     failure: Arc<Mutex<Option<String>>>,
 }
@@ -186,7 +187,8 @@ impl HttpClient for Client {
         request: Request<Bytes>,
     ) -> Sending<'sending> {
         Box::pin(async move {
-            let outcome = self.agent.run(request.map(Vec::from));
+            let agent = self.agent.get(request.uri(), TIMEOUT);
+            let outcome = agent.and_then(|agent| agent.run(request.map(Vec::from)));
             *self.failure.lock() = match &outcome {
                 Ok(response) if response.status().is_success() => None,
                 Ok(response) => Some(format!("it answered {}", response.status())),

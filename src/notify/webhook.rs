@@ -10,7 +10,7 @@ use edward_core::{Action, Decision, text};
 use parking_lot::{Condvar, Mutex};
 use ureq::http::{StatusCode, Uri};
 
-use super::{Subject, http_agent, message};
+use super::{LazyAgent, Subject, message};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY_DELAYS: [Duration; 3] =
@@ -121,7 +121,7 @@ impl Webhook {
 
 impl Courier {
     fn work(&self) {
-        let agent = http_agent(TIMEOUT);
+        let agent = LazyAgent::default();
         while let Some((decision, enforced)) = self.next() {
             let body = message::of(&self.subject, &decision, enforced).to_string();
             let is_delivered = self.deliver(&agent, &body);
@@ -141,7 +141,7 @@ impl Courier {
         outbox.queue.pop_front()
     }
 
-    fn deliver(&self, agent: &ureq::Agent, body: &str) -> bool {
+    fn deliver(&self, agent: &LazyAgent, body: &str) -> bool {
         let mut delays = RETRY_DELAYS.into_iter();
         loop {
             let Err(Failure { cause, retry_after }) = self.post(agent, body) else { return true };
@@ -166,7 +166,9 @@ impl Courier {
         true
     }
 
-    fn post(&self, agent: &ureq::Agent, body: &str) -> Result<(), Failure> {
+    fn post(&self, agent: &LazyAgent, body: &str) -> Result<(), Failure> {
+        let agent = (agent.get(&self.url.0, TIMEOUT))
+            .map_err(|error| Failure { cause: error.to_string(), retry_after: None })?;
         self.update(|outbox| _ = outbox.silent_since.get_or_insert_with(Instant::now));
         let outcome = agent.post(&self.url.0).content_type("application/json").send(body);
         if !matches!(outcome, Err(ureq::Error::Timeout(_))) {

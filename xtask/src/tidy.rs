@@ -39,7 +39,7 @@ pub fn execute() -> Result<()> {
     Ok(())
 }
 
-/// Only the binary may use a crate other than `core`.
+/// Only the binary may use a crate other than `core` and `http`.
 fn layering() -> Result<Vec<String>> {
     let metadata =
         project::output(project::cargo().args(["metadata", "--no-deps", "--format-version", "1"]))?;
@@ -56,7 +56,7 @@ fn layering() -> Result<Vec<String>> {
 }
 
 fn may_use(user: &str, used: &str) -> bool {
-    !used.starts_with("edward") || user == "edward" || used == "edward-core"
+    !used.starts_with("edward") || user == "edward" || matches!(used, "edward-core" | "edward-http")
 }
 
 fn in_source(path: &str, text: &str) -> Vec<String> {

@@ -12,14 +12,15 @@ use std::time::Duration;
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde_json::Value;
 use ureq::Body;
-use ureq::config::RedirectAuthHeaders;
-use ureq::http::{Response, StatusCode};
+use ureq::http::{Response, StatusCode, Uri};
 
 use super::files::{self, COMPANIONS};
 use crate::JudgeError;
 
 const DEFAULT_ENDPOINT: &str = "https://huggingface.co";
+const TRUE_VALUES: [&str; 4] = ["1", "ON", "YES", "TRUE"];
 const SILENCE_LIMIT: Duration = Duration::from_secs(60);
+const REDIRECT_LIMIT: usize = 10;
 /// Where stderr is no terminal, progress is a line for each this many bytes.
 const BYTES_A_LINE: u64 = 256 << 20;
 
@@ -55,15 +56,25 @@ impl<'a> Id<'a> {
     pub fn fetch(&self) -> Result<PathBuf, JudgeError> {
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let under = |name, rest| variable(name).map(|folder| Path::new(&folder).join(rest));
-        let home = (variable("HF_HOME").map(PathBuf::from))
+        // The hub's own library expands `~`, which a unit file or a manifest leaves as it is.
+        let path = |name| {
+            let value = variable(name)?;
+            let in_home = value.strip_prefix("~/").zip(variable("HOME"));
+            Some(in_home.map_or(PathBuf::from(&value), |(rest, home)| Path::new(&home).join(rest)))
+        };
+        let home = path("HF_HOME")
             .or_else(|| under("XDG_CACHE_HOME", "huggingface"))
             .or_else(|| under("HOME", ".cache/huggingface"))
             .ok_or_else(|| {
                 JudgeError::model(self.source, "there is no cache to put it in; set HF_HOME")
             })?;
-        let stored_token = || Some(fs::read_to_string(home.join("token")).ok()?.trim().to_owned());
-        let token = variable("HF_TOKEN").or_else(stored_token).filter(|token| !token.is_empty());
-        let cache = variable("HF_HUB_CACHE").map_or_else(|| home.join("hub"), PathBuf::from);
+        let token_file = path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"));
+        let token = (variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")))
+            .or_else(|| fs::read_to_string(token_file).ok())
+            .map(|token| token.trim().to_owned())
+            .filter(|token| !token.is_empty());
+        let cache = path("HF_HUB_CACHE").or_else(|| path("HUGGINGFACE_HUB_CACHE"));
+        let cache = cache.unwrap_or_else(|| home.join("hub"));
         let folder = cache.join(format!("models--{}", self.repository.replace('/', "--")));
 
         // Written last, so that an interrupted download is never taken for a whole model.
@@ -73,14 +84,15 @@ impl<'a> Id<'a> {
             return Ok(graph);
         }
         let failed = |problem: &dyn ToString| JudgeError::model(self.source, problem.to_string());
-        if variable("HF_HUB_OFFLINE").is_some_and(|value| value != "0") {
+        let offline = variable("HF_HUB_OFFLINE").or_else(|| variable("TRANSFORMERS_OFFLINE"));
+        if offline.is_some_and(|value| TRUE_VALUES.contains(&&*value.to_uppercase())) {
             return Err(failed(
                 &"it is not a local folder or in the cache, and HF_HUB_OFFLINE is set",
             ));
         }
 
         let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| DEFAULT_ENDPOINT.into());
-        let hub = Hub::new(endpoint.trim_end_matches('/'), token);
+        let hub = Hub { endpoint: endpoint.trim_end_matches('/'), token };
         let (commit, names) = hub.listing(self).map_err(|error| failed(&error))?;
         let snapshot = Path::new("snapshots").join(&commit);
         let download = |name: &str| {
@@ -110,30 +122,13 @@ impl<'a> Id<'a> {
 }
 
 struct Hub<'a> {
-    agent: ureq::Agent,
     endpoint: &'a str,
     token: Option<String>,
 }
 
-impl<'a> Hub<'a> {
-    fn new(endpoint: &'a str, token: Option<String>) -> Self {
-        let config = crate::remote::agent_config(endpoint)
-            .redirect_auth_headers(RedirectAuthHeaders::SameHost)
-            .accept_encoding("identity")
-            .timeout_connect(Some(SILENCE_LIMIT))
-            .timeout_per_read(Some(SILENCE_LIMIT));
-        Self { agent: config.build().into(), endpoint, token }
-    }
-
+impl Hub<'_> {
     fn get(&self, path: &str, from_byte: u64) -> io::Result<Response<Body>> {
-        let mut request = self.agent.get(format!("{}/{path}", self.endpoint));
-        if let Some(token) = &self.token {
-            request = request.header("authorization", format!("Bearer {token}"));
-        }
-        if from_byte > 0 {
-            request = request.header("range", format!("bytes={from_byte}-"));
-        }
-        request.call().map_err(|error| {
+        self.follow(path, from_byte).map_err(|error| {
             io::Error::other(match error {
                 ureq::Error::StatusCode(status @ (401 | 403 | 404)) => format!(
                     "it is not a local folder, and the hub answers {status}; check the id, and \
@@ -142,6 +137,42 @@ impl<'a> Hub<'a> {
                 error => format!("{}: {error}; try again, or name a local folder", self.endpoint),
             })
         })
+    }
+
+    /// Files come from other hosts. The proxy rule is applied to each, and only the hub gets the
+    /// token.
+    fn follow(&self, path: &str, from_byte: u64) -> Result<Response<Body>, ureq::Error> {
+        let parse = |text: &str| text.parse::<Uri>().map_err(ureq::http::Error::from);
+        let origin = |uri: &Uri| {
+            let authority = uri.authority().map_or("", |authority| authority.as_str());
+            format!("{}://{authority}", uri.scheme_str().unwrap_or_default())
+        };
+        let mut address = parse(&format!("{}/{path}", self.endpoint))?;
+        let hub = origin(&address);
+        for _ in 0..REDIRECT_LIMIT {
+            let config = edward_http::config_for(&address)?
+                .http_status_as_error(true)
+                .accept_encoding("identity")
+                .timeout_connect(Some(SILENCE_LIMIT))
+                .timeout_per_read(Some(SILENCE_LIMIT));
+            let mut request = config.build().new_agent().get(&address);
+            if let Some(token) = self.token.as_ref().filter(|_| origin(&address) == hub) {
+                request = request.header("authorization", format!("Bearer {token}"));
+            }
+            if from_byte > 0 {
+                request = request.header("range", format!("bytes={from_byte}-"));
+            }
+            let response = request.call()?;
+            if !response.status().is_redirection() {
+                return Ok(response);
+            }
+            let next = response.headers().get("location").and_then(|next| next.to_str().ok());
+            address = match next.ok_or(ureq::Error::RedirectFailed)? {
+                path if path.starts_with('/') => parse(&(origin(&address) + path))?,
+                url => parse(url)?,
+            };
+        }
+        Err(ureq::Error::TooManyRedirects)
     }
 
     /// The revision's commit, and its files.
@@ -208,7 +239,8 @@ mod tests {
             let (server, folder) = (serve(&[reply]), tempfile::tempdir().unwrap());
             let path = folder.path().join("model.onnx");
             fs::write(folder.path().join("model.onnx.incomplete"), "abc").unwrap();
-            Hub::new(&server.address, None).download("any", "model.onnx", &path).unwrap();
+            let hub = Hub { endpoint: &server.address, token: None };
+            hub.download("any", "model.onnx", &path).unwrap();
             assert_eq!(fs::read_to_string(path).unwrap(), "abcdef");
             assert!(server.requests.recv().unwrap().0.contains("range: bytes=2-"));
         }

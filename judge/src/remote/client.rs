@@ -1,15 +1,12 @@
 //! JSON over HTTP, with a deadline and retries.
 
-use std::net::IpAddr;
+use std::sync::OnceLock;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use edward_core::{mask, text};
 use serde_json::Value;
-use ureq::config::ConfigBuilder;
-use ureq::http::{HeaderMap, Request, StatusCode, Uri};
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::typestate::AgentScope;
+use ureq::http::{HeaderMap, Request, StatusCode};
 
 use crate::JudgeError;
 
@@ -18,7 +15,8 @@ const FIRST_BACK_OFF: Duration = Duration::from_millis(200);
 const MOST_REPLY_BYTES: u64 = 4 << 20;
 
 pub(super) struct Client {
-    agent: ureq::Agent,
+    /// Made on first use, since reading the trusted roots takes time.
+    agent: OnceLock<ureq::Agent>,
     /// The address without its query, which may hold a key.
     pub base: String,
     query: String,
@@ -41,10 +39,8 @@ impl Client {
         limit: Duration,
     ) -> Self {
         let (base, query) = address.split_at(address.find('?').unwrap_or(address.len()));
-        // Evidence goes to the server that the user named, and to no other.
-        let config = agent_config(base).max_redirects(0).http_status_as_error(false);
         let (base, query) = (base.trim_end_matches('/').to_owned(), query.to_owned());
-        Self { agent: config.build().into(), base, query, key, key_variable, limit }
+        Self { agent: OnceLock::new(), base, query, key, key_variable, limit }
     }
 
     /// POSTs `body`, or GETs where there is none. Any status is a reply.
@@ -98,7 +94,14 @@ impl Client {
         request: Request<impl ureq::AsSendBody>,
         limit: Duration,
     ) -> Result<ureq::http::Response<ureq::Body>, ureq::Error> {
-        self.agent.run(self.agent.configure_request(request).timeout_global(Some(limit)).build())
+        let agent = match self.agent.get() {
+            Some(agent) => agent,
+            None => {
+                let config = edward_http::config_for(request.uri())?;
+                self.agent.get_or_init(|| config.build().into())
+            }
+        };
+        agent.run(agent.configure_request(request).timeout_global(Some(limit)).build())
     }
 
     /// The JSON of a successful reply.
@@ -129,20 +132,6 @@ impl Client {
     fn failed(&self, problem: String) -> JudgeError {
         JudgeError::Server { server: self.base.clone(), problem }
     }
-}
-
-/// Trusts the system's certificates, and reaches this machine without a proxy.
-pub(crate) fn agent_config(address: &str) -> ConfigBuilder<AgentScope> {
-    let config = ureq::Agent::config_builder()
-        .user_agent(concat!("edward/", env!("CARGO_PKG_VERSION")))
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
-    if is_loopback(address) { config.proxy(None) } else { config }
-}
-
-fn is_loopback(address: &str) -> bool {
-    let address: Option<Uri> = address.parse().ok();
-    let host = address.as_ref().and_then(Uri::host).unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|host: IpAddr| host.is_loopback())
 }
 
 /// Reads seconds or an HTTP date.

@@ -8,7 +8,6 @@ pub(crate) mod tests;
 
 use sha2::{Digest, Sha256};
 
-pub(crate) use client::agent_config;
 pub(crate) use cloud::Cloud;
 pub(crate) use openai::OpenAi;
 

@@ -8,13 +8,12 @@ use std::time::Duration;
 use hyper::body::Incoming;
 use hyper::http::uri::{Authority, Scheme};
 use hyper::{Request, Response, Uri};
-use hyper_rustls::{ConfigBuilderExt, HttpsConnectorBuilder};
+use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connect, HttpConnector};
 use hyper_util::client::legacy::{Client, ResponseFuture};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use rustls::{ClientConfig, RootCertStore};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Shorter than servers keep an idle connection, so that a request never meets a closing one.
@@ -80,16 +79,7 @@ impl Upstream {
     }
 
     fn connect(&self) -> Result<Sender, Failure> {
-        let provider = rustls::crypto::aws_lc_rs::default_provider();
-        let tls = ClientConfig::builder_with_provider(provider.into());
-        let tls = tls.with_safe_default_protocol_versions()?;
-        // A plain upstream must work on a machine with no trusted roots.
-        let tls = if self.scheme == Scheme::HTTPS {
-            tls.with_native_roots()?
-        } else {
-            tls.with_root_certificates(RootCertStore::empty())
-        };
-        let https = HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth());
+        let https = HttpsConnectorBuilder::new().with_tls_config(edward_http::tls_config()?);
         let https = https.https_or_http().enable_http1();
 
         let mut tcp = HttpConnector::new();
