@@ -25,8 +25,6 @@ mod verify;
 
 use std::process::ExitCode;
 
-use crate::exit;
-
 const EXAMPLES: &str = "\
 Examples:
   edward demo                                  See it work, in a scratch folder
@@ -95,17 +93,6 @@ enum Command {
     /// Write a man page for each command
     #[command(hide = true)]
     ManPages(man_pages::Args),
-    // The Python edward-guard's.
-    #[command(hide = true)]
-    Eval(Ignored),
-    #[command(hide = true)]
-    PolicyTemplate(Ignored),
-}
-
-#[derive(clap::Args)]
-struct Ignored {
-    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-    _arguments: Vec<String>,
 }
 
 impl Cli {
@@ -133,10 +120,6 @@ impl Cli {
             Command::Keygen(args) => keygen::execute(args),
             Command::Completions(args) => completions::execute(args),
             Command::ManPages(args) => man_pages::execute(args),
-            Command::Eval(_) => Err(exit::usage("there is no `eval` here: use `edward replay`")),
-            Command::PolicyTemplate(_) => {
-                Err(exit::usage("there is no `policy-template` here: use `edward init`"))
-            }
         }
     }
 }

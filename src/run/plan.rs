@@ -34,7 +34,6 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(options: Options) -> Result<Self> {
-        options.python.check()?;
         if let Some(directory) = &options.cwd {
             env::set_current_dir(directory)
                 .map_err(|cause| not_a_folder("--cwd", directory, cause))?;
