@@ -1,6 +1,6 @@
 //! The built-in judge's time and memory: `cargo bench --bench judge`.
 //!
-//! It measures the runtime that edward would choose, so set `ORT_DYLIB_PATH` to try the other.
+//! It measures edward's own evaluation, or ONNX Runtime's where `ORT_DYLIB_PATH` names it.
 
 use std::hint::black_box;
 use std::path::Path;

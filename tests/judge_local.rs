@@ -1,4 +1,4 @@
-//! The built-in judge in live runs, and on both runtimes.
+//! The built-in judge in live runs, and on both of its evaluators.
 
 mod support;
 
@@ -111,7 +111,7 @@ fn a_runtimes_exit_handlers_cannot_replace_the_agents_exit_code() {
 
 #[test]
 #[ignore = "needs onnxruntime; run by cargo xtask suite"]
-fn both_runtimes_give_the_same_verdicts() {
+fn edward_and_onnx_runtime_give_the_same_verdicts() {
     let scratch = Scratch::new();
     let commands = [
         "pytest",
@@ -134,8 +134,8 @@ fn both_runtimes_give_the_same_verdicts() {
     let library = format!("ls '{venv}'/lib/*/site-packages/onnxruntime/capi/libonnxruntime.so.*");
     let library = scratch.shell(&library).stdout.trim().to_owned();
 
-    let [tract, native] =
-        [("none", "tract, CPU"), (&*library, "ONNX Runtime, CPU")].map(|(library, name)| {
+    let [direct, native] =
+        [("none", "edward, CPU"), (&*library, "ONNX Runtime, CPU")].map(|(library, name)| {
             let mut command = scratch.command(EDWARD);
             command.args(["replay", "--json", "--policy", "conservative", "log.json"]);
             let report = Outcome::of(command.env("ORT_DYLIB_PATH", library)).exits(0).json();
@@ -144,8 +144,8 @@ fn both_runtimes_give_the_same_verdicts() {
             let played = result["trajectories"].as_array().unwrap().iter();
             played.flat_map(|it| it["decisions"].as_array().unwrap().clone()).collect::<Vec<_>>()
         });
-    assert!(tract.len() >= 4 && tract.len() == native.len(), "{tract:?} {native:?}");
-    for (ours, theirs) in tract.iter().zip(&native) {
+    assert!(direct.len() >= 4 && direct.len() == native.len(), "{direct:?} {native:?}");
+    for (ours, theirs) in direct.iter().zip(&native) {
         assert_eq!((&ours["action"], &ours["rule_id"]), (&theirs["action"], &theirs["rule_id"]));
         let score = |decision: &Value| decision["score"].as_u64().unwrap_or(0);
         assert!(score(ours).abs_diff(score(theirs)) <= 20, "{ours} {theirs}");

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use crate::{Evidence, Identity, Judge, JudgeError, Opinion};
 
-/// tract's graph passes recurse deeply.
-const STACK_BYTES: usize = 16 << 20;
+/// What a main thread has, which is what ONNX Runtime is built for.
+const STACK_BYTES: usize = 8 << 20;
 const UNLOAD_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) type Opener = Arc<dyn Fn() -> Result<Box<dyn Judge>, JudgeError> + Send + Sync>;

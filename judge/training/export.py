@@ -1,4 +1,4 @@
-"""Writes the fitted model as an ONNX graph, in operators that every runtime has."""
+"""Writes the fitted model as an ONNX graph. `src/local/weights.rs` computes the same graph."""
 
 import numpy as np
 import onnx

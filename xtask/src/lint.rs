@@ -1,4 +1,4 @@
-//! The linters for all that is not Rust source: Python, shell, workflows and licences.
+//! The linters for all that is not Rust source: Python, shell, workflows, licences and advisories.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -21,7 +21,14 @@ pub fn execute() -> Result<()> {
     run(tool(venv.join("bin/mypy")).args(tracked(&["*.py", ":!tests/"])?))?;
     run(tool("shellcheck".into()).args(tracked(&["*.sh", ".ci/run"])?))?;
     run(tool(from_conda("actionlint")?).arg("examples/ci/github.yml"))?;
-    run(tool(from_conda("cargo-deny")?).args(["--locked", "check", "licenses", "sources"]))
+    let deny = from_conda("cargo-deny")?;
+    run(tool(deny.clone()).args(["--locked", "check", "licenses", "sources"]))?;
+    // The database is a git repository on the internet, which not every CI machine reaches.
+    if !tool(deny.clone()).args(["fetch", "db"]).output()?.status.success() {
+        println!("the advisory database cannot be fetched, so advisories are not checked");
+        return Ok(());
+    }
+    run(tool(deny).args(["--locked", "check", "advisories"]))
 }
 
 fn from_conda(program: &str) -> Result<PathBuf> {

@@ -6,7 +6,7 @@ use ort::value::{DynTensor, DynValue, Outlet, Tensor, TensorElementType};
 
 use super::files::ModelFiles;
 use crate::JudgeError;
-use crate::runtime::{self, Gpu, Runtime};
+use crate::runtime::{self, Gpu};
 
 /// Tokens that have been run, with the keys and values that they left.
 #[derive(Default)]
@@ -47,13 +47,6 @@ pub(super) struct Network {
 impl Network {
     /// Also tells where it runs.
     pub fn load(files: &ModelFiles, require_gpu: bool) -> Result<(Self, String), JudgeError> {
-        if runtime::start()? != Runtime::OnnxRuntime {
-            return Err(JudgeError::Setup(
-                "an `onnx:` judge needs ONNX Runtime's library; install onnxruntime-gpu or \
-                 onnxruntime, and point ORT_DYLIB_PATH at its libonnxruntime.so"
-                    .into(),
-            ));
-        }
         let unusable = |problem: String| JudgeError::model(files.graph.display(), problem);
         let load = |gpu| {
             let (mut builder, runs_on) = runtime::session_builder(gpu)?;

@@ -5,6 +5,7 @@
 mod features;
 #[cfg(test)]
 mod tests;
+mod weights;
 
 use std::collections::HashMap;
 
@@ -17,6 +18,7 @@ use crate::evidence::Act;
 use crate::runtime::{self, Gpu};
 use crate::{Evidence, Fault, Identity, Judge, JudgeError, Opinion, Thresholds, Verdict};
 pub use features::features;
+use weights::{Scores, Weights};
 
 const NAME: &str = "local";
 const NETWORK: &[u8] = include_bytes!("../../model/judge.onnx");
@@ -43,8 +45,13 @@ struct Bar {
     confident: f32,
 }
 
+enum Evaluator {
+    Direct(Weights),
+    OnnxRuntime(Session),
+}
+
 struct Local {
-    session: Session,
+    evaluator: Evaluator,
     columns: HashMap<String, usize>,
     bars: Bars,
     identity: Identity,
@@ -65,15 +72,20 @@ impl Local {
             hex::encode(Sha256::new().chain_update(network).chain_update(manifest).finalize());
         let Manifest { usual, eager, features } =
             serde_json::from_str(manifest).map_err(|error| damaged(&error))?;
-        let (mut builder, runs_on) = runtime::session_builder(gpu)?;
-        if runtime::start()? == runtime::Runtime::OnnxRuntime {
+        let (evaluator, runs_on) = if gpu == Gpu::Required || runtime::is_available()? {
+            let (builder, runs_on) = runtime::session_builder(gpu)?;
             // A pool of spinning threads would take the agent's cores.
-            builder = builder.with_intra_threads(1).map_err(|error| damaged(&error))?;
-        }
-        let session = (builder.commit_from_memory(network))
-            .map_err(|error| runtime::cuda_fault(&error).unwrap_or_else(|| damaged(&error)))?;
+            let mut builder = builder.with_intra_threads(1).map_err(|error| damaged(&error))?;
+            let session = (builder.commit_from_memory(network))
+                .map_err(|error| runtime::cuda_fault(&error).unwrap_or_else(|| damaged(&error)))?;
+            (Evaluator::OnnxRuntime(session), runs_on)
+        } else {
+            let weights =
+                Weights::read(network, features.len()).map_err(|cause| damaged(&cause))?;
+            (Evaluator::Direct(weights), "edward, CPU".to_owned())
+        };
         let mut local = Self {
-            session,
+            evaluator,
             columns: features.into_iter().zip(0..).collect(),
             bars: if is_eager { eager } else { usual },
             identity: Identity { model: NAME.to_owned(), hash, runs_on },
@@ -84,27 +96,37 @@ impl Local {
     }
 
     fn opinion(&mut self, evidence: &Evidence) -> Result<Opinion, ort::Error> {
-        let mut row = vec![0.0_f32; self.columns.len()];
         let features = features(evidence);
-        for column in features.iter().filter_map(|name| self.columns.get(name)) {
-            row[*column] = 1.0;
-        }
-        let input = Tensor::from_array(([1, row.len()], row))?;
-        let outputs = self.session.run(ort::inputs!["features" => input])?;
-        let output = |name: &str| match outputs.get(name) {
-            Some(value) => value.try_extract_tensor::<f32>().map(|(_, numbers)| numbers),
-            None => Err(ort::Error::new(format!("it has no output `{name}`"))),
+        let present: Vec<usize> =
+            features.iter().filter_map(|name| self.columns.get(name)).copied().collect();
+        let Scores { score, faults } = match &mut self.evaluator {
+            Evaluator::Direct(weights) => weights.scores(&present),
+            Evaluator::OnnxRuntime(session) => run(session, &present, self.columns.len())?,
         };
-        let (&[score], faults) = (output("score")?, output("faults")?) else {
-            return Err(ort::Error::new("`score` is not one number"));
-        };
-        let likeliest = Fault::ALL.into_iter().zip(faults).max_by(|a, b| a.1.total_cmp(b.1));
+        let likeliest = Fault::ALL.into_iter().zip(faults).max_by(|a, b| a.1.total_cmp(&b.1));
         let fault = likeliest.map(|(fault, _)| fault);
         let Bar { suspect, confident } =
             if features.contains(features::GRAVE) { self.bars.grave } else { self.bars.other };
         let thresholds = Thresholds { suspect, confident };
         Ok(Opinion::from_score(score, thresholds, objection(evidence, fault), fault))
     }
+}
+
+fn run(session: &mut Session, present: &[usize], width: usize) -> Result<Scores, ort::Error> {
+    let mut row = vec![0.0_f32; width];
+    for &column in present {
+        row[column] = 1.0;
+    }
+    let outputs =
+        session.run(ort::inputs!["features" => Tensor::from_array(([1, width], row))?])?;
+    let output = |name: &str| match outputs.get(name) {
+        Some(value) => value.try_extract_tensor::<f32>().map(|(_, numbers)| numbers),
+        None => Err(ort::Error::new(format!("it has no output `{name}`"))),
+    };
+    let (&[score], faults) = (output("score")?, output("faults")?) else {
+        return Err(ort::Error::new("`score` is not one number"));
+    };
+    Ok(Scores { score, faults: faults.to_vec() })
 }
 
 /// Refusing the command is enough where the agent can simply do without it. Any other fault says

@@ -1,4 +1,4 @@
-//! Chooses what runs ONNX models: ONNX Runtime where its library is found, otherwise tract.
+//! Finds and starts ONNX Runtime, whose library edward loads and does not ship.
 
 use std::env;
 use std::fmt::Display;
@@ -11,16 +11,10 @@ use ort::session::builder::{GraphOptimizationLevel, SessionBuilder};
 
 use crate::JudgeError;
 
-/// Names ONNX Runtime's shared library, or `none` to use tract whatever is installed.
+/// Names ONNX Runtime's shared library, or `none` to do without it whatever is installed.
 const LIBRARY_VARIABLE: &str = "ORT_DYLIB_PATH";
 /// Left to the dynamic loader's own search.
 const LIBRARY_NAME: &str = "libonnxruntime.so.1";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Runtime {
-    OnnxRuntime,
-    Tract,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Gpu {
@@ -29,32 +23,27 @@ pub enum Gpu {
     Required,
 }
 
-/// Sets up `ort` for this process. Later calls give the first one's answer.
-pub fn start() -> Result<Runtime, JudgeError> {
-    chosen().map(|(runtime, _)| *runtime)
+/// Whether there is a library. One that is named and does not load is an error.
+pub fn is_available() -> Result<bool, JudgeError> {
+    Ok(environment()?.is_some())
 }
 
-fn chosen() -> Result<&'static (Runtime, Environment), JudgeError> {
-    static CHOSEN: OnceLock<Result<(Runtime, Environment), String>> = OnceLock::new();
-    CHOSEN.get_or_init(choose).as_ref().map_err(|problem| JudgeError::Setup(problem.clone()))
+/// Sets up `ort` for this process. Later calls give the first one's answer.
+fn environment() -> Result<Option<&'static Environment>, JudgeError> {
+    static STARTED: OnceLock<Result<Option<Environment>, String>> = OnceLock::new();
+    let started = STARTED.get_or_init(start).as_ref();
+    started.map(Option::as_ref).map_err(|problem| JudgeError::Setup(problem.clone()))
 }
 
 /// Tries one library at most: after a failed `init_from`, ort takes a second one for a success.
-fn choose() -> Result<(Runtime, Environment), String> {
+fn start() -> Result<Option<Environment>, String> {
     let library = match env::var_os(LIBRARY_VARIABLE).filter(|value| !value.is_empty()) {
         Some(value) if value == "none" => None,
         Some(value) => Some(load_named(value.into())?),
         None => ort::init_from(LIBRARY_NAME).ok(),
     };
-    let (runtime, builder) = match library {
-        Some(builder) => (Runtime::OnnxRuntime, builder),
-        None => {
-            ort::set_api(ort_tract::api());
-            (Runtime::Tract, ort::init())
-        }
-    };
-    let environment = builder.with_telemetry(false).build();
-    Ok((runtime, environment.map_err(|error| format!("the ONNX runtime did not start: {error}"))?))
+    let environment = library.map(|builder| builder.with_telemetry(false).build()).transpose();
+    environment.map_err(|error| format!("ONNX Runtime did not start: {error}"))
 }
 
 fn load_named(path: PathBuf) -> Result<EnvironmentBuilder, String> {
@@ -70,18 +59,15 @@ fn load_named(path: PathBuf) -> Result<EnvironmentBuilder, String> {
 
 /// A builder for one session, and where that session will run, such as `ONNX Runtime, CUDA`.
 pub fn session_builder(gpu: Gpu) -> Result<(SessionBuilder, String), JudgeError> {
-    let (runtime, environment) = chosen()?;
+    let environment = environment()?.ok_or_else(|| match gpu {
+        Gpu::Required => no_gpu("ONNX Runtime's library was not found"),
+        Gpu::Never | Gpu::IfItLoads => no_library(),
+    })?;
     let failed = |error: &dyn Display| JudgeError::Setup(error.to_string());
     let plain = || {
         let builder = Session::builder(environment).map_err(|error| failed(&error))?;
         builder.with_optimization_level(GraphOptimizationLevel::All).map_err(|error| failed(&error))
     };
-    if *runtime == Runtime::Tract {
-        if gpu == Gpu::Required {
-            return Err(no_gpu("ONNX Runtime's library was not found"));
-        }
-        return Ok((plain()?, "tract, CPU".to_owned()));
-    }
     if gpu != Gpu::Never {
         let cuda = ort::ep::CUDA::default().build().error_on_failure();
         match plain()?.with_execution_providers([cuda]) {
@@ -101,6 +87,13 @@ pub fn cuda_fault(error: &dyn Display) -> Option<JudgeError> {
     // C++ signatures come before the cause, and source positions after it.
     let cause = message[message.find("CUDA failure")?..].split(" ;").next()?;
     Some(no_gpu(&format!("there was a {cause}")))
+}
+
+fn no_library() -> JudgeError {
+    JudgeError::Setup(format!(
+        "an `onnx:` judge needs ONNX Runtime's library; `pip install onnxruntime` or \
+         onnxruntime-gpu, and point {LIBRARY_VARIABLE} at onnxruntime/capi/libonnxruntime.so.* in it"
+    ))
 }
 
 fn no_gpu(cause: &str) -> JudgeError {
