@@ -11,6 +11,7 @@ mod notify;
 mod oversight;
 mod pipeline;
 mod run;
+mod secrets;
 mod starter;
 mod terminal;
 mod trial;
@@ -20,6 +21,7 @@ use clap::Parser;
 
 fn main() {
     let cli = commands::Cli::parse();
+    secrets::learn_environment();
     terminal::start_logging();
     let code = cli.execute().unwrap_or_else(|error| exit::report(&error));
     terminal::flush();

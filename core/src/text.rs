@@ -6,6 +6,11 @@ use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+/// Text as people save it: UTF-8, or UTF-16 after a byte-order mark. Other bytes become U+FFFD.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
 /// Writes a byte that is not UTF-8 as `\xNN`, and a backslash as two, so nothing is lost.
 pub fn escape(bytes: &[u8]) -> Cow<'_, str> {
     if let Ok(text) = str::from_utf8(bytes)

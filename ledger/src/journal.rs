@@ -1,6 +1,6 @@
 //! The step journal: what the run was seen to do, in order.
 
-use edward_core::observation::{Observation, Timed};
+use edward_core::observation::Timed;
 use edward_core::{mask, text};
 use parking_lot::Mutex;
 
@@ -26,15 +26,7 @@ impl Journal {
     /// Stores an observation with its secrets masked.
     pub fn observe(&self, timed: &Timed) -> Result<()> {
         let mut timed = timed.clone();
-        match &mut timed.observation {
-            Observation::StepStarted { command: text, .. }
-            | Observation::ToolCall { arguments: text, .. }
-            | Observation::FileEdited { diff: text, .. } => make_storable(text),
-            Observation::Task { description, constraints } => {
-                constraints.iter_mut().chain([description]).for_each(make_storable);
-            }
-            _ => {}
-        }
+        mask::texts_of(&mut timed.observation).into_iter().for_each(make_storable);
         let mut line = Vec::new();
         lines::push(&mut line, &timed);
         self.file.lock().as_mut().map_or(Ok(()), |file| file.append(&line))

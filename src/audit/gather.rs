@@ -1,7 +1,7 @@
 //! Reads a run's receipts and journal into an `Audit`.
 
 use edward_core::observation::{Observation, StepKind, Timed, Usage};
-use edward_core::{Action, StepId, mask, nine, text};
+use edward_core::{Action, StepId, mask, nine, secret_file, text};
 use edward_ledger::receipts::Verdict;
 use edward_ledger::{Liveness, PublicKey, Run};
 use jiff::Timestamp;
@@ -107,7 +107,8 @@ impl Reader {
         Self { tracker, steps, index, files, course, now, usage, pending, agent, task }
     }
 
-    fn take(&mut self, timed: Timed) {
+    fn take(&mut self, mut timed: Timed) {
+        mask::texts_of(&mut timed.observation).into_iter().for_each(mask::in_place);
         let readings = self.tracker.observe(&timed);
         self.note(readings);
         self.now.at_ms = self.now.at_ms.max(timed.at_ms);
@@ -132,7 +133,9 @@ impl Reader {
             }
             Observation::FileEdited { step, path, created, diff } => {
                 if let Some(file) = self.file(step, path) {
-                    file.diff = Some(diff);
+                    // An earlier release kept the diffs of secret files.
+                    let may_show = !secret_file::is_secret_name(file.path.as_ref());
+                    file.diff = Some(diff).filter(|diff| may_show && !diff.is_empty());
                     file.change = if created { FileChange::Created } else { file.change };
                 }
             }
@@ -183,7 +186,7 @@ impl Reader {
     fn file(&mut self, step: StepId, path: String) -> Option<&mut ChangedFile> {
         let files = &mut self.steps[*self.index.get(&step)?].files;
         let at = *self.files.entry((step, path)).or_insert_with_key(|(_, path)| {
-            let path = mask::secrets(path).into_owned();
+            let path = path.clone();
             files.push(ChangedFile { path, change: FileChange::Written, diff: None });
             files.len() - 1
         });

@@ -11,7 +11,7 @@ use edward_ledger::Home;
 use edward_ledger::receipts::Verdict;
 
 use crate::audit::{Audit, github, html, plain};
-use crate::{terminal, workspace};
+use crate::{secrets, terminal, workspace};
 
 const ALTERED: u8 = 1;
 
@@ -54,6 +54,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     }
     let home = Home::locate()?;
     let run = home.find_run(args.run.as_deref(), &workspace::current()?)?;
+    secrets::learn_workspace(&run.info.workspace);
     let audit = Audit::of(&run, &home.public_keys())?;
     if let Some(path) = &args.html {
         write_page(path, &audit).with_context(|| {

@@ -43,6 +43,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
+    crate::secrets::learn_workspace(&crate::workspace::current()?);
     // An unknown id is kept as typed: it may belong to a policy that is not at hand.
     let rule = args.rule_id.as_deref().and_then(|id| RuleSet::default().find(id).ok());
     let category = rule.as_ref().map_or(Category::Other, |rule| rule.category);

@@ -12,7 +12,7 @@ use edward_policy::rules::{Report, RuleSet, Verdict};
 use edward_policy::shell::MAX_BYTES;
 
 use super::{Source, Store};
-use crate::{exit, terminal, workspace};
+use crate::{exit, secrets, terminal, workspace};
 
 #[derive(clap::Args)]
 pub struct GateArgs {
@@ -38,6 +38,7 @@ impl GateArgs {
     }
 
     pub fn open_in(self, workspace: &Path) -> anyhow::Result<Gate> {
+        secrets::Search::start(workspace);
         let mut policy = config::load(self.policy.as_deref(), workspace).map_err(exit::usage)?;
         policy.warnings.iter().for_each(|warning| terminal::warn(warning));
         for id in &self.allow {
@@ -83,11 +84,9 @@ impl Gate {
         let mut bytes = Vec::new();
         let mut stdin = std::io::stdin().take(MAX_BYTES as u64 + 1);
         stdin.read_to_end(&mut bytes).context("cannot read standard input")?;
-        let bytes = bytes
-            .strip_prefix("\u{feff}".as_bytes())
-            .filter(|_| bytes.len() <= MAX_BYTES)
-            .unwrap_or(&bytes);
-        Ok(String::from_utf8_lossy(bytes).into_owned())
+        // Decoding could shrink input that was cut here to below the limit.
+        let text = if bytes.len() > MAX_BYTES { String::from_utf8_lossy } else { text::decode };
+        Ok(text(&bytes).into_owned())
     }
 
     /// Prints the verdict, and gives its exit code.

@@ -168,8 +168,7 @@ fn json_line(record: &impl Serialize) -> io::Result<Vec<u8>> {
 }
 
 fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    let value: serde_json::Value = serde_json::from_slice(bytes).ok()?;
+    let value: serde_json::Value = serde_json::from_str(&text::decode(bytes)).ok()?;
     (value["version"] == VERSION).then(|| serde_json::from_value(value).ok())?
 }
 

@@ -7,10 +7,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use edward_core::StepId;
 use edward_core::observation::Observation;
+use edward_core::{StepId, mask};
 use rustix::fs::OFlags;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::secrets;
 
 /// For each of the files that a step made, and the files that it changed or removed.
 const FILES_A_STEP: usize = 128;
@@ -201,11 +203,13 @@ impl Changes {
         let content = Content::of(&dirty.path, &facts);
         out.extend(dirty.report(step, &facts, content.hash));
         let remembered = self.forget_text(&dirty.path);
+        for text in remembered.iter().chain(&content.text) {
+            secrets::learn_if_secret(&dirty.path, text);
+        }
         let Some(after) = content.text.filter(|_| *diffs > 0) else { return };
         let created = !dirty.existed && remembered.is_none();
         let before = remembered.or_else(|| created.then(String::new));
-        let diff = before.map(|before| edward_judge::evidence::diff(&before, &after));
-        if let Some(diff) = diff.filter(|diff| !diff.is_empty()) {
+        if let Some(diff) = before.and_then(|before| diff(&dirty.path, &before, &after)) {
             *diffs -= 1;
             out.push(Observation::FileEdited { step, path: dirty.name.clone(), created, diff });
         }
@@ -224,6 +228,15 @@ impl Changes {
             bytes -= self.texts.pop_front().map_or(0, |(_, text)| text.len());
         }
     }
+}
+
+/// `None` where no line differs, and empty for a secret file or a copy of one.
+fn diff(path: &Path, before: &str, after: &str) -> Option<String> {
+    secrets::wait_for_search();
+    if !mask::may_show_diff(path, before, after) {
+        return (before != after).then(String::new);
+    }
+    Some(edward_judge::evidence::diff(before, after)).filter(|diff| !diff.is_empty())
 }
 
 impl Dirty {

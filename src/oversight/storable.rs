@@ -4,6 +4,8 @@ use edward_core::observation::Observation;
 use edward_core::{mask, text};
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::secrets;
+
 const MAX_TEXT_BYTES: usize = 16 << 10;
 
 /// Masks and bounds text here, so that the journal has nothing left to change.
@@ -18,13 +20,13 @@ pub(super) fn storable(mut observation: Observation) -> Observation {
             }
         };
     };
-    match &mut observation {
-        Observation::StepStarted { command: words, .. }
-        | Observation::ToolCall { arguments: words, .. } => make_storable(words),
-        Observation::Task { description, constraints } => {
-            constraints.iter_mut().chain([description]).for_each(make_storable);
+    // The launched command is on record already, and a run that ends at once must not wait.
+    let is_launch = matches!(observation, Observation::StepStarted { step, .. } if step.0 <= 1);
+    for words in mask::texts_of(&mut observation) {
+        if !is_launch && !words.is_empty() {
+            secrets::wait_for_search();
         }
-        _ => {}
+        make_storable(words);
     }
     observation
 }

@@ -36,7 +36,7 @@ use self::workers::Workers;
 use crate::control::Server;
 use crate::notify::{Notifier, Subject};
 use crate::oversight::{Oversight, Parts};
-use crate::{exit, terminal};
+use crate::{exit, secrets, terminal};
 
 /// An agent that is being set up, with what had to be made before its process was.
 struct Ready {
@@ -82,6 +82,7 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let agent = edward_interceptor::start(launch).map_err(launch::failure)?;
     // The kernel takes a while over the agent's filter, so what the floor does not need comes now.
     let guard = plan.guard(places, &surroundings)?;
+    secrets::Search::start(&plan.workspace).finish_in_background();
     Ok(Ready { agent, key, hiding, guard, proxy })
 }
 

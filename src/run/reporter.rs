@@ -6,7 +6,7 @@ use edward_core::{Action, Actor, Decision, mask, text};
 use edward_ledger::{Journal, Receipts};
 use parking_lot::Mutex;
 
-use crate::terminal;
+use crate::{secrets, terminal};
 
 const MAX_REMEMBERED_REFUSALS: usize = 8;
 const MAX_REASON_BYTES: usize = 600;
@@ -78,6 +78,9 @@ impl Reporter {
         decision: &Decision,
         say: impl FnOnce(bool, &str),
     ) -> edward_ledger::Result<()> {
+        if decision.action != Action::Start {
+            secrets::wait_for_search();
+        }
         let enforced = !self.observe || decision.actor == Actor::User;
         let written = self.receipts.append(decision, enforced);
         say(self.count(decision), &describe(decision, enforced));

@@ -1,0 +1,116 @@
+//! Finds the secret values that this process can know, for [`edward_core::mask`].
+
+use std::collections::VecDeque;
+use std::env;
+use std::fs::{self, File, ReadDir};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
+
+use edward_core::mask::{self, SecretValues};
+use edward_core::{secret_file, text};
+use parking_lot::Mutex;
+use rustix::fs::OFlags;
+
+/// Efforts are counted in folder entries. This much takes about a millisecond, and covers the top
+/// levels of a workspace.
+const QUICK_EFFORT: usize = 2_000;
+const FULL_EFFORT: usize = 300_000;
+const EFFORT_OF_OPENING: usize = 25;
+/// These hold other people's files, and very many.
+const SKIPPED: &[&str] = &[".git", "node_modules", "__pycache__", "site-packages"];
+const LOGINS_IN_HOME: &[&str] =
+    &[".aws/credentials", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials"];
+
+static BACKGROUND: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
+
+pub fn learn_environment() {
+    let variables: Vec<_> = env::vars_os().collect();
+    let as_text = variables.iter().map(|(name, it)| (name.to_string_lossy(), it.to_string_lossy()));
+    mask::learn(SecretValues::of_variables(as_text));
+}
+
+/// Learns from all the secret files of a workspace before it returns.
+pub fn learn_workspace(workspace: &Path) {
+    Search::start(workspace).advance(FULL_EFFORT);
+}
+
+/// For a file that the run has written.
+pub fn learn_if_secret(path: &Path, content: &str) {
+    if secret_file::is_secret(path, || Some(content.into())) {
+        let head = &content[..content.floor_char_boundary(secret_file::HEAD_BYTES as usize)];
+        mask::learn(SecretValues::of_file(head));
+    }
+}
+
+/// Returns once a search that went on in the background is over. Not for the receiving thread.
+pub fn wait_for_search() {
+    // The lock is held meanwhile, so that a second caller waits too.
+    let mut background = BACKGROUND.lock();
+    if let Some(search) = background.take() {
+        let _ = search.join();
+    }
+}
+
+/// A walk through a workspace, shallow folders first, that can be put aside and continued.
+pub struct Search {
+    current: Option<ReadDir>,
+    ahead: VecDeque<PathBuf>,
+}
+
+impl Search {
+    /// Learns from the likeliest places, quickly enough for a start-up or a hook.
+    pub fn start(workspace: &Path) -> Self {
+        let home = env::home_dir();
+        let logins = home.iter().flat_map(|home| LOGINS_IN_HOME.iter().map(|it| home.join(it)));
+        logins.chain([workspace.join(".env"), ".env".into()]).for_each(|path| learn_file(&path));
+        let mut search = Self { current: None, ahead: [workspace.to_owned()].into() };
+        search.advance(QUICK_EFFORT);
+        search
+    }
+
+    pub fn finish_in_background(mut self) {
+        if self.current.is_some() || !self.ahead.is_empty() {
+            let thread = thread::Builder::new().name("secrets".into());
+            *BACKGROUND.lock() = thread.spawn(move || self.advance(FULL_EFFORT)).ok();
+        }
+    }
+
+    fn advance(&mut self, mut effort: usize) {
+        while effort > 0 {
+            let Some(entry) = self.current.as_mut().and_then(Iterator::next) else {
+                self.current = None;
+                let Some(folder) = self.ahead.pop_front() else { return };
+                self.current = fs::read_dir(folder).ok();
+                effort = effort.saturating_sub(EFFORT_OF_OPENING);
+                continue;
+            };
+            effort -= 1;
+            let Ok(entry) = entry else { continue };
+            let path = entry.path();
+            if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                learn_file(&path);
+            } else if !SKIPPED.iter().any(|name| path.ends_with(name)) {
+                self.ahead.push_back(path);
+            }
+        }
+    }
+}
+
+fn learn_file(path: &Path) {
+    if secret_file::is_secret(path, || head(path))
+        && let Some(head) = head(path)
+    {
+        mask::learn(SecretValues::of_file(&text::decode(&head)));
+    }
+}
+
+fn head(path: &Path) -> Option<Vec<u8>> {
+    // Some secret managers serve `.env` through a FIFO, which a reader would use up.
+    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, 0.into()).ok()?);
+    let mut head = Vec::new();
+    file.take(secret_file::HEAD_BYTES).read_to_end(&mut head).ok()?;
+    Some(head)
+}
