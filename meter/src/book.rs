@@ -8,6 +8,7 @@ use edward_core::observation::{Observation, Usage};
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::Prices;
+use crate::prices::Unpriced;
 use crate::reply::{Reply, Tokens};
 
 const REMEMBERED_REPLIES: usize = 2048;
@@ -18,7 +19,7 @@ const WARNING_LIMIT: usize = 32;
 /// Something that the meter could not measure.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Warning {
-    /// `METER-UNPRICED` touches cost alone; `METER-UNREAD` and `METER-NO-USAGE` touch tokens too.
+    /// With `METER-UNPRICED` the cost is an upper bound; with any other, tokens are missed.
     pub id: &'static str,
     pub reason: String,
 }
@@ -39,6 +40,7 @@ pub struct Place {
 struct Entry {
     id: Option<String>,
     counted: Tokens,
+    counted_micro_usd: f64,
     place: Option<Place>,
     proxied: bool,
 }
@@ -97,7 +99,13 @@ impl Book {
         if reply.tokens.total() > entry.counted.total() {
             let fresh = reply.tokens.zip(entry.counted, u64::saturating_sub);
             entry.counted = entry.counted.zip(reply.tokens, u64::max);
-            self.report(&reply, fresh);
+            let cost = self.prices.cost(&reply);
+            let fresh_micro_usd = (cost.micro_usd - entry.counted_micro_usd).max(0.0);
+            entry.counted_micro_usd += fresh_micro_usd;
+            self.report(fresh, fresh_micro_usd);
+            if let Some(unpriced) = cost.unpriced {
+                self.warn_of(unpriced);
+            }
         }
     }
 
@@ -125,19 +133,20 @@ impl Book {
         self.recent.push_back(Entry {
             id,
             counted: Tokens::default(),
+            counted_micro_usd: 0.0,
             place: None,
             proxied: false,
         });
         self.recent.len() - 1
     }
 
-    fn report(&mut self, reply: &Reply, fresh: Tokens) {
+    fn report(&mut self, fresh: Tokens, micro_usd: f64) {
         let usage = Usage {
             input: fresh.input,
             cached_input: fresh.cached_input,
             cache_write: fresh.cache_write.saturating_add(fresh.hour_cache_write),
             output: fresh.output,
-            cost_micro_usd: self.cost(reply, &fresh),
+            cost_micro_usd: Some(self.rounded(micro_usd)),
         };
         let is_full = self.pending.len() >= PENDING_LIMIT;
         match self.pending.last_mut() {
@@ -146,23 +155,19 @@ impl Book {
         }
     }
 
-    fn cost(&mut self, reply: &Reply, fresh: &Tokens) -> Option<u64> {
-        // Agents write 0 for a model that they cannot price.
-        let stated = reply.stated_cost.filter(|&usd| usd > 0.0);
-        let share = fresh.total() as f64 / reply.tokens.total() as f64;
-        let priced = self.prices.micro_usd(&reply.model, fresh);
-        let Some(exact) = priced.or(stated.map(|usd| usd * 1e6 * share)) else {
-            let model = &reply.model;
-            let reason = format!(
-                "no price is known for the model {model:?}, so its cost is not counted; \
-                 give one under `prices` in the policy file"
-            );
-            self.warn("METER-UNPRICED", reason);
-            return None;
-        };
-        let due = exact + self.micro_usd_carried;
+    fn rounded(&mut self, micro_usd: f64) -> u64 {
+        let due = micro_usd + self.micro_usd_carried;
         self.micro_usd_carried = if due.is_finite() { due - due.round() } else { 0.0 };
-        Some(due.round() as u64)
+        due.round() as u64
+    }
+
+    fn warn_of(&mut self, Unpriced { model, vendor }: Unpriced) {
+        let whose = vendor.unwrap_or("any vendor");
+        let reason = format!(
+            "no price is known for the model {model:?}, so it counts at the highest price of \
+             {whose}; give its own under `prices` in the policy file"
+        );
+        self.warn("METER-UNPRICED", reason);
     }
 
     pub fn add_tool_call(&mut self, call: Observation) {
@@ -209,7 +214,7 @@ mod tests {
     fn reply(id: &str, output: u64) -> Reply {
         let id = Some(id.to_owned()).filter(|id| !id.is_empty());
         let tokens = Tokens { input: 100, output, ..Tokens::default() };
-        Reply { id, model: "gpt-4o-mini".to_owned(), tokens, stated_cost: None }
+        Reply { id, model: "gpt-4o-mini".to_owned(), tokens, ..Reply::default() }
     }
 
     fn total(book: &mut Book) -> Usage {
@@ -257,14 +262,14 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_model_takes_the_stated_cost_or_warns_once() {
+    fn an_unknown_model_takes_the_stated_cost_or_the_highest_and_warns_once() {
         let mut book = Book::default();
         let unknown = |usd| Reply { model: "m".into(), stated_cost: Some(usd), ..reply("", 1) };
         book.add(unknown(0.25), PROXY);
         assert_eq!(total(&mut book).cost_micro_usd, Some(250_000));
         book.add(unknown(0.0), PROXY);
         book.add(unknown(0.0), PROXY);
-        assert_eq!(total(&mut book).cost_micro_usd, None);
+        assert!(total(&mut book).cost_micro_usd > Some(0));
         assert_eq!(book.take_warnings().len(), 1);
     }
 }

@@ -15,7 +15,8 @@ use std::path::Path;
 use edward_core::observation::Observation;
 
 pub use book::{Feed, Warning};
-pub use prices::{Price, Prices};
+pub use edward_core::Price;
+pub use prices::Prices;
 pub use proxy::{Proxy, ProxyChoice, ProxyError};
 pub use transcript::may_be_transcript;
 

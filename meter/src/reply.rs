@@ -20,6 +20,19 @@ pub struct Reply {
     pub tokens: Tokens,
     /// What the agent says that it cost, in US dollars.
     pub stated_cost: Option<f64>,
+    /// The service tier, such as `priority`, `flex` or `fast`.
+    pub tier: Option<String>,
+    /// The requests that the server made for it, where it made several. `tokens` includes them.
+    pub iterations: Vec<Iteration>,
+    /// Whether `tokens` is the sum of many replies, and so says nothing of a prompt's length.
+    pub is_sum: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Iteration {
+    /// None is the reply's own.
+    model: Option<String>,
+    tokens: Tokens,
 }
 
 pub fn count(value: &Value) -> u64 {
@@ -27,8 +40,21 @@ pub fn count(value: &Value) -> u64 {
 }
 
 impl Tokens {
-    /// Reads a `usage` object of Chat Completions, Responses or Messages.
+    /// Reads a `usage` object of Chat Completions, Responses or Messages. The last may list
+    /// `iterations`, of which only the plain messages are in its own counts.
     pub fn from_api(usage: &Value) -> Self {
+        let sum = |is_message: bool| {
+            let is_picked = |iteration: &&Value| {
+                matches!(iteration["type"].as_str(), None | Some("message" | "fallback_message"))
+                    == is_message
+            };
+            let picked = iterations(usage).filter(is_picked).map(Self::of_request);
+            picked.fold(Self::default(), |sum, more| sum.zip(more, u64::saturating_add))
+        };
+        Self::of_request(usage).zip(sum(true), u64::max).zip(sum(false), u64::saturating_add)
+    }
+
+    fn of_request(usage: &Value) -> Self {
         let first = |pointers: &[&str]| {
             let counts = pointers.iter().filter_map(|pointer| usage.pointer(pointer)).map(count);
             counts.into_iter().find(|&count| count > 0).unwrap_or(0)
@@ -63,7 +89,11 @@ impl Tokens {
     }
 
     pub fn total(&self) -> u64 {
-        [self.cached_input, self.cache_write, self.hour_cache_write, self.output]
+        self.prompt().saturating_add(self.output)
+    }
+
+    pub fn prompt(&self) -> u64 {
+        [self.cached_input, self.cache_write, self.hour_cache_write]
             .into_iter()
             .fold(self.input, u64::saturating_add)
     }
@@ -84,13 +114,44 @@ impl Reply {
     /// Reads an object with `id`, `model` and `usage`, as all three APIs give.
     pub fn from_api(object: &Value) -> Option<Self> {
         let usage = Some(&object["usage"]).filter(|usage| usage.is_object())?;
+        let speed = name(&usage["speed"]).filter(|speed| speed != "standard");
+        let tier = || name(&usage["service_tier"]).or_else(|| name(&object["service_tier"]));
+        let iteration = |usage: &Value| Iteration {
+            model: name(&usage["model"]),
+            tokens: Tokens::of_request(usage),
+        };
         Some(Self {
             id: name(&object["id"]),
             model: name(&object["model"]).unwrap_or_default(),
             tokens: Tokens::from_api(usage),
             stated_cost: usage["cost"].as_f64(),
+            tier: speed.or_else(tier),
+            iterations: iterations(usage).map(iteration).collect(),
+            is_sum: false,
         })
     }
+
+    /// Takes in a later event of its stream, whose counts are running totals, or only some of them.
+    pub fn update(&mut self, later: Self) {
+        self.tokens = self.tokens.zip(later.tokens, u64::max);
+        self.stated_cost = later.stated_cost.or(self.stated_cost);
+        self.tier = self.tier.take().or(later.tier);
+        if !later.iterations.is_empty() {
+            self.iterations = later.iterations;
+        }
+    }
+
+    /// The model and the tokens of each request that is billed.
+    pub fn requests(&self) -> impl Iterator<Item = (&str, Tokens)> {
+        let listed = (self.iterations.iter())
+            .map(|it| (it.model.as_deref().unwrap_or(&self.model), it.tokens));
+        let rest = listed.clone().fold(self.tokens, |rest, it| rest.zip(it.1, u64::saturating_sub));
+        listed.chain([(self.model.as_str(), rest)]).filter(|(_, tokens)| tokens.total() > 0)
+    }
+}
+
+fn iterations(usage: &Value) -> impl Iterator<Item = &Value> {
+    usage["iterations"].as_array().into_iter().flatten()
 }
 
 /// An id or a model name, cut to a length that is safe to keep.
@@ -121,6 +182,26 @@ mod tests {
                 "prompt_tokens_details": {"cached_tokens": 200}}),
         ] {
             assert_eq!(Tokens::from_api(&usage), expected, "{usage}");
+        }
+    }
+
+    #[test]
+    fn every_iteration_counts_once() {
+        let of = |kind, input| json!({"type": kind, "input_tokens": input, "output_tokens": 10});
+        for (iterations, expected) in [
+            (json!([]), 110),
+            (json!([of("message", 100)]), 110),
+            (json!([of("compaction", 900), of("message", 100)]), 1020),
+            (json!([of("compaction", 900)]), 1020),
+            (
+                json!([of("message", 50), of("advisor_message", 5), of("fallback_message", 100)]),
+                185,
+            ),
+        ] {
+            let usage = json!({"input_tokens": 100, "output_tokens": 10, "iterations": iterations});
+            let reply = Reply::from_api(&json!({"usage": usage})).unwrap();
+            let billed: u64 = reply.requests().map(|(_, tokens)| tokens.total()).sum();
+            assert_eq!((reply.tokens.total(), billed), (expected, expected), "{iterations}");
         }
     }
 

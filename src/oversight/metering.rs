@@ -7,6 +7,8 @@ use edward_core::observation::Observation;
 use edward_core::{Action, Decision, StepId};
 use edward_meter::Meter;
 
+use crate::terminal;
+
 const UNMEASURED: &str = "BUDGET-UNMEASURED";
 /// By then an agent has had a reply from its model, and has had time to write it down.
 const PATIENCE_MS: u64 = 60_000;
@@ -36,15 +38,16 @@ impl Metering {
     /// What keeps a budget that is in force from being measured.
     pub fn warnings(&mut self, counters: &Counters, step: StepId, is_over: bool) -> Vec<Decision> {
         let budgets = counters.budgets;
-        if budgets.max_tokens.is_none() && budgets.max_cost_micro_usd.is_none() {
-            return Vec::new();
+        let (unpriced, missed): (Vec<_>, Vec<_>) = (self.meter.take_warnings().into_iter())
+            .partition(|warning| warning.id == "METER-UNPRICED");
+        let mut unpriced: Vec<String> = unpriced.into_iter().map(|it| it.reason).collect();
+        if budgets.max_cost_micro_usd.is_none() {
+            unpriced.drain(..).for_each(|reason| terminal::warn(&reason));
+            if budgets.max_tokens.is_none() {
+                return Vec::new();
+            }
         }
-        let mut reasons: Vec<String> = (self.meter.take_warnings().into_iter())
-            .filter(|warning| {
-                budgets.max_cost_micro_usd.is_some() || warning.id != "METER-UNPRICED"
-            })
-            .map(|warning| warning.reason)
-            .collect();
+        let mut reasons: Vec<String> = missed.into_iter().map(|it| it.reason).collect();
         let is_overdue = is_over || counters.elapsed_ms >= PATIENCE_MS;
         if counters.usage.tokens() == 0
             && is_overdue
@@ -56,10 +59,9 @@ impl Metering {
                     .to_owned(),
             );
         }
-        let warn = |cause| {
-            let reason = format!("the budget cannot be measured, so it is not enforced: {cause}");
-            Decision::new(Action::Watch, UNMEASURED, reason, step)
-        };
-        reasons.into_iter().map(warn).collect()
+        let missed = (reasons.into_iter())
+            .map(|cause| format!("the budget cannot be measured, so it is not enforced: {cause}"));
+        let warn = |reason| Decision::new(Action::Watch, UNMEASURED, reason, step);
+        unpriced.into_iter().chain(missed).map(warn).collect()
     }
 }

@@ -4,6 +4,7 @@ mod agents;
 mod bench;
 mod dist;
 mod lint;
+mod prices;
 mod project;
 mod stress;
 mod suite;
@@ -19,6 +20,7 @@ enum Task {
     Dist(dist::Args),
     /// Run ruff, mypy, shellcheck, actionlint and cargo-deny
     Lint,
+    Prices(prices::Args),
     Stress(stress::Args),
     Suite(suite::Args),
     /// Check the layering, where `unsafe` is, the length of files and the links in the docs
@@ -31,6 +33,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(args) => bench::execute(args),
         Task::Dist(args) => dist::execute(args),
         Task::Lint => lint::execute(),
+        Task::Prices(args) => prices::execute(args),
         Task::Stress(args) => stress::execute(args),
         Task::Suite(args) => suite::execute(args),
         Task::Tidy => tidy::execute(),

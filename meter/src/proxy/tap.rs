@@ -104,11 +104,11 @@ impl Scanner {
     fn take_event(&mut self, event: &Value) {
         self.calls.take_event(event);
         let found = [event, &event["message"], &event["response"]].into_iter();
-        // Counts in a stream are running totals, and a later event may give only some of them.
         if let Some(later) = found.filter_map(Reply::from_api).next() {
-            let reply = self.reply.get_or_insert_with(|| later.clone());
-            reply.tokens = reply.tokens.zip(later.tokens, u64::max);
-            reply.stated_cost = later.stated_cost.or(reply.stated_cost);
+            match &mut self.reply {
+                Some(reply) => reply.update(later),
+                None => self.reply = Some(later),
+            }
         }
         let last_events = ["message_stop", "response.completed", "response.incomplete"];
         if last_events.iter().any(|&name| event["type"] == name) {

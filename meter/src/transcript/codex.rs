@@ -59,6 +59,6 @@ impl Rollout {
 
     fn reply(&self, payload: &Value, tokens: Tokens) -> Reply {
         let model = reply::name(&payload["model"]).unwrap_or_else(|| self.model.clone());
-        Reply { id: reply::name(&payload["response_id"]), model, tokens, stated_cost: None }
+        Reply { id: reply::name(&payload["response_id"]), model, tokens, ..Reply::default() }
     }
 }

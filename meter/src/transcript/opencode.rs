@@ -154,6 +154,7 @@ fn step_reply(part: &Value, message: &Value) -> Reply {
             output: count(&tokens["output"]).saturating_add(count(&tokens["reasoning"])),
         },
         stated_cost: part["cost"].as_f64(),
+        ..Reply::default()
     }
 }
 

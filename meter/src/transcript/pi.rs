@@ -39,6 +39,7 @@ impl Format for Session {
                 output: count(&usage["output"]),
             },
             stated_cost: usage["cost"]["total"].as_f64(),
+            ..Reply::default()
         });
         for block in message["content"].as_array().into_iter().flatten() {
             if block["type"] == "toolCall" {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use edward_core::Price;
 use edward_core::engine::{Budgets, Thresholds, Triggers};
 use edward_core::nine;
 use schemars::JsonSchema;
@@ -162,16 +163,6 @@ pub enum SharedWrites {
     #[default]
     Watch,
     Block,
-}
-
-/// US dollars for a million tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Price {
-    pub input: f64,
-    pub cached_input: Option<f64>,
-    pub cache_write: Option<f64>,
-    pub output: f64,
 }
 
 /// The model that decides what the rules cannot.

@@ -16,7 +16,9 @@ use edward_core::{nine, text};
 use sha2::{Digest, Sha256};
 
 use self::document::Document;
-pub use self::document::{JudgeSettings, Preset, Price, SharedWrites, schema};
+pub use edward_core::Price;
+
+pub use self::document::{JudgeSettings, Preset, SharedWrites, schema};
 use crate::files::FileSettings;
 use crate::rules::{Invalid, RuleSet};
 use crate::suggest::did_you_mean;
