@@ -21,12 +21,13 @@ spec:
               image: registry.example.com/agent:latest
               workingDir: /data/project
               command: [edward, run, --max-cost, "5", --max-time, 90m, --pause-timeout, 0s, --]
-              args: [codex, exec, Fix the failing tests]
+              # Codex's own sandbox is read-only by default, and a pod cannot start it. edward's holds.
+              args: [codex, exec, --sandbox, danger-full-access, Fix the failing tests]
               env:
                 # On the workspace's volume, so that files are saved by hard link.
                 - { name: EDWARD_HOME, value: /data/edward }
               envFrom:
-                # The agent's API key, EDWARD_SIGNING_KEY and EDWARD_WEBHOOK.
+                # CODEX_API_KEY, EDWARD_SIGNING_KEY and EDWARD_WEBHOOK.
                 - secretRef: { name: nightly-agent }
               resources:
                 limits: { cpu: "2", memory: 8Gi }

@@ -6,7 +6,8 @@ nightly-agent:
   variables:
     EDWARD_AUDIT_LOG: $CI_PROJECT_DIR/edward-receipts.jsonl
   script:
-    - edward run --max-cost 5 --max-time 90m -- codex exec "Fix the failing tests"
+    # Codex's own sandbox is read-only by default, and a container cannot start it. edward's holds.
+    - edward run --max-cost 5 --max-time 90m -- codex exec --sandbox danger-full-access "Fix the failing tests"
   after_script:
     - edward audit --html edward-report.html
   # Paused with nobody to resume it: a warning, not a failure.
