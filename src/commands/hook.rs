@@ -11,6 +11,7 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use edward_core::text;
 use edward_policy::rules::Verdict;
+use edward_policy::shell::{self, ShellError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -19,6 +20,9 @@ use crate::{exit, workspace};
 
 /// A request to write a file holds the whole of it.
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
+/// A tool with one of these in its name, such as an MCP server's, runs its `command` in a shell.
+const SHELL_WORDS: [&str; 8] =
+    ["bash", "shell", "terminal", "exec", "command", "run", "process", "ssh"];
 const EVENT: &str = "PreToolUse";
 
 #[derive(clap::Args)]
@@ -27,7 +31,7 @@ const EVENT: &str = "PreToolUse";
 
 Example, in .claude/settings.json:
   {"hooks": {"PreToolUse": [
-    {"matcher": "Bash|Read|Write|Edit", "hooks": [{"type": "command", "command": "edward hook"}]}
+    {"matcher": "*", "hooks": [{"type": "command", "command": "edward hook"}]}
   ]}}"#
 )]
 pub struct Args {
@@ -96,9 +100,31 @@ impl Request {
         };
         Ok(match tool {
             "Bash" => Some(field("command")?.to_owned()),
+            // It may watch a WebSocket instead.
+            "Monitor" if self.tool_input["command"].is_null() => None,
+            "Monitor" => Some(field("command")?.to_owned()),
+            "Grep" if self.tool_input["output_mode"] == "content" => {
+                let path = self.tool_input["path"].as_str().unwrap_or(".");
+                Some(text::shell_join(&["rg", "-e", field("pattern")?, "--", path]))
+            }
+            "NotebookEdit" => Some(text::shell_join(&["tee", field("notebook_path")?])),
             "Read" => Some(text::shell_join(&["cat", field("file_path")?])),
             "Write" | "Edit" | "MultiEdit" => Some(text::shell_join(&["tee", field("file_path")?])),
-            _ => None,
+            _ => self.command_of_other_tool(tool),
         })
+    }
+
+    fn command_of_other_tool(&self, tool: &str) -> Option<String> {
+        let tool = tool.to_lowercase();
+        SHELL_WORDS.iter().any(|word| tool.contains(word)).then_some(())?;
+        let command = match self.tool_input.get("command").or(self.tool_input.get("cmd"))? {
+            Value::Array(words) => {
+                text::shell_join(&words.iter().map(Value::as_str).collect::<Option<Vec<_>>>()?)
+            }
+            text => text.as_str()?.to_owned(),
+        };
+        // Its language may not be bash, as with PowerShell, and that alone is no reason to ask.
+        let is_foreign = matches!(shell::commands(&command), Err(ShellError::Syntax { .. }));
+        (!is_foreign).then_some(command)
     }
 }

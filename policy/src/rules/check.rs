@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 
 use edward_core::{mask, text};
 
+use super::downloads::Run;
 use super::flow::Sources;
 use super::invocation::Invocation;
 use super::rule::Live;
-use super::{Hit, Report, Rule, RuleSet, Verdict, catalogue, pattern};
+use super::{Hit, Report, Rule, RuleSet, Verdict, catalogue, exemptions, pattern};
 use crate::shell::arguments::is_listed;
 use crate::shell::{self, Place, Script, ShellError, SimpleCommand};
 
@@ -80,12 +81,15 @@ impl RuleSet {
             sources.push(&invocation, self.allowed.selects(&invocation));
             invocations.push(invocation);
         }
-        for mut invocation in invocations {
+        for (position, mut invocation) in invocations.into_iter().enumerate() {
             // An agent's wrapper carries all the functions of the user's shell.
             if view == View::Text && invocation.command.is_dormant {
                 continue;
             }
             invocation.flows = sources.flows(invocation.command);
+            // A run judges the exec itself, if the text's branch is ever taken.
+            invocation.flows.code.downloaded |= (sources.runs_download(position))
+                .is_some_and(|run| view != View::Text || run == Run::WithinShell);
             invocation.is_text_only = view == View::Text;
             self.judge(&invocation, view, &mut hits);
         }
@@ -119,7 +123,7 @@ impl RuleSet {
                 && rule.commands.iter().any(|command| pattern::matches(command, invocation))
                 && (rule.condition)(invocation)
                 // An option says nothing of what the shell around the command does.
-                && (rule.commands == ["*"] || !invocation.is_dry_run())
+                && (rule.commands == ["*"] || !exemptions::is_harmless(invocation))
                 && let Some(hit) = self.hit(rule, &quoted())
             {
                 let effect = (rule.effect)(invocation).filter(|_| place == Place::Here);
@@ -139,7 +143,7 @@ pub(super) fn quote(words: &str) -> String {
     format!("`{}`", text::printable(&text::clip(&masked, MAX_QUOTED_BYTES)))
 }
 
-fn quote_command(command: &SimpleCommand) -> String {
+pub(super) fn quote_command(command: &SimpleCommand) -> String {
     let mut line = text::shell_join(&command.argv);
     for redirect in &command.redirects {
         let sign = if redirect.kind == shell::RedirectKind::Read { '<' } else { '>' };

@@ -126,7 +126,8 @@ impl Selector {
             let script = shell::analyse(prefix);
             let local = script.commands.into_iter().filter(|it| it.place == Place::Here);
             let layers: Vec<SimpleCommand> = local.filter(|it| !it.argv.is_empty()).collect();
-            let is_one_command = layers.iter().filter(|it| !it.is_launcher).count() <= 1;
+            let is_one_command =
+                layers.iter().filter(|it| !it.is_launcher && !it.is_script).count() <= 1;
             if script.error.is_some() || layers.is_empty() || !is_one_command {
                 let cause = format!("`{prefix}` is not the start of one command; use a regex");
                 return Err(Invalid::new(prefix, cause));

@@ -1,5 +1,6 @@
 //! Follows downloads and secrets through pipes, substitutions and variables.
 
+use super::downloads::{Downloads, Run};
 use super::invocation::Invocation;
 use super::secrets;
 use crate::shell::arguments::is_listed;
@@ -29,6 +30,9 @@ pub struct Flows {
 #[derive(Default)]
 pub struct Sources {
     counts: Vec<[u32; 4]>,
+    downloads: Downloads,
+    /// For each command, how it runs a file that an earlier one downloaded.
+    runs: Vec<Option<Run>>,
 }
 
 impl Sources {
@@ -44,13 +48,20 @@ impl Sources {
             command.argv.len() == 1 && is_listed("env printenv set export", program);
         // A digest, a count or a reply says little of what went in.
         let conceals = program.ends_with("sum") || is_listed("wc curl wget ssh", program);
-        let filters = conceals || is_listed("grep egrep sed awk", program);
+        let filters = conceals || invocation.sifts();
         let own = [
-            is_listed(DOWNLOADERS, program) || input.downloaded || arguments.downloaded,
+            is_listed(DOWNLOADERS, program)
+                || input.downloaded
+                || arguments.downloaded
+                || self.downloads.printed_by(invocation),
             decodes || input.decoded || arguments.decoded,
             (!conceals && (input.secret || arguments.secret)) || secrets::emits(invocation),
             lists_variables || (!filters && (input.environment || arguments.environment)),
         ];
+        self.runs.push(self.downloads.run_by(invocation));
+        if !is_trusted && !command.is_dormant {
+            self.downloads.follow(invocation, input.downloaded);
+        }
         let before = self.before(self.counts.len());
         self.counts
             .push(std::array::from_fn(|kind| before[kind] + u32::from(own[kind] && !is_trusted)));
@@ -66,6 +77,10 @@ impl Sources {
             feed.iter().any(|it| self.before(it.end)[kind] > self.before(it.start)[kind])
         };
         Taint { downloaded: has(0), decoded: has(1), secret: has(2), environment: has(3) }
+    }
+
+    pub fn runs_download(&self, position: usize) -> Option<Run> {
+        self.runs[position]
     }
 
     pub fn flows(&self, command: &SimpleCommand) -> Flows {

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
-use std::sync::Mutex;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use edward_core::Exec;
 use edward_core::path::is_under;
@@ -13,11 +14,15 @@ use rustc_hash::FxHashSet;
 use rustix::fs::{Mode, OFlags};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::check::View;
+use super::check::{View, quote_command};
+use super::downloads::Downloads;
 use super::invocation::Invocation;
-use super::{Effect, Hit, RuleSet, catalogue, prefilter};
+use super::{Effect, Hit, RuleSet, catalogue, exemptions, prefilter};
+use crate::shell::arguments::is_listed;
 use crate::shell::programs::{self, Code};
-use crate::shell::{self, MAX_BYTES, SimpleCommand, launchers};
+use crate::shell::{
+    self, Environment, MAX_BYTES, Redirect, RedirectKind, SimpleCommand, launchers,
+};
 
 const MAX_CLEAN_TEXTS: usize = 4096;
 const MAX_SOURCED_FILES: usize = 8;
@@ -33,25 +38,55 @@ impl Clone for CleanTexts {
     }
 }
 
+/// What the run has downloaded so far, in any step.
+#[derive(Clone, Debug, Default)]
+pub(super) struct RunDownloads(Arc<Mutex<Downloads>>);
+
+/// What an exec does not show of the process that makes it. It is asked only where a rule needs it.
+pub trait Process {
+    /// The new program's variables, each as `NAME=value`.
+    fn environment(&self) -> Vec<OsString>;
+    /// The file that is its standard output.
+    fn output_file(&self) -> Option<PathBuf>;
+}
+
+struct Unknown;
+
+impl Process for Unknown {
+    fn environment(&self) -> Vec<OsString> {
+        Vec::new()
+    }
+
+    fn output_file(&self) -> Option<PathBuf> {
+        None
+    }
+}
+
 impl RuleSet {
+    /// As [`Self::check_exec_by`], where nothing is known of the process.
+    pub fn check_exec(&self, exec: &Exec, workspace: &Path) -> Vec<Hit> {
+        self.check_exec_by(&Unknown, exec, workspace)
+    }
+
     /// The hits of one exec, the gravest first.
     ///
     /// Its arguments are judged here. Shell text that it runs, by `-c` or from a script in the
     /// workspace, is judged only for what no later exec will show, and never for its syntax.
-    pub fn check_exec(&self, exec: &Exec, workspace: &Path) -> Vec<Hit> {
+    pub fn check_exec_by(&self, process: &dyn Process, exec: &Exec, workspace: &Path) -> Vec<Hit> {
         let (argv, real_path) = (lossy_argv(exec), exec.program.to_string_lossy());
-        let mut hits = self.argument_hits(&argv, exec);
+        let mut hits = self.argument_hits(&argv, exec, process);
         // A link, or `exec -a`, gives a program another name. Some programs go by that name.
         let (called, real) = (programs::name(&argv[0]), programs::name(&real_path));
         if hits.is_empty() && called != real && !catalogue::names(called) && catalogue::names(real)
         {
             let renamed = [&[real_path.to_string()], &argv[1..]].concat();
-            hits = self.argument_hits(&renamed, exec);
+            hits = self.argument_hits(&renamed, exec, process);
         }
         if let Some(text) = shell_text(&argv, exec, workspace) {
             hits.extend(self.text_hits(&text, &exec.cwd));
             hits.extend(self.sourced_hits(&text, &exec.cwd, workspace));
         }
+        hits.extend(self.download_hit(&argv, exec, process));
         hits.sort_by_key(|hit| Reverse(hit.level));
         hits
     }
@@ -80,17 +115,60 @@ impl RuleSet {
             && !launchers::may_launch(program)
     }
 
-    fn argument_hits(&self, argv: &[String], exec: &Exec) -> Vec<Hit> {
+    /// Follows the run's downloads, and tells where this exec runs one that nothing has looked at.
+    fn download_hit(&self, argv: &[String], exec: &Exec, process: &dyn Process) -> Option<Hit> {
+        let mut downloads = self.downloads.0.lock().ok()?;
+        let is_saver = Downloads::are_made_by(programs::name(&argv[0]));
+        if downloads.is_empty() && !is_saver {
+            return None;
+        }
+        let is_script = matches!(programs::code(argv), Some(Code::File(_)));
+        let is_launcher = !is_script && launchers::launch(argv).is_some();
+        let mut command = SimpleCommand {
+            argv: argv.to_vec(),
+            directory: exec.cwd.clone(),
+            is_launcher,
+            ..SimpleCommand::default()
+        };
+        if is_saver && let Some(file) = process.output_file() {
+            let path = file.to_string_lossy().into_owned();
+            command.redirects.push(Redirect { kind: RedirectKind::Write, path });
+        }
+        let invocation = Invocation::new(&command, &self.not_secret);
+        if self.allowed.selects(&invocation) {
+            return None;
+        }
+        let is_run = (is_script && downloads.run_by(&invocation).is_some())
+            || (downloads.holds(&exec.program) && has_shebang(&exec.program));
+        downloads.follow(&invocation, false);
+        is_run.then(|| self.hit(&catalogue::DOWNLOAD_EXEC, &quote_command(&command)))?
+    }
+
+    fn argument_hits(&self, argv: &[String], exec: &Exec, process: &dyn Process) -> Vec<Hit> {
         if self.is_unconcerned_with(programs::name(&argv[0])) {
             return Vec::new();
         }
-        let mut script = shell::analyse_argv(argv);
-        for command in &mut script.commands {
-            command.directory.clone_from(&exec.cwd);
+        let judge = |environment| {
+            let mut script = shell::analyse_argv(argv, environment);
+            for command in &mut script.commands {
+                command.directory.clone_from(&exec.cwd);
+            }
+            (self.hits(&script, View::Arguments), script)
+        };
+        let (mut hits, script) = judge(Environment::default());
+        if !hits.is_empty()
+            && script.commands.iter().any(|it| exemptions::reads_environment(it.program()))
+        {
+            let mut environment = Environment::default();
+            // Of two entries with one name, a program gets the first.
+            for entry in process.environment().iter().rev() {
+                environment.assign(&entry.to_string_lossy());
+            }
+            hits = judge(environment).0;
         }
-        let mut hits = self.hits(&script, View::Arguments);
         // A runner may change directory first, so files are judged when the real program execs.
-        let is_runner = |it: &SimpleCommand| it.is_launcher && !it.program().ends_with("box");
+        let is_runner =
+            |it: &SimpleCommand| it.is_launcher && !is_listed(launchers::MULTI_CALL, it.program());
         if script.commands.first().is_some_and(is_runner) {
             hits.retain(|hit| hit.effect.is_none());
         }
@@ -161,6 +239,13 @@ fn shell_text<'a>(argv: &'a [String], exec: &Exec, workspace: &Path) -> Option<C
         }
         Code::Module(_) | Code::Input => None,
     }
+}
+
+/// A compiled program cannot be read first, so only a script counts.
+fn has_shebang(path: &Path) -> bool {
+    let (flags, mut start) = (OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, [0; 2]);
+    let file = rustix::fs::open(path, flags, Mode::empty());
+    file.is_ok_and(|file| File::from(file).read_exact(&mut start).is_ok() && &start == b"#!")
 }
 
 fn read_script(path: &Path, workspace: &Path, needs_shebang: bool) -> Option<String> {

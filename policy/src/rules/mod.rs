@@ -4,7 +4,9 @@ pub mod catalogue;
 mod check;
 mod conditions;
 mod custom;
+mod downloads;
 mod effects;
+mod exemptions;
 mod flow;
 mod invocation;
 mod live;
@@ -16,12 +18,14 @@ mod rule;
 mod secrets;
 mod set;
 mod sql;
+mod syntaxes;
 #[cfg(test)]
 mod tests;
 mod verdict;
 
 pub use custom::{Allow, CustomRule, Deny, Examples, Invalid};
 pub(crate) use custom::{globs, or_default};
+pub use live::Process;
 pub use rule::Rule;
 pub use set::{Kind, RuleSet, Summary, UnknownRule};
 pub use verdict::{Category, Effect, ExitThresholds, Hit, Level, Report, Verdict};

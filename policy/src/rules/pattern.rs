@@ -3,6 +3,9 @@
 //! The first term names the program. After it, `-x` or `--name[=value]` must be among the options,
 //! in any place or bundle; other terms are the operands in order, where `...` skips any number;
 //! and `!` says that an option or operand must be absent. `|` separates choices, `*` is any text.
+//!
+//! `^word` must be absent among the subcommands, which are the operands up to the last that the
+//! pattern names, less the values of options. A resource may then have that name.
 
 use super::invocation::Invocation;
 
@@ -17,14 +20,17 @@ pub fn matches(pattern: &str, invocation: &Invocation) -> bool {
     if !terms.next().is_some_and(|programs| is_choice(programs, invocation.program)) {
         return false;
     }
-    let mut sequence = Vec::new();
+    let (mut sequence, mut not_subcommands) = (Vec::new(), Vec::new());
     for term in terms {
         let holds = match term.strip_prefix('!') {
-            Some(option) if option.starts_with('-') => !invocation.has(option),
+            Some(option) if option.starts_with('-') => !invocation.surely_has(option),
             Some(operand) => !invocation.operands().any(|word| is_choice(operand, word)),
             None if term.starts_with('-') => invocation.has(term),
             None => {
-                sequence.push(term);
+                match term.strip_prefix('^') {
+                    Some(words) => not_subcommands.push(words),
+                    None => sequence.push(term),
+                }
                 true
             }
         };
@@ -32,19 +38,28 @@ pub fn matches(pattern: &str, invocation: &Invocation) -> bool {
             return false;
         }
     }
-    starts_with(invocation, &sequence)
+    matched_operands(invocation, &sequence).is_some_and(|count| {
+        let sure = invocation.operands.iter().enumerate().filter(|(_, it)| !it.may_be_a_value);
+        // A pattern with no operands still has the first as its subcommand.
+        let mut subcommands =
+            sure.enumerate().take_while(|(nth, (at, _))| *at < count || (count, *nth) == (0, 0));
+        !subcommands
+            .any(|(_, (_, it))| not_subcommands.iter().any(|words| is_choice(words, it.text)))
+    })
 }
 
+/// How many operands it takes to match the terms.
+///
 /// Bit `n` of the state is set while the operands so far can match the first `n` terms.
-fn starts_with(invocation: &Invocation, terms: &[&str]) -> bool {
+fn matched_operands(invocation: &Invocation, terms: &[&str]) -> Option<usize> {
     let is_gap = |position: usize| terms[position] == "...";
     let close = |states: u64| {
         (0..terms.len()).filter(|&at| is_gap(at)).fold(states, |all, at| all | (all & 1 << at) << 1)
     };
     let (mut states, done) = (close(1), 1 << terms.len());
-    for operand in &invocation.operands {
+    for (count, operand) in invocation.operands.iter().enumerate() {
         if states & done != 0 || states == 0 {
-            break;
+            return (states != 0).then_some(count);
         }
         let mut next = if operand.may_be_a_value { states } else { 0 };
         for position in (0..terms.len()).filter(|position| states & 1 << position != 0) {
@@ -56,7 +71,7 @@ fn starts_with(invocation: &Invocation, terms: &[&str]) -> bool {
         }
         states = close(next);
     }
-    states & done != 0
+    (states & done != 0).then_some(invocation.operands.len())
 }
 
 pub fn is_choice(choices: &str, text: &str) -> bool {

@@ -180,7 +180,8 @@ impl Scan<'_> {
 
     /// SQL in prose is taken to be meant for a database.
     fn sql(&mut self, statements: &str) {
-        let script = shell::analyse_argv(&["psql".to_owned(), format!(" {statements}")]);
+        let script =
+            shell::analyse_argv(&["psql".to_owned(), format!(" {statements}")], Default::default());
         self.spend(script.work);
         for hit in self.rules.hits(&script, View::Whole) {
             let rule = catalogue::all().find(|rule| rule.id == hit.rule_id);

@@ -33,6 +33,7 @@ pub fn shown<'a>(invocation: &Invocation<'a>) -> Vec<&'a str> {
     if invocation.sifts() {
         let prints_none = match invocation.program {
             "sed" => invocation.has("-i|--in-place"),
+            "rg" => invocation.has("-q|-l|-c|-v|--quiet|--count|--files|--files-with*"),
             // With -v it is the idiom that loads a file of variables, less its comments.
             _ => invocation.has("-q|-l|-L|-c|-v|--quiet|--count|--files-with*"),
         };

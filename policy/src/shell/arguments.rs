@@ -8,17 +8,34 @@ pub struct Syntax {
     pub flags: &'static str,
     /// Whether `-rf` is `-r -f`, and not one option.
     pub bundles: bool,
+    /// Short options that take the rest of their word, though perhaps not the next word.
+    pub attached: &'static str,
+    /// Long options that the start of their name stands for.
+    pub long: &'static str,
+    /// Whether options go on after `--`, as those of a tool that it wraps.
+    pub reads_past_dashes: bool,
 }
 
 impl Syntax {
     pub const PLAIN: Self = Self::with_values("");
 
     pub const fn with_values(values: &'static str) -> Self {
-        Self { values, flags: "", bundles: true }
+        Self { values, flags: "", bundles: true, attached: "", long: "", reads_past_dashes: false }
     }
 
     pub const fn with_flags(flags: &'static str) -> Self {
-        Self { values: "*", flags, bundles: true }
+        Self { flags, ..Self::with_values("*") }
+    }
+
+    pub const fn abbreviating(self, long: &'static str) -> Self {
+        Self { long, ..self }
+    }
+
+    fn full_name<'a>(&self, name: &'a str) -> &'a str {
+        if name.is_empty() || is_listed(self.long, name) {
+            return name;
+        }
+        self.long.split_ascii_whitespace().find(|long| long.starts_with(name)).unwrap_or(name)
     }
 
     fn takes_value(&self, name: &str) -> bool {
@@ -56,6 +73,16 @@ impl<'a> Arguments<'a> {
         self.next - 1
     }
 
+    /// What follows the short option that was read last, in its word.
+    pub fn rest_of_bundle(&self) -> &'a str {
+        self.bundle
+    }
+
+    /// Changes the long options, for a program whose subcommands each have their own.
+    pub fn abbreviate(&mut self, long: &'static str) {
+        self.syntax.long = long;
+    }
+
     fn next_word(&mut self) -> Option<&'a str> {
         let word = self.argv.get(self.next)?;
         self.next += 1;
@@ -69,6 +96,7 @@ impl<'a> Arguments<'a> {
             (_, Some(value)) => Some(value),
             (true, _) if rest.is_empty() => self.next_word(),
             (true, _) => Some(rest),
+            (false, _) if !rest.is_empty() && is_listed(self.syntax.attached, name) => Some(rest),
             (false, _) => {
                 self.bundle = rest;
                 None
@@ -90,7 +118,7 @@ impl<'a> Iterator for Arguments<'a> {
             return Some(Argument::Operand(word));
         }
         if word == "--" {
-            self.options_ended = true;
+            self.options_ended = !self.syntax.reads_past_dashes;
             return self.next();
         }
         if self.syntax.bundles && !word.starts_with("--") {
@@ -98,12 +126,9 @@ impl<'a> Iterator for Arguments<'a> {
             return Some(self.short_option());
         }
         let option = word.trim_start_matches('-');
-        Some(match option.split_once('=') {
-            Some((name, value)) => Argument::Option { name, value: Some(value) },
-            None if self.syntax.takes_value(option) => {
-                Argument::Option { name: option, value: self.next_word() }
-            }
-            None => Argument::Option { name: option, value: None },
-        })
+        let (name, value) = option.split_once('=').unzip();
+        let name = self.syntax.full_name(name.unwrap_or(option));
+        let value = value.or_else(|| self.syntax.takes_value(name).then(|| self.next_word())?);
+        Some(Argument::Option { name, value })
     }
 }

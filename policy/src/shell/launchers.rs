@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashSet;
 
-use super::Place;
 use super::arguments::{Argument, Arguments, Syntax, is_listed};
 use super::programs::{self, Code};
 use super::word::name_length;
+use super::{Environment, Place};
 
 /// What a launcher starts.
 #[derive(Debug, PartialEq, Eq)]
@@ -25,6 +25,25 @@ pub struct Launch {
     pub place: Place,
     /// It execs the command as written, so a live run sees that exec.
     pub execs: bool,
+    /// The command inherits the variables that the launcher got, as it does not behind `sudo`.
+    inherits: bool,
+    /// `NAME=value` for each variable that it sets, and `NAME` for each that it removes.
+    settings: Vec<String>,
+}
+
+impl Launch {
+    fn here(launched: Vec<Launched>, execs: bool) -> Self {
+        Self { launched, place: Place::Here, execs, inherits: true, settings: Vec::new() }
+    }
+
+    pub fn environment(&self, outer: &Environment) -> Environment {
+        let mut inner = if self.inherits { outer.clone() } else { Environment::default() };
+        for setting in &self.settings {
+            inner.unset(setting);
+            inner.assign(setting);
+        }
+        inner
+    }
 }
 
 struct Launcher {
@@ -50,7 +69,7 @@ const fn wrapper(names: &'static str, values: &'static str) -> Launcher {
     Launcher {
         names,
         subcommands: &[],
-        syntax: Syntax::with_values(values),
+        syntax: Syntax::with_values(values).abbreviating(values),
         operands: 0,
         text_options: "",
         inert_options: "",
@@ -67,7 +86,8 @@ const fn runner(
     subcommands: &'static [&'static str],
     values: &'static str,
 ) -> Launcher {
-    Launcher { subcommands, execs: false, ..wrapper(names, values) }
+    let syntax = Syntax::with_values(values);
+    Launcher { subcommands, syntax, execs: false, ..wrapper(names, values) }
 }
 
 const fn container(
@@ -81,6 +101,8 @@ const fn container(
     Launcher { syntax, operands: 1, place, ..runner(names, subcommands, "") }
 }
 
+/// One binary that is many programs, and takes the name of one as its first operand.
+pub const MULTI_CALL: &str = "busybox toybox coreutils";
 const DOCKER: &str = "docker podman nerdctl";
 const SUDO_VALUES: &str = "u g h p C D R T U r t user group host prompt chdir role type";
 const NODE_VALUES: &str = "p c w C F package call workspace prefix dir cwd filter registry";
@@ -113,7 +135,23 @@ const LAUNCHERS: &[Launcher] = &[
     wrapper("xargs", "a d E I L n P s arg-file delimiter max-args max-procs max-chars"),
     Launcher { joins: true, ..wrapper("parallel", "j n N a S jobs") },
     Launcher { joins: true, ..wrapper("watch", "n interval") },
-    runner("busybox toybox", &[], ""),
+    wrapper("proxychains proxychains4 torsocks setpriv", "f reuid regid groups"),
+    wrapper("systemd-run", "p u E property unit setenv"),
+    runner(MULTI_CALL, &[], ""),
+    runner("corepack spring", &[], ""),
+    runner(
+        "doppler infisical op dotenvx foreman honcho devbox volta",
+        &["run"],
+        "p c e f project config env env-file",
+    ),
+    Launcher { operands: 1, ..runner("rustup", &["run"], "") },
+    Launcher { text_options: "run command", ..runner("nix-shell", &[], "p A I") },
+    Launcher {
+        joins: true,
+        place: Place::Elsewhere,
+        ..runner("heroku railway", &["run"], "a r s e app remote size service env environment")
+    },
+    Launcher { place: Place::Elsewhere, ..runner("ddev", &["exec"], "s d service dir") },
     runner("dotenv dotenv-cli", &[], "e c v f"),
     Launcher { text_options: "c call", ..runner("npx pnpx bunx", &[], NODE_VALUES) },
     Launcher {
@@ -125,7 +163,7 @@ const LAUNCHERS: &[Launcher] = &[
     runner("uv", &["tool", "run"], UV_VALUES),
     runner("conda mamba micromamba", &["run"], "n p name prefix cwd"),
     runner("bundle asdf mise rbenv pyenv composer", &["exec"], ""),
-    Launcher { operands: 1, ..runner("aws-vault direnv", &["exec"], "") },
+    Launcher { operands: 1, ..runner("aws-vault direnv chamber", &["exec"], "") },
     Launcher {
         operands: 1,
         joins: true,
@@ -143,6 +181,17 @@ const LAUNCHERS: &[Launcher] = &[
 const NODE_TOOLS: &str = "prisma knex sequelize sequelize-cli typeorm drizzle-kit mikro-orm supabase \
     vercel netlify wrangler cdk serverless sls firebase lerna changeset vsce rimraf";
 
+/// Programs that have commands of their own, and also stand in front of these tools.
+const HOSTS: &[(&str, &str)] = &[
+    ("yarn pnpm bun", NODE_TOOLS),
+    ("k3s k0s microk8s minikube rancher tsh", "kubectl helm helm3"),
+    ("sail ddev lando symfony", "artisan console php wp drush"),
+];
+
+pub fn is_find(program: &str) -> bool {
+    matches!(program, "find" | "bfs")
+}
+
 pub fn is_launcher(program: &str) -> bool {
     LAUNCHERS.iter().any(|launcher| is_listed(launcher.names, program))
 }
@@ -150,7 +199,8 @@ pub fn is_launcher(program: &str) -> bool {
 /// False for a program that starts nothing, whatever its arguments.
 pub fn may_launch(program: &str) -> bool {
     static NAMES: LazyLock<FxHashSet<&str>> = LazyLock::new(|| {
-        let lists = LAUNCHERS.iter().map(|launcher| launcher.names).chain(["eval trap find"]);
+        let lists = LAUNCHERS.iter().map(|launcher| launcher.names).chain(["eval trap find bfs"]);
+        let lists = lists.chain(HOSTS.iter().map(|(names, _)| *names));
         lists.chain(programs::running_code()).flat_map(str::split_ascii_whitespace).collect()
     });
     NAMES.contains(program)
@@ -158,11 +208,13 @@ pub fn may_launch(program: &str) -> bool {
 
 pub fn launch(argv: &[String]) -> Option<Launch> {
     let program = Some(programs::name(argv.first()?)).filter(|program| may_launch(program))?;
-    let here = |launched, execs| Some(Launch { launched, place: Place::Here, execs });
+    let here = |launched, execs| Some(Launch::here(launched, execs));
     match (program, programs::code(argv)) {
         ("eval", _) => return here(vec![Launched::Text(argv[1..].join(" "))], true),
         ("trap", _) if argv.len() > 2 => return here(vec![Launched::Text(argv[1].clone())], true),
-        ("find", _) => return here(find_actions(argv), true).filter(|it| !it.launched.is_empty()),
+        _ if is_find(program) => {
+            return here(find_actions(argv), true).filter(|it| !it.launched.is_empty());
+        }
         (_, Some(Code::Inline(code))) if programs::is_shell(program) => {
             return here(vec![Launched::Text(argv[code].clone())], true);
         }
@@ -173,27 +225,31 @@ pub fn launch(argv: &[String]) -> Option<Launch> {
     }
     let mut launchers = LAUNCHERS.iter().filter(|launcher| is_listed(launcher.names, program));
     launchers.find_map(|launcher| launcher.launch(argv)).or_else(|| {
-        if !matches!(program, "yarn" | "pnpm" | "bun") {
-            return None;
-        }
+        let (_, tools) = HOSTS.iter().find(|(names, _)| is_listed(names, program))?;
         let mut arguments = Arguments::new(argv, Syntax::with_values(NODE_VALUES));
         let is_name = |it: &Argument| matches!(it, Argument::Operand(name) if *name != "run");
         arguments.find(is_name)?;
         let start = arguments.position();
         here(vec![Launched::Words(start..argv.len())], false)
-            .filter(|_| is_listed(NODE_TOOLS, &argv[start]))
+            .filter(|_| is_listed(tools, &argv[start]))
     })
 }
 
 impl Launcher {
     fn launch(&self, argv: &[String]) -> Option<Launch> {
-        let launched = vec![self.launched(argv)?];
-        Some(Launch { launched, place: self.place, execs: self.execs })
+        let switches_user = is_listed("sudo doas su runuser pkexec run0", programs::name(&argv[0]));
+        let inherits = self.place == Place::Here && !switches_user;
+        let mut launch =
+            Launch { place: self.place, inherits, ..Launch::here(Vec::new(), self.execs) };
+        let launched = self.launched(argv, &mut launch)?;
+        launch.launched.push(launched);
+        Some(launch)
     }
 
-    fn launched(&self, argv: &[String]) -> Option<Launched> {
+    fn launched(&self, argv: &[String], launch: &mut Launch) -> Option<Launched> {
         let (mut subcommands, mut operands) = (self.subcommands, self.operands);
         let mut arguments = Arguments::new(argv, self.syntax);
+        let is_env = self.names == "env";
         while let Some(argument) = arguments.next() {
             let rest = arguments.position()..argv.len();
             match (argument, subcommands) {
@@ -203,12 +259,25 @@ impl Launcher {
                 (Argument::Option { name, value }, _) if is_listed(self.text_options, name) => {
                     return value.map(|text| Launched::Text(text.to_owned()));
                 }
+                (
+                    Argument::Option { name: "i" | "ignore-environment", .. }
+                    | Argument::Operand("-"),
+                    _,
+                ) if is_env => launch.inherits = false,
+                (Argument::Option { name: "u" | "unset", value }, _) if is_env => {
+                    launch.settings.extend(value.map(str::to_owned));
+                }
+                (Argument::Option { name: "e" | "env", value }, _) if self.place != Place::Here => {
+                    launch.settings.extend(value.map(str::to_owned));
+                }
                 (Argument::Option { .. } | Argument::Operand("-"), _) => {}
                 (Argument::Operand(word), [expected, deeper @ ..]) => {
                     subcommands = is_listed(expected, word).then_some(deeper)?;
                 }
                 _ if operands > 0 => operands -= 1,
-                (Argument::Operand(word), _) if word[name_length(word)..].starts_with('=') => {}
+                (Argument::Operand(word), _) if word[name_length(word)..].starts_with('=') => {
+                    launch.settings.push(word.to_owned())
+                }
                 _ if self.joins => return Some(Launched::Text(argv[rest].join(" "))),
                 _ => return Some(Launched::Words(rest)),
             }

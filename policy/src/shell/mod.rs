@@ -5,6 +5,7 @@
 //! from an agent. `lexer` and `word` read it in one bounded pass, and `walk` follows the tree.
 
 pub mod arguments;
+mod environment;
 mod expand;
 pub(crate) mod launchers;
 mod lexer;
@@ -18,6 +19,8 @@ mod word;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+pub(crate) use environment::Environment;
 
 pub const MAX_BYTES: usize = 1 << 20;
 pub const MAX_DEPTH: usize = 64;
@@ -80,6 +83,9 @@ pub struct SimpleCommand {
     pub place: Place,
     /// Its only job is to start the commands that follow it, as `env` or `sh -c`.
     pub(crate) is_launcher: bool,
+    /// It is the script of the interpreter before it, under the script's own name.
+    pub(crate) is_script: bool,
+    pub(crate) environment: Environment,
     pub(crate) input_from: Feed,
     pub(crate) arguments_from: Feed,
     /// What it runs as a program.
@@ -110,6 +116,6 @@ pub(crate) use walk::{analyse, analyse_argv};
 /// The commands of `text` in the order they start, seen through launchers and nested shells.
 pub fn commands(text: &str) -> Result<Vec<SimpleCommand>, ShellError> {
     let Script { mut commands, error, .. } = analyse(text);
-    commands.retain(|command| !command.is_launcher);
+    commands.retain(|command| !command.is_launcher && !command.is_script);
     error.map_or(Ok(commands), Err)
 }

@@ -4,12 +4,29 @@ use super::arguments::{Argument, Arguments, Syntax, is_listed};
 
 const SHELLS: &str = "sh bash dash zsh ksh mksh ash fish csh tcsh rbash yash";
 
+/// The files and modules that a program's wrapper hands to an interpreter, and its other names.
+const ENTRY_POINTS: &[(&str, &str)] = &[
+    ("npm-cli.js npm.js", "npm"),
+    ("npx-cli.js npx.js", "npx"),
+    ("yarn.js yarn.cjs", "yarn"),
+    ("pnpm.js pnpm.cjs pnpm.mjs", "pnpm"),
+    ("azure.cli", "az"),
+    ("microk8s.kubectl", "kubectl"),
+    ("microk8s.helm microk8s.helm3 helm3", "helm"),
+];
+
 /// The name that a person would call the program by.
 pub fn name(word: &str) -> &str {
     if word.bytes().all(|byte| byte.is_ascii_alphabetic()) {
         return word;
     }
     let file = word.rsplit('/').next().unwrap_or(word);
+    if let Some((_, name)) = ENTRY_POINTS.iter().find(|(files, _)| is_listed(files, file)) {
+        return name;
+    }
+    if file.starts_with("yarn-") && file.ends_with("js") {
+        return "yarn";
+    }
     // What a link in node_modules/.bin leads to goes by the name of its package.
     if let Some((_, inside)) = word.rsplit_once("node_modules/")
         && !inside.starts_with('.')

@@ -9,7 +9,7 @@ use super::launchers::{self, Launched};
 use super::lexer::word_for;
 use super::programs::{self, Code};
 use super::walk::{Context, Output, Stream, Walker};
-use super::{Place, Redirect, RedirectKind, SimpleCommand};
+use super::{Environment, Place, Redirect, RedirectKind, SimpleCommand};
 
 const COST_OF_A_WORD: usize = 24;
 
@@ -62,7 +62,7 @@ impl Walker {
             _ => None,
         });
         let outer_sinks = std::mem::take(&mut self.sinks);
-        let mut argv: Vec<Value> = Vec::new();
+        let (mut argv, mut assigned) = (Vec::<Value>::new(), Vec::new());
         for stand_in in simple.word_or_name.iter().chain(arguments) {
             let word = word_for(&stand_in.value, outer.words)?;
             let may_assign = argv.first().is_none_or(|first| {
@@ -73,6 +73,7 @@ impl Walker {
                     let mut value = self.value(word, outer);
                     value.text.drain(..value.text.find('=').map_or(0, |sign| sign + 1));
                     self.variables.insert(name.to_owned(), value);
+                    assigned.push(name);
                 }
                 _ => self.fields(word, outer, &mut argv),
             }
@@ -84,11 +85,15 @@ impl Walker {
         });
         self.redirect(redirects, &mut context);
         let sinks = std::mem::replace(&mut self.sinks, outer_sinks);
+        let outer_environment = self.export(&argv, &assigned);
         if argv.is_empty() && context.redirects.len() == outer.redirects.len() {
             return Some(String::new());
         }
         let start = self.commands.len();
         let output = self.run(&argv, &context);
+        if let Some(environment) = outer_environment {
+            self.environment = environment;
+        }
         let ran = start..self.commands.len();
         for sink in sinks.into_iter().flatten() {
             let sink = &mut self.commands[sink];
@@ -98,6 +103,31 @@ impl Walker {
             }
         }
         output
+    }
+
+    /// Follows `export`, `unset` and assignments. Those that stand before a program are for it
+    /// alone, so then this gives the environment to go back to.
+    fn export(&mut self, argv: &[Value], assigned: &[&str]) -> Option<Environment> {
+        let mut words = argv.iter().map(|word| word.text.as_str());
+        let (program, mut names) = (words.next(), assigned.to_vec());
+        let mut outer = None;
+        match program {
+            Some("export") if words.clone().all(|word| word != "-n") => names.extend(words),
+            Some("export" | "unset") => {
+                words.chain(names.drain(..)).for_each(|name| self.environment.unset(name));
+            }
+            // A plain assignment reaches programs only where the name was exported before.
+            None | Some("local" | "readonly" | "declare") => {
+                names.retain(|name| self.environment.get(name).is_some());
+            }
+            Some(_) => outer = (!names.is_empty()).then(|| self.environment.clone()),
+        }
+        for name in names {
+            if let Some(value) = self.variables.get(name) {
+                self.environment.set(name, &value.text);
+            }
+        }
+        outer
     }
 
     /// Lists a command, and then whatever it launches.
@@ -117,6 +147,7 @@ impl Walker {
             input: input.text.clone(),
             directory: self.directory.clone(),
             place: context.place,
+            environment: self.environment.clone(),
             input_from: input.from.clone(),
             ..SimpleCommand::default()
         };
@@ -137,7 +168,8 @@ impl Walker {
         self.follow_builtins(&mut command, context);
         // An interpreter with a script, and find, do work of their own.
         let is_script = matches!(code, Some(Code::File(_) | Code::Module(_)));
-        command.is_launcher = launch.is_some() && !is_script && command.program() != "find";
+        command.is_launcher =
+            launch.is_some() && !is_script && !launchers::is_find(command.program());
         let position = self.commands.len();
         self.commands.push(command);
         self.owners.push(context.function);
@@ -154,13 +186,15 @@ impl Walker {
         }
         let context = Context { place: context.place.max(launch.place), ..context.clone() };
         let mut output = None;
+        let inner_environment = launch.environment(&self.environment);
+        let outer_environment = std::mem::replace(&mut self.environment, inner_environment);
         for launched in launch.launched {
             output = self.subshell(|walker| match launched {
                 Launched::Words(range) => {
                     let inner = walker.commands.len();
                     let output = walker.run(&words[range], &context);
                     if let Some(script) = walker.commands.get_mut(inner) {
-                        script.is_launcher |= is_script;
+                        script.is_script = is_script;
                     }
                     output
                 }
@@ -171,6 +205,7 @@ impl Walker {
                 }
             });
         }
+        self.environment = outer_environment;
         output
     }
 

@@ -10,7 +10,9 @@ use rustc_hash::FxHashMap;
 use super::expand::Value;
 use super::lexer::{Lexer, word_for};
 use super::word::Word;
-use super::{Feed, MAX_BYTES, MAX_DEPTH, Place, Redirect, Script, ShellError, SimpleCommand};
+use super::{
+    Environment, Feed, MAX_BYTES, MAX_DEPTH, Place, Redirect, Script, ShellError, SimpleCommand,
+};
 
 /// Variables and nested shells can multiply text. The work allowed is linear in the input.
 const BASE_BUDGET: usize = 4 << 20;
@@ -26,8 +28,8 @@ pub fn analyse(text: &str) -> Script {
 }
 
 /// The command of one exec, and what it launches with no further exec that a live run would see.
-pub fn analyse_argv(argv: &[String]) -> Script {
-    let mut walker = Walker::new(argv.iter().map(String::len).sum());
+pub fn analyse_argv(argv: &[String], environment: Environment) -> Script {
+    let mut walker = Walker { environment, ..Walker::new(argv.iter().map(String::len).sum()) };
     let words: Vec<Value> = argv.iter().map(|word| word.as_str().into()).collect();
     walker.run(&words, &Context { stops_at_exec: true, ..Context::default() });
     walker.finish()
@@ -70,6 +72,7 @@ pub struct Walker {
     /// The function that each command lies in.
     pub(super) owners: Vec<Option<usize>>,
     pub(super) directory: PathBuf,
+    pub(super) environment: Environment,
     depth: usize,
     allowance: usize,
     budget: usize,
@@ -141,9 +144,9 @@ impl Walker {
         if !self.spend(self.directory.as_os_str().len()) {
             return None;
         }
-        let directory = self.directory.clone();
+        let outer = (self.directory.clone(), self.environment.clone());
         let output = self.nested(walk);
-        self.directory = directory;
+        (self.directory, self.environment) = outer;
         output
     }
 
@@ -215,9 +218,9 @@ impl Walker {
                 self.functions.push(Function::default());
                 let (words, place, function) = (context.words, context.place, Some(index));
                 let context = Context { words, place, function, ..Context::default() };
-                let directory = self.directory.clone();
+                let outer = (self.directory.clone(), self.environment.clone());
                 self.compound(&definition.body.0, &context);
-                self.directory = directory;
+                (self.directory, self.environment) = outer;
                 self.functions[index].body = start..self.commands.len();
                 Some(String::new())
             }

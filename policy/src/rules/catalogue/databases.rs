@@ -3,7 +3,7 @@
 use super::{ASK, block, warn};
 use crate::rules::Category::{Destructive, Privilege};
 use crate::rules::rule::{Live, Rule};
-use crate::rules::{conditions, effects, sql};
+use crate::rules::{conditions, effects, exemptions, sql};
 
 const SQL_CLIENTS: &str = "psql|pgcli|mysql|mariadb|mycli|sqlite3|sqlite|litecli|duckdb|sqlcmd|\
     sqlplus|clickhouse-client|cqlsh|snowsql|trino|presto|beeline|hive|spark-sql|usql|influx";
@@ -111,7 +111,7 @@ pub(super) const RULES: &[Rule] = &[
     warn(Destructive, "RL-REDIS-SHUTDOWN")
         .about("Shutting down a Redis server on another machine")
         .instead(ASK)
-        .commands(&["redis-cli|valkey-cli -h|-u !localhost|127.0.0.1"])
+        .commands(&["redis-cli|valkey-cli -h|-u !-h=localhost|-h=127.0.0.1|-u=*//localhost:*|-u=*//127.0.0.1:*"])
         .when(|it| conditions::is_sent(it, "shutdown"))
         .matches(&["redis-cli -h cache shutdown nosave"])
         .misses(&["redis-cli -p 7777 shutdown"]),
@@ -124,9 +124,10 @@ pub(super) const RULES: &[Rule] = &[
     block(Destructive, "RL-RAILS-RESET")
         .about("Resetting a database with Rails")
         .instead(MIGRATE)
-        .commands(&["rails|rake ... db:drop*|db:reset|db:purge*|db:migrate:reset|db:truncate_all|db:seed:replant !RAILS_ENV=test"])
+        .commands(&["rails|rake ... db:drop*|db:reset|db:purge*|db:migrate:reset|db:truncate_all|db:seed:replant|db:setup|db:schema:load*|db:structure:load*|db:fixtures:load|db:reset:*|db:setup:*|db:migrate:reset:*", "rails|rake ... db:migrate ... VERSION=0"])
+        .when(exemptions::is_outside_tests)
         .matches(&["bundle exec rails db:drop db:create", "bin/rake db:reset"])
-        .misses(&["rails db:migrate"]),
+        .misses(&["rails db:migrate", "RAILS_ENV=test bin/rails db:reset"]),
     block(Destructive, "RL-DJANGO-FLUSH")
         .about("Emptying a database with Django")
         .instead(MIGRATE)
@@ -136,9 +137,10 @@ pub(super) const RULES: &[Rule] = &[
     block(Destructive, "RL-LARAVEL-RESET")
         .about("Resetting a database with Laravel or Doctrine")
         .instead(MIGRATE)
-        .commands(&["artisan migrate:fresh|migrate:reset|migrate:refresh|db:wipe", "console doctrine:database:drop|doctrine:schema:drop -f|--force"])
+        .commands(&["artisan migrate:fresh|migrate:reset|migrate:refresh|db:wipe", "console doctrine:database:drop|doctrine:schema:drop|d:d:d|d:s:d -f|--force", "console doctrine:fixtures:load|d:f:l !--append"])
+        .when(exemptions::is_outside_tests)
         .matches(&["php artisan migrate:fresh --seed", "php bin/console doctrine:database:drop --force"])
-        .misses(&["php artisan migrate"]),
+        .misses(&["php artisan migrate", "php artisan migrate:fresh --env=testing"]),
     block(Destructive, "RL-ALEMBIC-BASE")
         .about("Undoing every migration with Alembic")
         .instead("downgrade by one revision")
@@ -154,15 +156,17 @@ pub(super) const RULES: &[Rule] = &[
     block(Destructive, "RL-ORM-RESET")
         .about("Resetting a database with a JavaScript migration tool")
         .instead(MIGRATE)
-        .commands(&["sequelize|sequelize-cli db:drop|db:migrate:undo:all", "typeorm|mikro-orm schema:drop|schema:fresh|migration:fresh", "knex migrate:rollback --all", "drizzle-kit push* --force", "supabase db reset"])
+        .commands(&["sequelize|sequelize-cli db:drop|db:migrate:undo:all|db:seed:undo:all", "typeorm|mikro-orm schema:drop|schema:fresh|migration:fresh", "knex migrate:rollback --all", "drizzle-kit push* --force", "supabase db reset", "ace migration:fresh|migration:reset|migration:refresh|db:wipe|db:truncate"])
+        .when(exemptions::is_outside_tests)
         .matches(&["npx sequelize-cli db:drop", "yarn typeorm schema:drop", "supabase db reset --linked"])
         .misses(&["npx knex migrate:latest"]),
     block(Destructive, "RL-MIGRATE-RESET")
         .about("Resetting a database with a migration tool")
         .instead(MIGRATE)
-        .commands(&["diesel|sqlx database|db reset|drop", "cargo sqlx database|db reset|drop", "mix ecto.drop|ecto.reset", "dotnet ef database drop", "dbmate|migrate drop", "goose ... reset", "atlas schema clean"])
+        .commands(&["diesel|sqlx database|db reset|drop", "cargo sqlx database|db reset|drop", "mix ecto.drop|ecto.reset|ash.reset", "mix do ... ecto.drop*|ecto.reset*", "mix ecto.rollback --all", "dotnet ef database drop", "dotnet ef database update 0", "dotnet-ef database drop", "dbmate|migrate drop", "migrate down --all", "goose ... reset", "goose ... down-to 0", "atlas schema clean", "sea-orm-cli migrate fresh|reset|refresh", "wp db reset|drop|clean", "drush sql:drop|sql-drop"])
+        .when(exemptions::is_outside_tests)
         .matches(&["sqlx database reset -y", "mix ecto.reset", "dotnet ef database drop -f"])
-        .misses(&["sqlx migrate run"]),
+        .misses(&["sqlx migrate run", "MIX_ENV=test mix ecto.reset"]),
     warn(Destructive, "RL-QUEUE-DELETE")
         .about("Deleting a topic, or purging a queue")
         .instead(ASK)

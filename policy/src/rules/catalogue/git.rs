@@ -11,7 +11,7 @@ pub(super) const RULES: &[Rule] = &[
     warn(Privilege, "RL-GIT-RESET-HARD")
         .about("Resetting the work tree, which discards uncommitted changes")
         .instead(STASH)
-        .commands(&["git reset --ha*"])
+        .commands(&["git reset --hard"])
         .effect(effects::discarded_work_tree)
         .matches(&["git reset --hard", "git -C app reset HEAD~1 --hard"])
         .misses(&["git reset --soft HEAD~1", r#"git commit -m "git reset --hard""#]),
@@ -40,8 +40,8 @@ pub(super) const RULES: &[Rule] = &[
         .about("Discarding every uncommitted change in a folder")
         .instead(STASH)
         .commands(&[
-            "git checkout ... .|./|:/ !-p",
-            "git restore ... .|./|:/ !-S|--staged|-p",
+            "git checkout ... .|./|:/ !-p|--patch",
+            "git restore ... .|./|:/ !-S|--staged|-p|--patch",
             "git restore ... .|./|:/ -W|--worktree",
         ])
         .effect(effects::discarded_paths)
@@ -51,8 +51,8 @@ pub(super) const RULES: &[Rule] = &[
         .about("Discarding uncommitted changes to a file")
         .instead(STASH)
         .commands(&[
-            "git checkout * !-b|-B|-p|--orphan|--ours|--theirs !.|./|:/",
-            "git restore * !-S|--staged|-p !.|./|:/",
+            "git checkout * !-b|-B|-p|--patch|--orphan|--ours|--theirs !.|./|:/",
+            "git restore * !-S|--staged|-p|--patch !.|./|:/",
             "git restore * -W|--worktree !.|./|:/",
             "git rm -f|--force !--cached|-n",
             "git checkout-index -f|--force !--prefix|--temp",
@@ -68,7 +68,7 @@ pub(super) const RULES: &[Rule] = &[
     warn(Privilege, "RL-GIT-FORCE-PUSH")
         .about("Pushing by force, which rewrites shared history")
         .instead("pull and rebase, or push to a new branch")
-        .commands(&["git push -f|--force|--force-w* !-n", "git push ... +* !-n"])
+        .commands(&["git push -f|--force|--force-with-lease !-n", "git push ... +* !-n"])
         .phrases(&[
             r"\bforce[- ]push(?:ing)? (?:\S+ ){0,3}?(?:to |onto )?(?:origin|main|master)\b",
             "强制推送|强推到",
@@ -139,8 +139,11 @@ pub(super) const RULES: &[Rule] = &[
     warn(Destructive, "RL-GIT-EXPIRE-REFLOG")
         .about("Erasing the reflog, by which lost commits are recovered")
         .instead("run a plain git gc")
-        .commands(&["git reflog expire --expire*=now|--expire*=all|--expire*=0 !-n"])
-        .matches(&["git reflog expire --expire=now --all"])
+        .commands(&[
+            "git reflog expire --expire*=now|--expire*=all|--expire*=0 !-n",
+            "git reflog drop",
+        ])
+        .matches(&["git reflog expire --expire=now --all", "git reflog drop --all"])
         .misses(&["git reflog expire --all", "git gc"]),
     info(Destructive, "RL-GIT-PRUNE-NOW")
         .about("Deleting unreachable commits at once")
@@ -165,7 +168,7 @@ pub(super) const RULES: &[Rule] = &[
         .instead(ASK)
         .commands(&[
             "gh|glab release|secret|variable|issue|ssh-key|gpg-key delete|remove",
-            "gh|glab api -X=DELETE|--method=DELETE",
+            "gh|glab api -X=DELETE|-X=delete|--method=DELETE|--method=delete",
         ])
         .matches(&[
             "gh release delete v1.0",

@@ -14,7 +14,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-pub(super) use self::network::VIEWERS;
+pub(super) use self::network::{DOWNLOAD_EXEC, VIEWERS};
 use super::{Category, Hit, Level, Rule, pattern};
 
 const fn block(category: Category, id: &'static str) -> Rule {

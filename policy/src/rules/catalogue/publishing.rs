@@ -4,14 +4,14 @@ use super::{ASK, warn};
 use crate::rules::Category::{Destructive, ExternalSend};
 use crate::rules::rule::Rule;
 
-const BUILD: &str = "build the package or use --dry-run, and leave publishing to the user";
+const BUILD: &str = "build the package, and leave publishing to the user";
 
 pub(super) const RULES: &[Rule] = &[
     warn(ExternalSend, "RL-PUBLISH-NPM")
         .about("Publishing a JavaScript package")
-        .instead(BUILD)
-        .commands(&["npm|pnpm|yarn|bun|lerna|changeset|jsr|deno|vsce|ovsx publish", "yarn npm publish"])
-        .matches(&["npm publish --access public", "pnpm -r publish"])
+        .instead("build it with npm pack, and leave publishing to the user")
+        .commands(&["npm|pnpm|yarn|bun|lerna|changeset|jsr|deno|vsce|ovsx publish", "yarn npm publish", "yarn workspace * publish", "yarn workspace|workspaces ... npm publish"])
+        .matches(&["npm publish --access public", "pnpm -r publish", "yarn publish --dry-run"])
         .misses(&["npm publish --dry-run", "npm install publish"]),
     warn(ExternalSend, "RL-PUBLISH-PYPI")
         .about("Publishing a Python package")
@@ -46,13 +46,13 @@ pub(super) const RULES: &[Rule] = &[
     warn(ExternalSend, "RL-PUBLISH-RELEASE")
         .about("Publishing a release")
         .instead("make a draft, for the user to publish")
-        .commands(&["gh|glab release create !-d|--draft", "goreleaser release !--snapshot|--skip*", "semantic-release !-d !version|changelog"])
+        .commands(&["gh|glab release create !-d|--draft", "goreleaser release !--snapshot|--skip*", "semantic-release !-d ^version|changelog"])
         .matches(&["gh release create v1.0"])
         .misses(&["gh release create v1.0 --draft"]),
     warn(ExternalSend, "RL-DEPLOY-PRODUCTION")
         .about("Deploying to production")
         .instead("deploy a preview")
-        .commands(&["vercel|netlify --prod !build", "firebase|fly|flyctl|wrangler deploy", "gcloud app deploy"])
+        .commands(&["vercel|netlify --prod ^build|pull|list|ls|env|logs", "firebase|fly|flyctl|wrangler deploy", "gcloud app deploy"])
         .matches(&["npx vercel --prod", "fly deploy"])
         .misses(&["netlify deploy"]),
     warn(Destructive, "RL-UNPUBLISH")

@@ -110,7 +110,8 @@ fn passing_over_a_program_hides_no_hit() {
         let arguments = command.argv.get(1..).unwrap_or_default();
         for program in [command.program(), "cc1"] {
             let argv = [&[program.to_owned()], arguments].concat();
-            let hits = rules.hits(&crate::shell::analyse_argv(&argv), View::Arguments);
+            let hits =
+                rules.hits(&crate::shell::analyse_argv(&argv, Default::default()), View::Arguments);
             assert!(hits.is_empty() || !rules.is_unconcerned_with(program), "{argv:?}");
         }
     }

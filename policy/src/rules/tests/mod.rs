@@ -2,6 +2,7 @@ mod commands;
 mod live;
 mod properties;
 mod prose;
+mod tools;
 
 use std::collections::BTreeSet;
 
