@@ -3,6 +3,7 @@
 //! Nothing here does I/O or reads a clock: time and facts about files arrive as values, so the
 //! same events always give the same decisions.
 
+pub mod amount;
 mod decision;
 pub mod engine;
 mod event;

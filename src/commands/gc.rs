@@ -4,12 +4,10 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use edward_core::text;
+use edward_core::{amount, text};
 use edward_ledger::Home;
 use edward_ledger::gc::{Holding, Options};
 use indicatif::BinaryBytes;
-
-use crate::control::amount;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -22,7 +20,7 @@ Examples:
 pub struct Args {
     /// Prune runs that saved their last file longer ago than this
     #[arg(long, visible_alias = "max-age", value_name = "DURATION", default_value = "14d")]
-    #[arg(value_parser = amount::duration)]
+    #[arg(value_parser = amount::age)]
     older_than: Duration,
     /// Then prune the oldest runs until the rest fit in this
     #[arg(long, value_name = "SIZE", default_value = "10GiB", value_parser = size)]
@@ -64,6 +62,10 @@ fn size(text: &str) -> Result<u64, String> {
     });
     let scale = scale.or(["", "b"].contains(&unit).then_some(1.0));
     match (number.trim().parse::<f64>(), scale) {
+        // Whoever types `--max-size 5` does not mean five bytes.
+        (Ok(number), _) if unit.is_empty() && number > 0.0 && number < 1e6 => {
+            Err("give the number a unit, such as 500MB or 2GiB".to_owned())
+        }
         (Ok(number), Some(scale)) if number >= 0.0 => Ok((number * scale) as u64),
         _ => Err("expected a size such as 500MB or 2GiB".to_owned()),
     }
@@ -78,7 +80,7 @@ mod tests {
         for (text, bytes) in good {
             assert_eq!(super::size(text), Ok(bytes), "{text}");
         }
-        for text in ["", "big", "-1", "1x", "nan", "1 2"] {
+        for text in ["", "big", "-1", "1x", "nan", "1 2", "500", "1,5GB"] {
             assert!(super::size(text).is_err(), "{text}");
         }
     }

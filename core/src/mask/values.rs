@@ -290,7 +290,7 @@ fn is_padding(value: &str) -> bool {
 }
 
 fn line_hashes(text: &str) -> FxHashSet<u64> {
-    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim());
+    let lines = text.lines().map(str::trim);
     let telling = lines.filter(|line| line.len() > 2 && !line.starts_with(['#', '-']));
     telling.map(|line| xxh3_64(line.as_bytes())).collect()
 }

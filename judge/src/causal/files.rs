@@ -67,9 +67,8 @@ impl ModelFiles {
     /// Null where the file is missing.
     pub fn json(&self, name: &str) -> Result<Value, JudgeError> {
         let Some(path) = self.beside(name) else { return Ok(Value::Null) };
-        let text =
-            fs::read_to_string(&path).map_err(|error| JudgeError::model(path.display(), error))?;
-        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        let bytes = fs::read(&path).map_err(|error| JudgeError::model(path.display(), error))?;
+        serde_json::from_str(&edward_core::text::decode(&bytes)).map_err(|error| {
             JudgeError::model(
                 path.display(),
                 format!("it is not JSON ({error}); download it again"),

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use edward_core::Price;
 use edward_core::engine::{Budgets, Thresholds, Triggers};
-use edward_core::nine;
+use edward_core::{amount, nine};
 use schemars::JsonSchema;
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -194,13 +194,8 @@ impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
         let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
-        let duration = match text.parse() {
-            Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-            Err(_) => humantime::parse_duration(&text).ok(),
-        };
-        let error =
-            || de::Error::custom(format!("`{text}` is not a duration such as 90s, 15m or 2h"));
-        duration.map(Self).ok_or_else(error)
+        let error = |cause| de::Error::custom(format!("`{text}` is not a duration: {cause}"));
+        amount::duration(&text).map(Self).map_err(error)
     }
 }
 
@@ -242,10 +237,12 @@ impl Document {
 
     pub fn budgets(&self) -> Budgets {
         let limit = |amount: Option<u64>| amount.filter(|&amount| amount > 0);
-        let milliseconds = |span: Span| u64::try_from(span.0.as_millis()).unwrap_or(u64::MAX);
+        // A limit that is tiny must not round to 0, which is none.
+        let whole = |amount: f64| amount.round().max(amount.min(1.0).ceil()) as u64;
+        let milliseconds = |span: Span| whole(span.0.as_secs_f64() * 1e3);
         Budgets {
             max_tokens: limit(self.token_budget),
-            max_cost_micro_usd: limit(self.cost_budget_usd.map(|usd| (usd * 1e6).round() as u64)),
+            max_cost_micro_usd: limit(self.cost_budget_usd.map(|usd| whole(usd * 1e6))),
             max_time_ms: limit(self.time_budget.map(milliseconds)),
         }
     }

@@ -1,6 +1,7 @@
 //! The policy file.
 
 mod document;
+mod entries;
 mod legacy;
 mod read;
 #[cfg(test)]
@@ -85,12 +86,12 @@ pub enum Trust {
 pub fn load(flag: Option<&str>, workspace: &Path) -> Result<Policy, PolicyError> {
     let variable = std::env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty());
     match flag.map(PathBuf::from).or(variable.map(PathBuf::from)) {
-        Some(choice) => load_named(&choice),
+        Some(choice) => load_named(&choice, workspace),
         None => load_found(workspace),
     }
 }
 
-fn load_named(choice: &Path) -> Result<Policy, PolicyError> {
+fn load_named(choice: &Path, workspace: &Path) -> Result<Policy, PolicyError> {
     let name = choice.to_string_lossy();
     if let Some(preset) = Preset::ALL.into_iter().find(|preset| preset.name() == name) {
         return Ok(Policy::preset(preset));
@@ -105,14 +106,14 @@ fn load_named(choice: &Path) -> Result<Policy, PolicyError> {
             format!("no such policy file or preset; {hint}"),
         ));
     }
-    Policy::from_file(choice, Trust::Named)
+    Policy::from_file(choice, Trust::Named, workspace)
 }
 
 fn load_found(workspace: &Path) -> Result<Policy, PolicyError> {
     let paths = FILE_NAMES.iter().map(|name| workspace.join(name));
     match &paths.filter(|path| path.symlink_metadata().is_ok()).collect::<Vec<_>>()[..] {
         [] => Ok(Policy::preset(Preset::default())),
-        [path] => Policy::from_file(path, Trust::Found),
+        [path] => Policy::from_file(path, Trust::Found, workspace),
         [first, second, ..] => {
             let cause = format!("{} is here too; keep one, or use --policy", text::path(second));
             Err(PolicyError::new(first, None, cause))
@@ -146,20 +147,39 @@ impl Policy {
         }
     }
 
-    pub fn from_file(path: &Path, trust: Trust) -> Result<Self, PolicyError> {
-        let mut policy = Self::from_bytes(&read::bytes(path, trust)?, path, trust)?;
+    fn from_file(path: &Path, trust: Trust, workspace: &Path) -> Result<Self, PolicyError> {
+        let mut policy = Self::read(&read::bytes(path, trust)?, path, trust, Some(workspace))?;
         policy.source = Some(path.canonicalize().unwrap_or_else(|_| path.to_owned()));
         Ok(policy)
     }
 
     /// `path` tells the format, and names the file in messages.
     pub fn from_bytes(bytes: &[u8], path: &Path, trust: Trust) -> Result<Self, PolicyError> {
+        Self::read(bytes, path, trust, None)
+    }
+
+    fn read(
+        bytes: &[u8],
+        path: &Path,
+        trust: Trust,
+        workspace: Option<&Path>,
+    ) -> Result<Self, PolicyError> {
         let content = read::decode(bytes, path)?;
         let mut document = read::parse(&content, path)?;
         let mut warnings = legacy::translate(&mut document);
         let locate = |invalid: Invalid| {
             PolicyError::new(path, read::line_of(&content, &invalid.value), invalid.cause)
         };
+        entries::tidy(&mut document).map_err(locate)?;
+        if let Some(workspace) = workspace {
+            let Document { allow, deny, files, allowed_paths, .. } = &mut document;
+            for globs in [&mut allow.paths, &mut deny.paths, &mut files.protected] {
+                entries::anchor(globs, workspace);
+            }
+            for paths in [allowed_paths, &mut files.allow_delete] {
+                entries::check_absolute(paths, workspace).map_err(locate)?;
+            }
+        }
         // A mistake is reported even in a key that is about to be ignored.
         let mut policy = Self::from_document(document.clone()).map_err(locate)?;
         if trust == Trust::Found {

@@ -5,33 +5,14 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use edward_core::text;
+use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+
 use super::document::Document;
 use super::{PolicyError, Trust};
 use crate::suggest::did_you_mean;
 
 const MAX_BYTES: usize = 1 << 20;
-
-/// What the parsers say, and what a person would.
-const PLAIN_WORDS: [(&str, &str); 18] = [
-    ("use from_str_multiple or from_str_multiple_with_options", "a policy is one document"),
-    ("set DuplicateKeyPolicy in Options if acceptable", "keep only one"),
-    ("alias references unknown anchor", "a value that starts with * needs quotes"),
-    ("sequence start", "a list"),
-    ("a sequence", "a list"),
-    ("mapping start", "keys and values"),
-    ("invalid u64", "expected u64"),
-    ("invalid u32", "expected u32"),
-    ("invalid u8", "expected u8"),
-    ("invalid usize", "expected usize"),
-    ("invalid f64", "expected f64"),
-    ("u64", "a whole number"),
-    ("u32", "a whole number"),
-    ("u8", "a whole number"),
-    ("usize", "a whole number"),
-    ("f64", "a number"),
-    ("missing field", "missing key"),
-    ("duplicate field", "duplicate key"),
-];
 
 pub fn bytes(path: &Path, trust: Trust) -> Result<Vec<u8>, PolicyError> {
     let error = |cause: String| PolicyError::new(path, None, cause);
@@ -51,27 +32,32 @@ pub fn bytes(path: &Path, trust: Trust) -> Result<Vec<u8>, PolicyError> {
 
 /// The text, whatever its byte-order mark and line ends.
 pub fn decode(bytes: &[u8], path: &Path) -> Result<String, PolicyError> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
-        String::from_utf16_lossy(&units)
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=127, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=127, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = text::decode(bytes).replace("\r\n", "\n");
+    let text: String = text.chars().filter_map(as_it_looks).collect();
     // An accent in another encoding does no harm in a comment.
     let is_garbled = |line: &str| {
         let before = line.split_once('\u{fffd}').map(|(before, _)| before.trim_start());
-        before.is_some_and(|before| !before.contains('#') && !before.starts_with(['/', '*']))
+        line.contains('\0')
+            || before.is_some_and(|before| !before.contains('#') && !before.starts_with(['/', '*']))
     };
     match text.lines().position(is_garbled) {
         Some(index) => {
             Err(PolicyError::new(path, Some(index + 1), "is not UTF-8; save it as UTF-8"))
         }
         None => Ok(text.split_inclusive('\n').map(with_straight_quotes).collect()),
+    }
+}
+
+/// Text that was pasted from a page or a chat has blanks that no editor shows.
+fn as_it_looks(character: char) -> Option<char> {
+    match character {
+        '\r' => Some('\n'),
+        '\u{1a}' | '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2060}' | '\u{feff}' => {
+            None
+        }
+        '\u{2010}' | '\u{2011}' => Some('-'),
+        '\u{80}'.. if character.is_whitespace() => Some(' '),
+        _ => Some(character),
     }
 }
 
@@ -116,7 +102,13 @@ fn from_yaml(text: &str) -> Parsed {
     let text = text.trim_end().strip_suffix("\n---").unwrap_or(text);
     serde_saphyr::from_str(text).map(Option::unwrap_or_default).map_err(|error| {
         let line = error.location().map(|location| location.line() as usize);
-        (line, error.without_snippet().to_string())
+        let message = match error.without_snippet() {
+            serde_saphyr::Error::UnknownAnchor { .. } => {
+                "a value that starts with * needs quotes".into()
+            }
+            error => UserMessageFormatter.format_message(error),
+        };
+        (line, message.into_owned())
     })
 }
 
@@ -172,12 +164,10 @@ fn explain(text: &str, path: &Path, line: Option<usize>, message: &str) -> Polic
             |(start, kind)| Some((kind, message.split_once(start)?.1.split_once("`, expected ")?)),
         );
     let Some((kind, (word, expected))) = unknown else {
-        let plainly = |message: String, (jargon, plain)| message.replace(jargon, plain);
-        let message = PLAIN_WORDS.into_iter().fold(message.to_owned(), plainly);
         let culprit = line.and_then(|line| text.lines().nth(line - 1)).map(str::trim);
         let cause = match culprit.filter(|it| !it.is_empty() && it.len() < 80) {
             Some(culprit) => format!("{message}, in `{culprit}`"),
-            None => message,
+            None => message.to_owned(),
         };
         return PolicyError::new(path, line, cause);
     };

@@ -36,8 +36,8 @@ fn a_denied_path_is_no_pattern_and_no_message() {
 fn yamls_own_traps_are_named() {
     for (text, cause) in [
         ("deny:\n  paths:\n    - *.pem\n", "needs quotes"),
-        ("preset: balanced\npreset: aggressive\n", "keep only one"),
-        ("preset: balanced\n---\npreset: aggressive\n", "one document"),
+        ("preset: balanced\npreset: aggressive\n", "duplicate mapping key `preset`"),
+        ("preset: balanced\n---\npreset: aggressive\n", "single YAML document"),
     ] {
         let message = read("p.yaml", text, Trust::Named).err().unwrap().to_string();
         assert!(message.contains(cause), "{message}");
@@ -222,10 +222,31 @@ fn a_mistake_is_named_with_its_line() {
         ("p.yaml", "\nversion: 2", "2: this edward reads version 1"),
         ("p.yaml", "cost_budget_usd: -1", "1: `cost_budget_usd` must be an amount of 0 or more"),
         ("p.yaml", "\ntime_budget: soon", "2: `soon` is not a duration"),
-        ("p.yaml", "\ntoken_budget: lots", "2: expected a whole number, in `token_budget: lots`"),
-        ("p.yaml", "deny:\n  commands: git push", "2: expected a list"),
+        ("p.yaml", "\ntoken_budget: lots", "2: invalid u64, in `token_budget: lots`"),
+        ("p.yaml", "deny:\n  commands: git push", "2: expected sequence"),
         ("p.yaml", "preset: balanced\npreset: aggressive", "2: duplicate"),
-        ("p.yaml", "- preset", "1: expected keys and values"),
+        ("p.yaml", "- preset", "1: expected mapping"),
+        ("p.yaml", "\ntime_budget: 30M", "2: `30M` is not a duration: `M` could be minutes"),
+        ("p.yaml", "deny:\n  commands:\n  - git push, docker", "3: `git push, docker` looks like"),
+        (
+            "p.yaml",
+            "deny:\n  commands: [git push –force]",
+            "2: `git push –force` has a typographic",
+        ),
+        ("p.yaml", "deny:\n  commands: ['git push:*']", "2: `git push:*` is not a plain command"),
+        ("p.yaml", "deny:\n  paths: [‘data’]", "2: `‘data’` is in typographic quotes"),
+        ("p.yaml", "deny:\n  paths: [$HOME/data]", "2: `$HOME/data` has a variable"),
+        ("p.yaml", "deny:\n  paths: [data\\raw]", r"2: `data\raw` has a backslash"),
+        ("p.yaml", "files:\n  protected: [../data]", "2: `../data` would match nothing"),
+        ("p.yaml", "files:\n  protected: ['!a']", "2: `!a` is negated"),
+        ("p.yaml", "files:\n  allow_delete: [out/*.log]", "2: `out/*.log` is a glob"),
+        ("p.yaml", "files:\n  allow_delete: ['']", " a list has an empty entry"),
+        ("p.yaml", "allow:\n  regexes: ['']", " a list has an empty entry"),
+        (
+            "p.json",
+            r#"{"deny": {"regexes": ["\bprod"]}}"#,
+            r" `\u{8}prod` holds a control character",
+        ),
         ("p.json", "[]", "1: expected an object"),
         ("p.toml", "\npreset = balanced", "2: "),
     ];
@@ -244,15 +265,16 @@ fn a_mistake_is_named_with_its_line() {
 fn a_policy_is_found_or_named() {
     let workspace = tempfile::tempdir().unwrap();
     let path = |name: &str| workspace.path().join(name);
+    let named = |path: &Path| load_named(path, workspace.path());
     assert_eq!(load_found(workspace.path()).unwrap().source, None);
     fs::write(path("edward-rules.toml"), "preset = 'aggressive'").unwrap();
     assert_eq!(load_found(workspace.path()).unwrap().preset, Preset::Balanced);
-    assert_eq!(load_named(&path("edward-rules.toml")).unwrap().preset, Preset::Aggressive);
+    assert_eq!(named(&path("edward-rules.toml")).unwrap().preset, Preset::Aggressive);
 
     let cause = |loaded: Result<Policy, PolicyError>| loaded.unwrap_err().cause;
-    assert!(cause(load_named(Path::new("balnced"))).ends_with("did you mean `balanced`?"));
-    assert!(cause(load_named(workspace.path())).contains("is not a file"));
+    assert!(cause(named(Path::new("balnced"))).ends_with("did you mean `balanced`?"));
+    assert!(cause(named(workspace.path())).contains("is not a file"));
     fs::write(path("edward-rules.yaml"), "#".repeat(2 << 20)).unwrap();
-    assert!(cause(load_named(&path("edward-rules.yaml"))).contains("larger than 1 MiB"));
+    assert!(cause(named(&path("edward-rules.yaml"))).contains("larger than 1 MiB"));
     assert!(cause(load_found(workspace.path())).contains("is here too"));
 }

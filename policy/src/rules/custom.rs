@@ -234,7 +234,9 @@ pub(crate) fn globs(sources: &[String]) -> Result<GlobSet, Invalid> {
         let glob = source.trim_start_matches("./").trim_start_matches("~/").trim_end_matches('/');
         let start = if glob.starts_with('/') { "" } else { "**/" };
         let glob = glob.trim_end_matches("/**");
-        for glob in [format!("{start}{glob}"), format!("{start}{glob}/**")] {
+        // Where the working directory is unknown, as in `check`, it is taken for the workspace.
+        let spellings = [Some(format!("{start}{glob}")), glob.strip_prefix('/').map(str::to_owned)];
+        for glob in spellings.into_iter().flatten().flat_map(|it| [format!("{it}/**"), it]) {
             set.add(Glob::new(&glob).map_err(|error| invalid(source, error))?);
         }
     }

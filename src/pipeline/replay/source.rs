@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 use indicatif::ProgressBar;
 use serde_json::value::RawValue;
@@ -14,7 +15,6 @@ use super::trajectory::Trajectory;
 const MAX_RECORD_BYTES: u64 = 256 << 20;
 const EXTENSIONS: [&str; 3] = [".json", ".jsonl", ".ndjson"];
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
 pub const STANDARD_INPUT: &str = "-";
 
 /// A trajectory, or what is wrong with the text that should have been one.
@@ -53,26 +53,8 @@ pub fn open(path: &Path, progress: &ProgressBar) -> io::Result<Box<dyn BufRead +
     if reader.fill_buf()?.starts_with(&GZIP_MAGIC) {
         reader = Box::new(BufReader::with_capacity(1 << 16, MultiGzDecoder::new(reader)));
     }
-    match reader.fill_buf()? {
-        [0xff, 0xfe, ..] => from_utf16(reader, u16::from_le_bytes),
-        [0xfe, 0xff, ..] => from_utf16(reader, u16::from_be_bytes),
-        start if start.starts_with(UTF8_MARK) => {
-            reader.consume(UTF8_MARK.len());
-            Ok(reader)
-        }
-        _ => Ok(reader),
-    }
-}
-
-/// PowerShell's `>` saves text this way.
-fn from_utf16(
-    mut reader: impl Read,
-    unit: fn([u8; 2]) -> u16,
-) -> io::Result<Box<dyn BufRead + Send>> {
-    let mut bytes = Vec::new();
-    read_rest(&mut reader, &mut bytes)?;
-    let units: Vec<u16> = bytes.as_chunks().0.iter().skip(1).copied().map(unit).collect();
-    Ok(Box::new(io::Cursor::new(String::from_utf16_lossy(&units))))
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Ok(Box::new(BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(reader))))
 }
 
 fn read_rest(reader: &mut impl Read, bytes: &mut Vec<u8>) -> io::Result<()> {
