@@ -60,6 +60,11 @@ fn list(rules: &[Summary], out: &mut impl Write) -> io::Result<()> {
             Kind::RedLine => "Red lines",
             Kind::File => "Rules on files, in a live run",
             Kind::Detector => "Detectors, in a live run",
+            Kind::Budget => "Budgets",
+            Kind::Judge => "The judge",
+            Kind::Nine => "The nine-dimension state",
+            Kind::Supervision => "The supervisor's own warnings",
+            Kind::Event => "Events, which are only recorded",
             Kind::Custom => "The policy's own",
         };
         writeln!(out, "{style}{heading}{style:#}")?;
@@ -79,6 +84,9 @@ fn explain(rule: &Summary, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{}", printable(&rule.description))?;
     if !rule.safer_way.is_empty() {
         writeln!(out, "Safer: {}", printable(&rule.safer_way))?;
+    }
+    if let Some(why) = rule.fixed {
+        writeln!(out, "It {why}.")?;
     }
     for (heading, examples) in [("Matches", &rule.matches), ("Does not match", &rule.misses)] {
         if !examples.is_empty() {

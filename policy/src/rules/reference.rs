@@ -1,6 +1,7 @@
 //! The rule reference of the manual.
 
-use super::{Kind, RuleSet, catalogue};
+use super::catalogue;
+use super::registry::{self, Entry, Kind};
 
 /// The tables of `docs/rules.md`. A test keeps that page equal to them.
 pub fn markdown() -> String {
@@ -26,8 +27,17 @@ pub fn markdown() -> String {
     }
     page += "\n### Rules on files\n\nThese judge each call of a live run, whatever program makes it. \
              Each blocks.\n\n| Rule | Catches | Safer way |\n|---|---|---|\n";
-    for rule in RuleSet::default().list().iter().filter(|rule| rule.kind == Kind::File) {
+    for rule in registry::all().filter(|rule| rule.kind == Kind::File) {
         page += &format!("| `{}` | {} | {} |\n", rule.id, rule.description, rule.safer_way);
+    }
+    page += "\n### Other ids in receipts\n\nThe [detectors](detectors.md) have their own page. `--allow` \
+             switches none of these off; `edward rules ID` says what does.\n\n\
+             | Id | Level | Means | What to do |\n|---|---|---|---|\n";
+    let is_other = |kind| !matches!(kind, Kind::RedLine | Kind::File | Kind::Detector);
+    for Entry { id, level, description, safer_way, .. } in
+        registry::all().filter(|it| is_other(it.kind))
+    {
+        page += &format!("| `{id}` | {level} | {description} | {safer_way} |\n");
     }
     page
 }

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use edward_core::engine::rules::DETECTORS;
 use globset::GlobSet;
 use regex::Regex;
 use serde::Serialize;
 
 use super::custom::{self, Allow, CustomRule, Deny, Invalid, Selector};
 use super::live::{CleanTexts, RunDownloads};
+use super::registry::{self, Kind};
 use super::{Category, ExitThresholds, Level, catalogue};
-use crate::files;
 use crate::suggest::did_you_mean;
 
 #[derive(Debug, thiserror::Error)]
@@ -38,18 +37,6 @@ pub struct RuleSet {
     pub exit_thresholds: ExitThresholds,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    /// Judges commands or prose.
-    RedLine,
-    /// Judges what a process of a live run does to files.
-    File,
-    /// Judges the shape of a run. Its level is `warn`, since it at most pauses for a person.
-    Detector,
-    Custom,
-}
-
 /// A rule as `edward rules` lists it.
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
@@ -62,6 +49,11 @@ pub struct Summary {
     pub safer_way: String,
     pub matches: Vec<String>,
     pub misses: Vec<String>,
+    /// Whether `--allow` switches it off.
+    pub can_be_off: bool,
+    /// Why it does not, and what does.
+    #[serde(skip)]
+    pub fixed: Option<&'static str>,
 }
 
 impl CustomRule {
@@ -75,13 +67,11 @@ impl CustomRule {
 }
 
 impl RuleSet {
-    /// `--allow`. The id may be that of a red line, a custom rule or a rule on files, in any case.
+    /// `--allow`. The id may be in any case.
     pub fn switch_off(&mut self, id: &str) -> Result<(), UnknownRule> {
-        let id = self.find(id)?.id;
-        if files::RULES.iter().any(|rule| rule.id == id && !rule.can_be_off) {
-            return Err(UnknownRule(format!(
-                "{id} guards edward itself, and cannot be switched off"
-            )));
+        let Summary { id, fixed, .. } = self.find(id)?;
+        if let Some(why) = fixed {
+            return Err(UnknownRule(format!("{id} {why}")));
         }
         self.off.insert(id);
         Ok(())
@@ -96,9 +86,10 @@ impl RuleSet {
     }
 
     pub fn set_level(&mut self, id: &str, level: Level) -> Result<(), UnknownRule> {
-        let Summary { id, kind, level: own, .. } = self.find(id)?;
-        if level != own && matches!(kind, Kind::File | Kind::Detector) {
-            return Err(UnknownRule(format!("{id} has no levels; it is either on or `off`")));
+        let Summary { id, kind, level: own, can_be_off, .. } = self.find(id)?;
+        if level != own && !matches!(kind, Kind::RedLine | Kind::Custom) {
+            let choice = if can_be_off { "; it is either on or `off`" } else { "" };
+            return Err(UnknownRule(format!("{id} has no levels{choice}")));
         }
         self.levels.insert(id, level);
         Ok(())
@@ -119,46 +110,37 @@ impl RuleSet {
         Err(UnknownRule(format!("no rule is called `{id}`; {hint}")))
     }
 
-    /// Every rule: the red lines, the rules on files, the detectors, then the policy's own.
+    /// Every rule: the registry's, then the policy's own.
     pub fn list(&self) -> Vec<Summary> {
-        let summary = |id: &str, category, level, description: &str, safer_way: &str| Summary {
-            id: id.to_owned(),
-            kind: Kind::RedLine,
-            category,
-            level: self.levels.get(id).copied().unwrap_or(level),
-            enabled: !self.is_off(id),
-            description: description.to_owned(),
-            safer_way: safer_way.to_owned(),
-            matches: Vec::new(),
-            misses: Vec::new(),
-        };
+        let level = |id: &str, own| self.levels.get(id).copied().unwrap_or(own);
         let owned = |examples: &[&str]| examples.iter().map(|&text| text.to_owned()).collect();
-        let built_in = catalogue::all().map(|rule| Summary {
-            matches: owned(rule.matches),
-            misses: owned(rule.misses),
-            ..summary(rule.id, rule.category, rule.level, rule.description, rule.safer_way)
-        });
-        let on_files = files::RULES.iter().map(|rule| Summary {
-            kind: Kind::File,
-            ..summary(
-                rule.id,
-                Category::Destructive,
-                Level::Block,
-                rule.description,
-                rule.safer_way,
-            )
+        let built_in = registry::all().map(|entry| Summary {
+            id: entry.id.to_owned(),
+            kind: entry.kind,
+            category: entry.category,
+            level: level(entry.id, entry.level),
+            enabled: !self.is_off(entry.id),
+            description: entry.description.to_owned(),
+            safer_way: entry.safer_way.to_owned(),
+            matches: owned(entry.matches),
+            misses: owned(entry.misses),
+            can_be_off: entry.fixed.is_none(),
+            fixed: entry.fixed,
         });
         let custom = self.custom.iter().map(|Custom { rule, .. }| Summary {
+            id: rule.id.clone(),
             kind: Kind::Custom,
+            category: rule.category,
+            level: level(&rule.id, rule.level),
+            enabled: !self.is_off(&rule.id),
+            description: rule.description().to_owned(),
+            safer_way: rule.safer_way().to_owned(),
             matches: rule.examples.matches.clone(),
             misses: rule.examples.misses.clone(),
-            ..summary(&rule.id, rule.category, rule.level, rule.description(), rule.safer_way())
+            can_be_off: true,
+            fixed: None,
         });
-        let detectors = DETECTORS.iter().map(|(id, description)| Summary {
-            kind: Kind::Detector,
-            ..summary(id, Category::Other, Level::Warn, description, "")
-        });
-        built_in.chain(on_files).chain(detectors).chain(custom).collect()
+        built_in.chain(custom).collect()
     }
 
     pub(crate) fn allow(&mut self, allow: &Allow) -> Result<(), Invalid> {
