@@ -3,35 +3,11 @@
 mod overseen;
 mod support;
 
-use overseen::{policy, run_agent, run_script, state_of};
+use overseen::{assert_left_alone, assert_paused, policy, run_agent, run_script, state_of};
 use support::{Outcome, Scratch};
 
 const NONE: [&str; 0] = [];
 const ONE_SECOND: &str = "triggers: {convergence_seconds: 1}";
-
-/// Also checks that a replay of the run stops it at the same step, for the same reason.
-#[track_caller]
-fn assert_paused(scratch: &Scratch, outcome: Outcome, rule_id: &str) -> Outcome {
-    assert_eq!(scratch.rules("pause"), [rule_id], "{outcome:#?}");
-    let receipts = scratch.receipts();
-    let id = receipts[0]["run_id"].as_str().unwrap();
-    let policy = scratch.root.join("policy.yaml");
-    let policy = if policy.exists() { policy.to_str().unwrap() } else { "balanced" };
-    let replay = scratch.edward(&["replay", "--json", "--judge", "none", "--policy", policy, id]);
-    let replayed = replay.json()["results"][0]["trajectories"][0]["decisions"].clone();
-    let pauses = |decisions: &[serde_json::Value]| -> Vec<_> {
-        let pauses = decisions.iter().filter(|decision| decision["action"] == "pause");
-        pauses.map(|pause| (pause["step"].clone(), pause["rule_id"].clone())).collect()
-    };
-    assert_eq!(pauses(replayed.as_array().unwrap()), pauses(&receipts));
-    outcome.exits(75)
-}
-
-#[track_caller]
-fn assert_left_alone(scratch: &Scratch, outcome: Outcome) -> Outcome {
-    assert_eq!([scratch.rules("pause"), scratch.rules("cancel")].concat(), NONE, "{outcome:#?}");
-    outcome.exits(0)
-}
 
 #[test]
 fn a_failing_loop_is_told_then_paused_at_its_fifth_try() {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Budgets;
-use crate::{ExitStatus, StepId};
+use crate::{ExitStatus, Pid, StepId};
 
 /// Token counts. `input` leaves out what was read from or written to a cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,18 @@ impl Usage {
             self.cost_micro_usd = Some(self.cost_micro_usd.unwrap_or(0).saturating_add(cost));
         }
     }
+
+    /// What this has more of than `other`, field by field.
+    pub fn minus(&self, other: &Self) -> Self {
+        let other_cost = other.cost_micro_usd.unwrap_or(0);
+        Self {
+            input: self.input.saturating_sub(other.input),
+            cached_input: self.cached_input.saturating_sub(other.cached_input),
+            cache_write: self.cache_write.saturating_sub(other.cache_write),
+            output: self.output.saturating_sub(other.output),
+            cost_micro_usd: self.cost_micro_usd.map(|cost| cost.saturating_sub(other_cost)),
+        }
+    }
 }
 
 /// What the whole tree did since the last tick.
@@ -42,7 +54,41 @@ impl Usage {
 pub struct Work {
     pub cpu_ms: u64,
     pub io_bytes: u64,
+    /// Bytes that arrived on connections to anything outside the tree.
+    pub received_bytes: u64,
     pub waits_on_terminal: bool,
+}
+
+/// One start of a known agent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Launch {
+    pub process: Pid,
+    pub command: String,
+    /// The step that it runs in, such as a nested script or another agent's tool call.
+    pub within: Option<StepId>,
+    /// The script gave it a pipe or a file to read, so `command` may not hold the whole prompt.
+    pub has_input: bool,
+    /// The file that the script sends its output to.
+    pub output: Option<String>,
+}
+
+/// What a file system can run out of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resource {
+    Bytes,
+    Inodes,
+}
+
+/// The run has used up nearly all the room that it had on a file system.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DiskShortage {
+    pub mount: String,
+    pub resource: Resource,
+    pub left: u64,
+    pub taken: u64,
+    /// The file that grew most of late.
+    pub file: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +117,11 @@ pub enum Observation {
     AgentStarted {
         profile: String,
     },
+    /// Comes for each start of a known agent, where `AgentStarted` comes only for a new profile.
+    AgentLaunched(Launch),
+    AgentExited {
+        process: Pid,
+    },
     /// What the agent was asked to do and not to do. A run with a task is no plain batch job.
     Task {
         description: String,
@@ -89,6 +140,11 @@ pub enum Observation {
         step: StepId,
         status: Option<ExitStatus>,
     },
+    /// An agent's command has exited and left processes running, or the last of those has exited.
+    Background {
+        step: StepId,
+        is_running: bool,
+    },
     /// A workspace file as a step left it; `content` is its hash, or `None` once it is gone.
     FileChanged {
         step: StepId,
@@ -102,6 +158,11 @@ pub enum Observation {
         created: bool,
         diff: String,
     },
+    /// Follows the `FileChanged` of an edit that only rewrote what the run had rewritten before.
+    FileReworked {
+        step: StepId,
+        path: String,
+    },
     /// A step is about to change a workspace file, and the policy requires the judge's approval.
     WriteRequested {
         step: StepId,
@@ -112,8 +173,15 @@ pub enum Observation {
         name: String,
         arguments: String,
     },
+    /// A tool call that only waits, as for a command that was started earlier.
+    Polled {
+        name: String,
+        arguments: String,
+    },
     /// Tokens spent on one reply of a model.
     Usage(Usage),
+    /// The part of an earlier estimate that the agent's own total shows was not spent.
+    UsageWithdrawn(Usage),
     Refused {
         step: StepId,
         rule_id: String,
@@ -125,6 +193,7 @@ pub enum Observation {
     /// The latest command ran `sleep`, or the program that started it sleeps.
     Slept,
     Tick(Work),
+    DiskShort(DiskShortage),
     /// Time stands still from here until `Resumed`.
     Paused {
         rule_id: String,

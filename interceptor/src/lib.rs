@@ -14,6 +14,7 @@ compile_error!("edward runs on Linux, on x86-64 and aarch64");
 mod activity;
 mod attendant;
 mod call;
+mod descriptors;
 mod dispatch;
 mod error;
 mod features;
@@ -29,12 +30,14 @@ mod ptrace;
 #[allow(unsafe_code, reason = "the kernel ABI, behind safe types")]
 mod sys;
 mod syscalls;
+mod traffic;
 mod tree;
 
 use edward_core::{Event, ExitStatus, Pid};
 
 pub use activity::Activity;
 pub use call::Call;
+pub use descriptors::{OpenFile, own_written_files, redirection};
 pub use error::LaunchError;
 pub use features::{Features, probe};
 pub use filter::is_nested;

@@ -7,12 +7,13 @@ use std::time::{Duration, Instant};
 use edward_core::Pid;
 use parking_lot::Mutex;
 use procfs::process::Stat;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::activity::{self, Activity};
+use crate::descriptors::{self, OpenFile};
 use crate::launch::KEEPER_NAME;
-use crate::proc;
 use crate::sys::signal;
+use crate::{proc, traffic};
 
 /// How long to wait for a process that does not react, such as one stuck on a disk.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -114,6 +115,16 @@ impl Tree {
 
     pub fn activity(&self) -> Activity {
         activity::measure(self.0.keeper, &self.processes())
+    }
+
+    /// The regular files that are open for writing.
+    pub fn written_files(&self) -> Vec<OpenFile> {
+        self.processes().into_iter().flat_map(descriptors::written_files).collect()
+    }
+
+    /// The bytes received so far on each TCP connection that leaves the tree, by its inode.
+    pub fn received_bytes(&self) -> FxHashMap<u64, u64> {
+        traffic::received(&self.processes().into_iter().flat_map(descriptors::sockets).collect())
     }
 
     fn processes(&self) -> Vec<Pid> {

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use edward_core::engine::rework::Revisions;
 use edward_core::observation::Observation;
 use edward_core::{StepId, mask};
 use rustix::fs::OFlags;
@@ -72,6 +73,8 @@ pub(super) struct Changes {
     lingering: VecDeque<(Dirty, u8)>,
     texts: VecDeque<(PathBuf, String)>,
     earlier: Earlier,
+    /// Kept from the first launch of an agent.
+    revisions: Option<Revisions>,
     /// How many of a step's files get a diff.
     pub diffs_a_step: usize,
 }
@@ -79,7 +82,7 @@ pub(super) struct Changes {
 impl Changes {
     pub fn new(earlier: Earlier, diffs_a_step: usize) -> Self {
         let (open, lingering, texts) = Default::default();
-        Self { open, lingering, texts, earlier, diffs_a_step }
+        Self { open, lingering, texts, earlier, revisions: None, diffs_a_step }
     }
 
     pub fn touched(&mut self, Touch { step, path, existed }: Touch, name: String) {
@@ -159,9 +162,10 @@ impl Changes {
         self.settle_lingering(last, &mut { self.diffs_a_step }, out);
     }
 
-    /// What was opened for an agent's own output is a log, whatever its name.
-    pub fn drop_lingering(&mut self) {
+    pub fn agent_launched(&mut self) {
+        // What was opened for an agent's own output is a log, whatever its name.
         self.lingering.clear();
+        self.revisions.get_or_insert_default();
     }
 
     fn pop_surplus(&mut self) -> Option<(Dirty, u8)> {
@@ -209,6 +213,12 @@ impl Changes {
         let Some(after) = content.text.filter(|_| *diffs > 0) else { return };
         let created = !dirty.existed && remembered.is_none();
         let before = remembered.or_else(|| created.then(String::new));
+        if let Some((revisions, before)) = self.revisions.as_mut().zip(before.as_ref())
+            && *before != after
+            && revisions.is_rework(&dirty.name, before, &after)
+        {
+            out.push(Observation::FileReworked { step, path: dirty.name.clone() });
+        }
         if let Some(diff) = before.and_then(|before| diff(&dirty.path, &before, &after)) {
             *diffs -= 1;
             out.push(Observation::FileEdited { step, path: dirty.name.clone(), created, diff });

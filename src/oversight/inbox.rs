@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
-use edward_core::observation::Observation;
+use edward_core::observation::{DiskShortage, Observation};
 use edward_core::{Decision, Pid, StepId, engine};
 use edward_interceptor::Call;
 use parking_lot::{Mutex, MutexGuard};
@@ -29,6 +29,8 @@ pub(super) struct Gate {
     pub call: Call,
     /// It is the exec of the step's command, whose stderr the agent will read.
     pub is_command: bool,
+    /// It comes from a known agent's own process, whose stderr the model does not see.
+    pub is_agent: bool,
     /// It starts something that has not been weighed yet.
     pub is_fresh: bool,
     pub started_by: Option<Pid>,
@@ -42,6 +44,10 @@ pub(super) enum Entry {
     Confirm(Box<Question>),
     Refuse(Box<Decision>, Call),
     Pause(Box<Decision>),
+    /// A line for the model, which gets it with the output of its next command.
+    TellAgent(String),
+    /// The sender may have stopped the tree already.
+    DiskShort(Box<DiskShortage>),
     Verdicts(Vec<Decision>),
     Finish,
 }
@@ -93,6 +99,12 @@ impl Inbox {
         self.ring(state);
     }
 
+    pub fn tell_agent(&self, line: String) {
+        if self.state.lock().entries.len() < MAX_ENTRIES {
+            self.send(Entry::TellAgent(line));
+        }
+    }
+
     pub fn observe(&self, observation: Observation) {
         let mut state = self.state.lock();
         let is_urgent = match &observation {
@@ -109,7 +121,7 @@ impl Inbox {
             {
                 return;
             }
-            Observation::Refused { .. } => true,
+            Observation::Refused { .. } | Observation::AgentLaunched(_) => true,
             _ => false,
         };
         state.entries.push((self.now_ms(), Entry::Observed(observation)));

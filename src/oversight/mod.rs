@@ -7,11 +7,12 @@
 
 mod changes;
 mod custody;
+mod disks;
 mod inbox;
 mod judging;
 mod metering;
-mod napping;
 mod sharing;
+mod sleep_detection;
 mod storable;
 mod ticker;
 mod watcher;
@@ -35,8 +36,9 @@ use parking_lot::Mutex;
 
 use crate::control::Server;
 use crate::notify::Notifier;
-use crate::run::Reporter;
+use crate::run::{Reporter, refusal_line};
 use changes::Touch;
+use disks::Disks;
 use inbox::{Entry, Gate, Inbox};
 use sharing::Sharing;
 use watcher::Watcher;
@@ -93,6 +95,7 @@ pub struct Oversight {
     settings: Arc<Settings>,
     inbox: Arc<Inbox>,
     sharing: Arc<Mutex<Sharing>>,
+    disks: Disks,
     watcher: Mutex<Option<JoinHandle<Outcome>>>,
 }
 
@@ -117,11 +120,14 @@ impl Oversight {
             let constraints = settings.constraints.clone();
             inbox.observe(Observation::Task { description, constraints });
         }
+        let is_off = settings.switched_off.iter().any(|id| id == engine::rules::DISK_FILLING);
+        let disks = Disks::start(parts.tree.clone(), inbox.clone(), !is_off && !settings.observe)
+            .context("cannot start a thread")?;
         let watcher = Watcher::new(&settings, parts, inbox.clone(), sharing.clone());
         let watcher = (thread::Builder::new().name("oversight".to_owned()))
             .spawn(move || watcher.run())
             .context("cannot start a thread")?;
-        Ok(Self { settings, inbox, sharing, watcher: Mutex::new(Some(watcher)) })
+        Ok(Self { settings, inbox, sharing, disks, watcher: Mutex::new(Some(watcher)) })
     }
 
     pub fn observe(&self, observation: Observation) {
@@ -131,8 +137,9 @@ impl Oversight {
     /// Lets through a call that the rules have passed: at once, unless something is due first.
     pub fn allow(&self, placement: &Placement, operation: &Operation, call: Call) {
         let step = placement.step;
-        let Placement { starts_step: is_fresh, started_by, .. } = *placement;
-        let mut gate = Gate { step, call, is_command: false, is_fresh, started_by };
+        let Placement { starts_step: is_fresh, is_agent, started_by, .. } = *placement;
+        let mut gate = Gate { step, call, is_command: false, is_agent, is_fresh, started_by };
+        self.disks.note(operation);
         let touch = |target: &Target| Touch {
             step,
             path: target.path.clone(),
@@ -160,6 +167,9 @@ impl Oversight {
                 && self.settings.is_shared(path)
                 && let Some(refusal) = self.sharing.lock().claim(step, path)
             {
+                if !self.settings.observe {
+                    self.explain_refusal(placement, &refusal_line(&refusal));
+                }
                 return self.inbox.send(Entry::Refuse(Box::new(refusal), gate.call));
             }
             if self.settings.judge.fail_closed
@@ -170,6 +180,14 @@ impl Oversight {
             }
         }
         self.inbox.pass(gate, touches);
+    }
+
+    /// An agent shows its model only the errno of a native edit that fails, so the reason for
+    /// refusing one goes with the output of the next command.
+    pub fn explain_refusal(&self, placement: &Placement, line: &str) {
+        if placement.is_agent {
+            self.inbox.tell_agent(about_an_edit(line));
+        }
     }
 
     /// Pauses for a person. `approved` is given the call if they resume, on the watcher's thread.
@@ -189,6 +207,7 @@ impl Oversight {
 
     /// Call it once the tree has ended and its last steps have been observed.
     pub fn finish(&self) -> Outcome {
+        self.disks.finish();
         self.inbox.send(Entry::Finish);
         let watcher = self.watcher.lock().take();
         watcher.map_or_else(Outcome::default, |watcher| {
@@ -208,6 +227,10 @@ impl Oversight {
             self.inbox.observe(Observation::Task { description, constraints });
         }
     }
+}
+
+fn about_an_edit(line: &str) -> String {
+    format!("{line} (This is about an earlier file edit that failed, not about this command.)")
 }
 
 impl Settings {

@@ -3,6 +3,7 @@
 use edward_core::engine::{Counters, Thresholds};
 use edward_core::observation::Work;
 use edward_interceptor::Tree;
+use rustc_hash::FxHashMap;
 
 const SHORTEST_MS: u64 = 100;
 const LONGEST_MS: u64 = 5_000;
@@ -14,12 +15,15 @@ pub(super) struct Ticker {
     last_ms: u64,
     cpu_ms: u64,
     io_bytes: u64,
+    /// The bytes received on each connection, as of the last tick.
+    received: FxHashMap<u64, u64>,
 }
 
 impl Ticker {
     pub fn new(thresholds: &Thresholds) -> Self {
         let stall_seconds = thresholds.idle_seconds.min(thresholds.convergence_seconds);
-        Self { stall_ms: stall_seconds.saturating_mul(1000), last_ms: 0, cpu_ms: 0, io_bytes: 0 }
+        let stall_ms = stall_seconds.saturating_mul(1000);
+        Self { stall_ms, last_ms: 0, cpu_ms: 0, io_bytes: 0, received: FxHashMap::default() }
     }
 
     /// `unseen_ms` is how long it is since the engine last heard the time.
@@ -36,7 +40,12 @@ impl Ticker {
         self.last_ms = now_ms;
         let cpu_before = std::mem::replace(&mut self.cpu_ms, activity.cpu_ms);
         let io_before = std::mem::replace(&mut self.io_bytes, activity.io_bytes);
+        let received_before = std::mem::replace(&mut self.received, tree.received_bytes());
+        let received = self.received.iter().map(|(connection, bytes)| {
+            bytes.saturating_sub(received_before.get(connection).copied().unwrap_or(0))
+        });
         Work {
+            received_bytes: received.sum(),
             cpu_ms: activity.cpu_ms.saturating_sub(cpu_before),
             io_bytes: activity.io_bytes.saturating_sub(io_before),
             waits_on_terminal: activity.waits_on_terminal,

@@ -18,16 +18,16 @@ use super::metering::Metering;
 use super::sharing::Sharing;
 use super::storable::storable;
 use super::ticker::Ticker;
-use super::{Outcome, Parts, Settings, napping};
+use super::{Outcome, Parts, Settings, sleep_detection};
 use crate::control::{Server, Status};
 use crate::notify::Notifier;
 use crate::pipeline::{self, Pipeline};
 use crate::run::Reporter;
 
 const ROUND: Duration = Duration::from_millis(50);
-/// The wait for a look at whether a program sleeps after a failure.
-const NAP_ROUND: Duration = Duration::from_millis(10);
-const NAP_LOOKS: u8 = 4;
+/// The interval between checks on whether a program sleeps after a command.
+const SLEEP_CHECK_ROUND: Duration = Duration::from_millis(10);
+const SLEEP_CHECKS: u8 = 4;
 /// A gap this long between rounds means that edward itself was stopped, as by Ctrl-Z.
 const SUSPENSION_MS: u64 = 2_000;
 const SUSPENDED: &str = "SUSPENDED";
@@ -59,8 +59,8 @@ pub(super) struct Watcher {
     awaiting: Vec<Gate>,
     /// The last `Task` or `WriteRequested`, each of which can come twice in a row.
     last_request: Option<Observation>,
-    /// How many more times to look whether the program sleeps before its next command.
-    nap_looks: u8,
+    /// How many more times to check whether the program sleeps before its next command.
+    sleep_checks: u8,
     last_step_was_killed: bool,
     has_known_agent: bool,
     journal_is_failing: bool,
@@ -105,7 +105,7 @@ impl Watcher {
             open_steps: BTreeMap::new(),
             awaiting: Vec::new(),
             last_request: None,
-            nap_looks: 0,
+            sleep_checks: 0,
             last_step_was_killed: false,
             has_known_agent: false,
             journal_is_failing: false,
@@ -122,7 +122,7 @@ impl Watcher {
             let request = crossbeam_channel::select! {
                 recv(self.server.requests()) -> request => request.ok(),
                 recv(self.inbox.rung) -> _ => None,
-                default(if self.nap_looks > 0 { NAP_ROUND } else { ROUND }) => None,
+                default(if self.sleep_checks > 0 { SLEEP_CHECK_ROUND } else { ROUND }) => None,
             };
             let now_ms = self.inbox.take(&mut batch);
             self.leave_out_suspension(now_ms);
@@ -158,6 +158,11 @@ impl Watcher {
             Entry::Confirm(question) => self.custody.ask(*question),
             Entry::Refuse(decision, call) => self.custody.refuse(*decision, call),
             Entry::Pause(decision) => self.custody.pause_now(*decision),
+            Entry::TellAgent(line) => self.custody.tell_agent(line),
+            Entry::DiskShort(shortage) => {
+                self.feed(Observation::DiskShort(*shortage));
+                self.custody.take_over_stop();
+            }
             Entry::Verdicts(decisions) => {
                 self.judging.answered();
                 self.act(decisions);
@@ -192,19 +197,19 @@ impl Watcher {
         }
     }
 
-    fn look_for_nap(&mut self) {
-        let Some(looks_left) = self.nap_looks.checked_sub(1) else { return };
-        self.nap_looks = looks_left;
-        let is_asleep = |starter| napping::is_asleep(starter, looks_left == 0);
+    fn check_for_sleep(&mut self) {
+        let Some(checks_left) = self.sleep_checks.checked_sub(1) else { return };
+        self.sleep_checks = checks_left;
+        let is_asleep = |starter| sleep_detection::is_asleep(starter, checks_left == 0);
         if self.inbox.starter().is_some_and(is_asleep) {
-            self.nap_looks = 0;
+            self.sleep_checks = 0;
             self.feed(Observation::Slept);
         }
     }
 
     fn end_round(&mut self, is_over: bool) {
         self.poll_meter();
-        self.look_for_nap();
+        self.check_for_sleep();
         let counters = self.pipeline.counters();
         let unseen_ms = self.now_ms - self.observed_ms;
         let is_running = !is_over && self.custody.is_running();
@@ -240,22 +245,22 @@ impl Watcher {
             }
             Observation::AgentStarted { .. } => {
                 self.has_known_agent = true;
-                self.changes.drop_lingering();
                 self.changes.diffs_a_step = DIFFS_AN_AGENT_STEP;
                 self.judging.warm_up();
             }
+            Observation::AgentLaunched(_) => self.changes.agent_launched(),
             &Observation::StepStarted { step, kind, .. } => {
                 self.poll_meter();
                 self.latest_step = self.latest_step.max(step);
                 if kind == StepKind::Command {
-                    self.nap_looks = 0;
+                    self.sleep_checks = 0;
                 }
                 self.open_steps.insert(step, kind);
             }
             &Observation::StepEnded { step, status } => {
                 self.last_step_was_killed = status.is_some_and(|it| it.shell_code() > 128);
                 if status.is_some() && !self.has_known_agent {
-                    self.nap_looks = NAP_LOOKS;
+                    self.sleep_checks = SLEEP_CHECKS;
                 }
                 let is_own = self.open_steps.remove(&step) == Some(StepKind::Own);
                 self.feed_from(|this, out| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use edward_core::observation::{Observation, StepKind};
 use edward_core::steps::Steps;
 use edward_core::{Event, ExitStatus, Pid, StepId, text};
-use edward_interceptor::{Call, Handler};
+use edward_interceptor::{Call, Handler, redirection};
 
 use super::enforcer::{Enforcer, Request};
 
@@ -58,6 +58,11 @@ impl Handler for Receiver {
             {
                 // The same words on another input are another command.
                 *command = format!("{command} < {}", text::shell_word(file.as_os_str()));
+            }
+            if let Observation::AgentLaunched(launch) = observation {
+                launch.has_input = redirection(launch.process, 0).is_some();
+                let output = redirection(launch.process, 1).filter(|path| path.is_absolute());
+                launch.output = output.map(|path| text::path(&path).into_owned());
             }
         }
         self.pass_on();

@@ -47,6 +47,30 @@ pub fn run_agent(scratch: &Scratch, options: &[&str], plan: &str) -> Outcome {
     unattended(scratch, options, &[&agent(scratch, plan)])
 }
 
+/// Also checks that a replay of the run stops it at the same step, for the same reason.
+#[track_caller]
+pub fn assert_paused(scratch: &Scratch, outcome: Outcome, rule_id: &str) -> Outcome {
+    assert_eq!(scratch.rules("pause"), [rule_id], "{outcome:#?}");
+    let receipts = scratch.receipts();
+    let id = receipts[0]["run_id"].as_str().unwrap();
+    let policy = scratch.root.join("policy.yaml");
+    let policy = if policy.exists() { policy.to_str().unwrap() } else { "balanced" };
+    let replay = scratch.edward(&["replay", "--json", "--judge", "none", "--policy", policy, id]);
+    let replayed = replay.json()["results"][0]["trajectories"][0]["decisions"].clone();
+    let pauses = |decisions: &[Value]| -> Vec<_> {
+        let pauses = decisions.iter().filter(|decision| decision["action"] == "pause");
+        pauses.map(|pause| (pause["step"].clone(), pause["rule_id"].clone())).collect()
+    };
+    assert_eq!(pauses(replayed.as_array().unwrap()), pauses(&receipts));
+    outcome.exits(75)
+}
+
+#[track_caller]
+pub fn assert_left_alone(scratch: &Scratch, outcome: Outcome) -> Outcome {
+    assert_eq!([scratch.rules("pause"), scratch.rules("cancel")].concat(), [""; 0], "{outcome:#?}");
+    outcome.exits(0)
+}
+
 /// Writes a policy outside the workspace, and gives its path.
 pub fn policy(scratch: &Scratch, text: &str) -> String {
     let path = scratch.root.join("policy.yaml");

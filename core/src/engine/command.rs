@@ -16,7 +16,14 @@ const CHORES: [&str; 14] = [
 ];
 const QUESTIONS: [&str; 10] =
     ["grep", "egrep", "fgrep", "rg", "test", "[", "cmp", "diff", "which", "pgrep"];
-const SHOWN_BYTES: usize = 120;
+const PROCESS_QUERIES: [&str; 7] = ["ps", "pgrep", "pidof", "pstree", "top", "jobs", "wait"];
+/// What a poll is put together with, beside readers and questions.
+const POLL_GLUE: [&str; 14] = [
+    "cd", "echo", "printf", "sleep", "date", "du", "cut", "tr", "true", "[[", "if", "else", "fi",
+    "done",
+];
+const MAX_OPERANDS: usize = 32;
+pub(super) const SHOWN_BYTES: usize = 120;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Purpose {
@@ -38,6 +45,14 @@ pub(super) struct Command {
     pub is_precaution: bool,
     /// It sifts its input, which may differ each time though its words do not.
     pub is_filter: bool,
+    /// It does nothing but read, test or sleep.
+    pub only_looks: bool,
+    /// It lists processes, reads a background task's output, or does nothing but sleep.
+    pub checks_on_jobs: bool,
+    /// Hashes of the file names and other words that it is given.
+    pub operands: Vec<u64>,
+    /// For a command that is only `tee`, the file that it writes.
+    pub tees_to: Option<String>,
 }
 
 impl Command {
@@ -45,7 +60,8 @@ impl Command {
         let command = command.trim();
         let before_document = command.split("<<").next().unwrap_or(command);
         let mut this = Self::named(command, Purpose::Chore);
-        let mut parts = 0;
+        let (mut parts, mut only_sleeps) = (0, true);
+        this.only_looks = true;
         for part in before_document.split(['\n', ';', '|', '&']) {
             let is_prefix = |word: &&str| {
                 word.contains('=') || ["do", "then", "while", "until", "!", "("].contains(word)
@@ -57,10 +73,22 @@ impl Command {
             this.purpose = this.purpose.max(purpose(program, words.clone().next()));
             this.sleeps |= program == "sleep";
             this.is_question = QUESTIONS.contains(&program);
-            this.is_precaution = is_precaution(program, words);
+            this.is_precaution = is_precaution(program, words.clone());
             parts += usize::from(program != "cd");
             this.is_filter = parts == 1 && program.ends_with("grep") && operands(part) == 1;
+            this.tees_to = (parts == 1 && program == "tee")
+                .then(|| words.clone().last().map(str::to_owned))
+                .flatten();
+            let lists_processes = PROCESS_QUERIES.contains(&program)
+                || (program == "kill" && words.clone().next() == Some("-0"));
+            this.checks_on_jobs |= lists_processes;
+            this.only_looks &= lists_processes || looks(program);
+            only_sleeps &= ["sleep", "cd", "echo"].contains(&program);
+            if program != "cd" {
+                words.for_each(|word| this.note_operands(word));
+            }
         }
+        this.checks_on_jobs |= this.sleeps && only_sleeps;
         this
     }
 
@@ -69,7 +97,23 @@ impl Command {
         let reads = ["read", "grep", "glob", "search", "list", "ls", "find", "view", "open"];
         let reads = reads.iter().any(|word| lower.starts_with(word));
         let purpose = if reads { Purpose::Read } else { Purpose::Chore };
-        Self::named(&format!("{name} {arguments}"), purpose)
+        let mut this = Self::named(&format!("{name} {arguments}"), purpose);
+        this.only_looks = reads;
+        this.note_operands(arguments);
+        this
+    }
+
+    fn note_operands(&mut self, text: &str) {
+        for path in text.split(|letter: char| !letter.is_alphanumeric() && !"/._-".contains(letter))
+        {
+            // Claude Code keeps a background command's output in such a file.
+            self.checks_on_jobs |= path.contains("/tasks/") && path.ends_with(".output");
+            let name = path.rsplit('/').next().unwrap_or(path);
+            let is_name = name.len() > 2 && !name.starts_with('-') && path != "/dev/null";
+            if is_name && name.contains(char::is_alphabetic) && self.operands.len() < MAX_OPERANDS {
+                self.operands.push(xxh3_64(name.as_bytes()));
+            }
+        }
     }
 
     fn named(words: &str, purpose: Purpose) -> Self {
@@ -81,6 +125,10 @@ impl Command {
             is_question: false,
             is_precaution: false,
             is_filter: false,
+            only_looks: false,
+            checks_on_jobs: false,
+            operands: Vec::new(),
+            tees_to: None,
         }
     }
 }
@@ -95,6 +143,11 @@ fn purpose(program: &str, first_argument: Option<&str>) -> Purpose {
     } else {
         Purpose::Run
     }
+}
+
+fn looks(program: &str) -> bool {
+    [&READERS[..], &QUESTIONS, &POLL_GLUE].iter().any(|programs| programs.contains(&program))
+        || program.starts_with(|letter: char| letter.is_ascii_digit())
 }
 
 fn is_precaution<'a>(program: &str, mut arguments: impl Iterator<Item = &'a str>) -> bool {

@@ -3,36 +3,44 @@
 //! Progress is content in the workspace that the run has not produced before, or a failing command
 //! that now passes. Each progress starts a new *stretch*, and the detectors count within one.
 
+mod alerts;
 mod command;
 mod content;
+pub mod disk;
+mod jobs;
 mod recent;
+mod relaunches;
 mod repeats;
+pub mod rework;
 pub mod rules;
 mod settings;
 mod signs;
 mod spend;
 mod stall;
-mod voice;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::observation::{Observation, StepKind, Timed, Usage};
+use crate::observation::{Launch, Observation, StepKind, Timed, Usage};
 use crate::profile::Profile;
 use crate::{Action, Decision, ExitStatus, StepId};
+use alerts::Deduplicator;
 use command::{Command, Purpose};
 pub use content::is_noise;
 use content::{Change, Content};
+use jobs::Jobs;
+use relaunches::Relaunches;
 use repeats::{Ending, Repeats};
 pub use settings::{BadTrigger, Budgets, Thresholds, Triggers};
 use signs::{Refusals, Signs};
 use spend::{Allowances, Bleed};
 use stall::Stall;
-use voice::Voice;
 
 const MAX_OPEN_STEPS: usize = 4_096;
 const CLOSED_PIPE: i32 = 141;
+/// Tools that wait for a timer or a sub-agent, and so need no command to be running.
+const SLEEPING_TOOLS: [&str; 3] = ["sleep", "wait_agent", "monitor"];
 
 /// Where a run stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -92,6 +100,8 @@ struct OpenStep {
     /// `None` for an own step.
     command: Option<Command>,
     wrote: bool,
+    /// It began as a look at a command that was still running.
+    is_poll: bool,
 }
 
 #[derive(Debug)]
@@ -109,12 +119,14 @@ pub struct Engine {
     workspace_version: u64,
     content: Content,
     repeats: Repeats,
+    relaunches: Relaunches,
+    jobs: Jobs,
     stall: Stall,
     bleed: Bleed,
     allowances: Allowances,
     refusals: Refusals,
     signs: Signs,
-    voice: Voice,
+    alerts: Deduplicator,
     found: Vec<Decision>,
 }
 
@@ -142,12 +154,14 @@ impl Engine {
             workspace_version: 0,
             content: Content::new(),
             repeats: Repeats::new(),
+            relaunches: Relaunches::new(),
+            jobs: Jobs::default(),
             stall: Stall::default(),
             bleed: Bleed::default(),
             allowances: Allowances::new(budgets),
             refusals: Refusals::default(),
             signs: Signs::default(),
-            voice: Voice::default(),
+            alerts: Deduplicator::default(),
             found: Vec::new(),
         }
     }
@@ -185,9 +199,11 @@ impl Engine {
                 self.profile = Profile::named(profile);
                 self.now.is_agent = true;
             }
+            Observation::AgentLaunched(launch) => self.launched(launch),
+            Observation::AgentExited { process } => self.relaunches.exited(*process),
             Observation::Task { .. } => self.now.is_agent = true,
             Observation::BudgetsSet(budgets) => self.allowances.set(*budgets),
-            Observation::SwitchedOff { rule_id } => self.voice.switch_off(rule_id),
+            Observation::SwitchedOff { rule_id } => self.alerts.switch_off(rule_id),
             Observation::StepStarted { step, kind, command } => {
                 let command = (*kind == StepKind::Command).then(|| Command::of_shell(command));
                 self.step_started(*step, command);
@@ -196,8 +212,22 @@ impl Engine {
             Observation::FileChanged { step, path, content } if !is_noise(path) => {
                 self.file_changed(*step, path, *content);
             }
-            Observation::ToolCall { name, arguments } => self.tool_called(name, arguments),
+            Observation::FileReworked { step, path } => self.relaunches.file_reworked(*step, path),
+            Observation::Background { step, is_running } => {
+                self.jobs.set_in_background(*step, *is_running);
+            }
+            Observation::ToolCall { name, arguments } => {
+                // `write_stdin` comes as a `ToolCall` only where it types something.
+                let waits = name != "write_stdin"
+                    && self.profile.is_some_and(|it| it.waiting_tools.contains(&&**name));
+                self.tool_called(name, arguments, waits);
+            }
+            Observation::Polled { name, arguments } => self.tool_called(name, arguments, true),
+            Observation::DiskShort(shortage) => self.found.push(disk::verdict(shortage, &self.now)),
             Observation::Usage(usage) => self.spent(usage),
+            Observation::UsageWithdrawn(usage) => {
+                self.counters.usage = self.counters.usage.minus(usage);
+            }
             Observation::Refused { step, rule_id } => {
                 self.now.step = *step;
                 if self.refusals.is_new(*step, self.latest_step) {
@@ -239,7 +269,7 @@ impl Engine {
             decisions.retain(|one| !one.action.stops() || !std::mem::replace(&mut stops, true));
         }
         for decision in self.found.drain(..) {
-            if !(stops && decision.action.stops()) && self.voice.admits(&decision) {
+            if !(stops && decision.action.stops()) && self.alerts.admits(&decision) {
                 stops |= decision.action.stops();
                 decisions.push(decision);
             }
@@ -254,21 +284,44 @@ impl Engine {
         decisions
     }
 
+    fn launched(&mut self, launch: &Launch) {
+        let is_sub_agent = launch.within.is_some() && self.relaunches.any_running();
+        // Another prompt is another task, which should not pay for those that changed no file.
+        if self.relaunches.is_first(launch) && !is_sub_agent {
+            self.start_stretch();
+        }
+        if let Some(host) = launch.within.filter(|_| !is_sub_agent) {
+            self.jobs.ended(host);
+        }
+        self.found.extend(self.relaunches.launched(launch, &self.now));
+    }
+
     fn step_started(&mut self, step: StepId, command: Option<Command>) {
         self.latest_step = self.latest_step.max(step);
         self.now.step = step;
         self.counters.steps += 1;
-        self.acted(command.is_some());
+        let is_poll = command.as_ref().is_some_and(|command| self.jobs.is_polled_by(command));
+        self.acted(command.is_some(), is_poll);
+        match &command {
+            Some(Command { tees_to: Some(path), .. }) => self.relaunches.output_goes_to(path),
+            Some(command) if self.now.is_agent && !is_poll => self.jobs.started(step, command),
+            _ => {}
+        }
         self.now.waits += u64::from(command.as_ref().is_some_and(|command| command.sleeps));
-        self.open.insert(step, OpenStep { command, wrote: false });
+        self.open.insert(step, OpenStep { command, wrote: false, is_poll });
         if self.open.len() > MAX_OPEN_STEPS {
             self.open.pop_first();
         }
     }
 
-    fn acted(&mut self, ends_rest: bool) {
+    fn acted(&mut self, ends_rest: bool, is_poll: bool) {
         self.counters.steps_since_progress += 1;
-        self.stall.stir();
+        if is_poll {
+            self.now.waits += 1;
+            self.stall.polled();
+            self.bleed.polled();
+        }
+        self.stall.acted();
         self.bleed.acted();
         if let Some(since_ms) = self.resting_since_ms.take_if(|_| ends_rest) {
             let waited = Repeats::is_wait(self.now.elapsed_ms - since_ms, self.now.is_agent);
@@ -277,7 +330,8 @@ impl Engine {
     }
 
     fn step_ended(&mut self, step: StepId, status: Option<ExitStatus>) {
-        let Some(OpenStep { command, wrote }) = self.open.remove(&step) else { return };
+        let Some(OpenStep { command, wrote, is_poll }) = self.open.remove(&step) else { return };
+        self.jobs.ended(step);
         self.now.step = step;
         self.stall.stir();
         let Some(command) = command else {
@@ -291,22 +345,38 @@ impl Engine {
             Some(_) => Ending::Failed,
         };
         self.counters.failed_steps += u64::from(ending == Ending::Failed);
+        if is_poll && !wrote {
+            return;
+        }
         if ending == Ending::Passed && self.repeats.is_fixed(&command, self.workspace_version) {
             self.progressed();
         }
-        self.ran(&command, ending, wrote);
+        let is_first = self.ran(&command, ending, wrote);
+        let may_act = command.purpose == Purpose::Run && !command.only_looks;
+        if is_first && may_act && ending == Ending::Passed && !wrote && !command.is_precaution {
+            self.relaunches.acted_outside();
+        }
         self.found.extend(self.signs.command_ended(ending == Ending::Failed, &self.now));
     }
 
-    fn tool_called(&mut self, name: &str, arguments: &str) {
+    fn tool_called(&mut self, name: &str, arguments: &str, waits: bool) {
         self.counters.tool_calls += 1;
-        self.acted(true);
-        let waits = self.profile.is_some_and(|profile| profile.waiting_tools.contains(&name));
-        self.now.waits += u64::from(waits);
-        self.ran(&Command::of_tool(name, arguments), Ending::Unknown, false);
+        let command = Command::of_tool(name, arguments);
+        let is_poll = (waits && self.jobs.any_running()) || self.jobs.is_polled_by(&command);
+        self.acted(true, is_poll);
+        if is_poll {
+            return;
+        }
+        let sleeps = SLEEPING_TOOLS.iter().any(|tool| tool.eq_ignore_ascii_case(name));
+        self.now.waits += u64::from(sleeps);
+        if self.ran(&command, Ending::Unknown, false) && name.starts_with("mcp_") {
+            self.relaunches.acted_outside();
+        }
     }
 
-    fn ran(&mut self, command: &Command, ending: Ending, wrote: bool) {
+    /// Says whether the run had never run this command before.
+    fn ran(&mut self, command: &Command, ending: Ending, wrote: bool) -> bool {
+        let firsts = self.repeats.firsts;
         self.resting_since_ms = Some(self.now.elapsed_ms);
         self.found.extend(self.repeats.ran(command, ending, &self.now));
         let is_novel = differs(&mut self.now.novelties, self.repeats.novelties);
@@ -316,6 +386,7 @@ impl Engine {
         }
         self.found.extend(self.stall.step_ended(&self.now));
         self.found.extend(self.signs.step_ended(command.purpose, wrote, &self.now));
+        self.repeats.firsts > firsts
     }
 
     fn file_changed(&mut self, step: StepId, path: &str, content: Option<u64>) {
@@ -324,7 +395,9 @@ impl Engine {
         if let Some(open) = self.open.get_mut(&step) {
             open.wrote = true;
         }
-        match self.content.changed(path, content, &self.now) {
+        let change = self.content.changed(path, content, &self.now);
+        self.relaunches.file_changed(step, path, matches!(change, Change::New));
+        match change {
             Change::New => {
                 self.workspace_version += 1;
                 self.now.last_edit = self.now.last_edit.max(step);
@@ -354,7 +427,7 @@ impl Engine {
         self.now.stretch += 1;
         self.stall.restart(self.now.elapsed_ms);
         self.bleed.restart();
-        self.voice.restart();
+        self.alerts.restart();
     }
 
     fn resumed(&mut self) {
@@ -363,7 +436,7 @@ impl Engine {
             self.start_stretch();
             self.refusals = Refusals::default();
         }
-        self.voice.restart();
+        self.alerts.restart();
         if rule_id == rules::STALL_FAILING {
             self.repeats.forgive_failures();
         }

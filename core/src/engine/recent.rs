@@ -24,6 +24,11 @@ impl<V: Default> Recent<V> {
         self.young.entry(key).or_insert_with(|| earlier.unwrap_or_default())
     }
 
+    /// Looks a key up without counting that as a use.
+    pub fn get(&self, key: u64) -> Option<&V> {
+        self.young.get(&key).or_else(|| self.old.get(&key))
+    }
+
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut V> {
         self.young.values_mut().chain(self.old.values_mut())
     }

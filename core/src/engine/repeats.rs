@@ -40,7 +40,7 @@ struct Tries {
 pub(super) struct Repeats {
     commands: Recent<Tries>,
     /// Steps that were the first of their kind in the run.
-    firsts: u64,
+    pub firsts: u64,
     /// Steps that were the first of their kind since the last progress.
     pub novelties: u64,
     /// Steps in a row that had all been tried before: a cycle too long to show in any one count.

@@ -60,6 +60,8 @@ thresholds! {
     repeat_count: u64, from 2, [10, 20, 40];
     /// Pause when one file has gone back to an earlier version this many times with no progress.
     flip_count: u64, from 2, [5, 6, 12];
+    /// Pause when this many launches of one agent command have made no lasting change.
+    relaunch_count: u64, from 2, [4, 6, 12];
     /// Pause when one command has failed this many times and never passed, whatever came between.
     failure_count: u64, from 2, [15, 25, 50];
     /// Pause after this many seconds with no progress. Time spent on real work is left out.

@@ -31,17 +31,24 @@ impl Tally {
 pub(super) struct Bleed {
     since_progress: Tally,
     since_action: Tally,
+    /// What `since_progress` was at the last action.
+    at_action: Tally,
     has_cache: bool,
 }
 
 impl Bleed {
     pub fn acted(&mut self) {
-        self.since_action = Tally::default();
+        (self.since_action, self.at_action) = (Tally::default(), self.since_progress);
+    }
+
+    /// The replies since the last action led to a poll, so they do not count.
+    pub fn polled(&mut self) {
+        self.since_progress = self.at_action;
     }
 
     pub fn restart(&mut self) {
-        self.acted();
         self.since_progress = Tally::default();
+        self.acted();
     }
 
     pub fn spent(&mut self, usage: &Usage, now: &Moment) -> Option<Decision> {

@@ -19,6 +19,9 @@ const PAST_HUM: Effort = Effort { cpu_percent: 5, io_bytes_a_second: 4 << 10 };
 /// More than it takes to start a status check now and then.
 const HEAVY: Effort = Effort { cpu_percent: 25, io_bytes_a_second: 4 << 20 };
 
+/// Received bytes a second from which a connection carries a reply, and not just keep-alives.
+const STREAM_BYTES_A_SECOND: u64 = 32;
+
 /// How much idle time one unit of work beside an agent makes up for.
 const BURST_WEIGHT: u64 = 4;
 
@@ -38,6 +41,8 @@ pub(super) struct Stall {
     stirred: bool,
     idle_ms: u64,
     stalled_ms: u64,
+    /// What `stalled_ms` was at the last action.
+    stalled_at_action_ms: u64,
     steps: u64,
 }
 
@@ -48,9 +53,19 @@ impl Stall {
         self.idle_ms = 0;
     }
 
-    pub fn restart(&mut self, elapsed_ms: u64) {
+    pub fn acted(&mut self) {
         self.stir();
+        self.stalled_at_action_ms = self.stalled_ms;
+    }
+
+    /// The time since the last action went on waiting for a command, so it does not count.
+    pub fn polled(&mut self) {
+        self.stalled_ms = self.stalled_ms.min(self.stalled_at_action_ms);
+    }
+
+    pub fn restart(&mut self, elapsed_ms: u64) {
         (self.counted_to_ms, self.stalled_ms, self.steps) = (elapsed_ms, 0, 0);
+        self.acted();
     }
 
     pub fn step_ended(&mut self, now: &Moment) -> Option<Decision> {
@@ -72,8 +87,12 @@ impl Stall {
             (false, true) => PAST_HUM,
             (false, false) => SLIGHT,
         };
+        let is_streaming = work.received_bytes.saturating_mul(1000)
+            > span_ms.saturating_mul(STREAM_BYTES_A_SECOND);
         if work.waits_on_terminal {
             (self.idle_ms, self.stalled_ms) = (0, 0);
+        } else if is_streaming && !stirred {
+            self.idle_ms = 0;
         } else if span_ms > 0 && effort.is_reached(work, span_ms) {
             // An agent that hangs still collects its garbage now and then.
             let forgiven_ms =
@@ -82,6 +101,9 @@ impl Stall {
         } else {
             self.stalled_ms += new_ms;
             self.idle_ms += if stirred { 0 } else { span_ms };
+        }
+        if work.received_bytes > 0 {
+            self.idle_ms = 0;
         }
         if self.idle_ms / 1000 >= now.limits.idle_seconds.min(now.limits.convergence_seconds) {
             let reason = format!("nothing has happened for {}", in_words(self.idle_ms));

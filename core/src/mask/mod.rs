@@ -13,7 +13,7 @@ use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
 use serde_json::Value;
 
 pub use self::values::SecretValues;
-use crate::observation::Observation;
+use crate::observation::{DiskShortage, Launch, Observation};
 use crate::secret_file;
 
 pub const MASK: &str = "[masked]";
@@ -64,9 +64,15 @@ pub fn value(json: &mut Value) {
 pub fn texts_of(observation: &mut Observation) -> Vec<&mut String> {
     match observation {
         Observation::StepStarted { command: text, .. }
+        | Observation::Polled { arguments: text, .. }
         | Observation::ToolCall { arguments: text, .. }
         | Observation::FileChanged { path: text, .. }
+        | Observation::FileReworked { path: text, .. }
         | Observation::WriteRequested { path: text, .. } => vec![text],
+        Observation::AgentLaunched(Launch { command: text, output: path, .. })
+        | Observation::DiskShort(DiskShortage { mount: text, file: path, .. }) => {
+            path.iter_mut().chain([text]).collect()
+        }
         Observation::FileEdited { path, diff, .. } => vec![path, diff],
         Observation::Task { description, constraints } => {
             constraints.iter_mut().chain([description]).collect()

@@ -8,9 +8,9 @@ mod own;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::observation::{Observation, StepKind};
+use crate::observation::{Launch, Observation, StepKind};
 use crate::profile::{self, Profile};
 use crate::{Event, Exec, ExitStatus, Operation, Pid, StepId, text};
 use own::OwnStep;
@@ -48,12 +48,26 @@ enum Role {
     Member(StepId),
 }
 
+impl Role {
+    /// The agent that a process is, or works for outside its tool calls.
+    fn agent(self) -> Option<&'static Profile> {
+        match self {
+            Self::Agent(profile) | Self::AgentChild(profile) | Self::Housekeeping(profile) => {
+                Some(profile)
+            }
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 struct Process {
     role: Role,
     parent: Option<Pid>,
     /// The step that ends when this process does.
     leads: Option<StepId>,
+    /// It was started as an agent by something other than that agent's own launcher.
+    is_launch: bool,
 }
 
 #[derive(Debug)]
@@ -62,6 +76,9 @@ pub struct Steps {
     processes: FxHashMap<Pid, Process>,
     latest: StepId,
     latest_command: Option<StepId>,
+    /// Commands whose first process is alive, and those that outlive it in other processes.
+    open: FxHashSet<StepId>,
+    background: FxHashSet<StepId>,
     own: Option<OwnStep>,
     launch_directory: Option<PathBuf>,
     profile: Option<&'static Profile>,
@@ -74,6 +91,8 @@ impl Steps {
             processes: FxHashMap::default(),
             latest: StepId::default(),
             latest_command: None,
+            open: FxHashSet::default(),
+            background: FxHashSet::default(),
             own: None,
             launch_directory: None,
             profile: None,
@@ -99,7 +118,7 @@ impl Steps {
             },
             None => self.role_without_parent(process),
         };
-        self.processes.insert(process, Process { role, parent, leads: None });
+        self.processes.insert(process, Process { role, parent, leads: None, is_launch: false });
     }
 
     pub fn process_exited(
@@ -111,8 +130,33 @@ impl Steps {
         if let Some(own) = self.own.as_mut().filter(|own| own.may_become_command_of(process)) {
             own.announce(out);
         }
-        if let Some(step) = self.processes.remove(&process).and_then(|process| process.leads) {
+        let Some(Process { role, leads, is_launch, .. }) = self.processes.remove(&process) else {
+            return;
+        };
+        if is_launch {
+            self.end_own(out);
+            out.push(Observation::AgentExited { process });
+        }
+        if let Some(step) = leads {
+            self.open.remove(&step);
             out.push(Observation::StepEnded { step, status });
+        }
+        if let Role::Member(step) = role {
+            self.track_background(step, out);
+        }
+    }
+
+    /// Reports when a command of an agent starts or stops running in the background.
+    fn track_background(&mut self, step: StepId, out: &mut Vec<Observation>) {
+        if self.profile.is_none() || self.open.contains(&step) {
+            return;
+        }
+        let is_member = |process: &Process| matches!(process.role, Role::Member(of) if of == step);
+        let is_running = self.processes.values().any(is_member);
+        let has_changed =
+            if is_running { self.background.insert(step) } else { self.background.remove(&step) };
+        if has_changed {
+            out.push(Observation::Background { step, is_running });
         }
     }
 
@@ -124,6 +168,9 @@ impl Steps {
             (_, Role::Member(step)) => (role, (step, false)),
             _ => (role, self.place_own(event, role, out)),
         };
+        if matches!(role, Role::Member(_)) && !self.background.contains(&step) {
+            self.track_background(step, out);
+        }
         let starts_command = starts_step && matches!(role, Role::Member(_));
         Placement {
             step,
@@ -159,11 +206,15 @@ impl Steps {
         out: &mut Vec<Observation>,
     ) -> (Role, (StepId, bool)) {
         self.launch_directory.get_or_insert_with(|| exec.cwd.clone());
-        let mut started = None;
+        let (mut started, mut is_launch) = (None, false);
         let role = match (Profile::of(exec), role) {
             (Some(profile), _) => {
                 if self.profile.replace(profile) != Some(profile) {
                     out.push(Observation::AgentStarted { profile: profile.name.to_owned() });
+                }
+                is_launch = role.agent() != Some(profile);
+                if is_launch {
+                    out.push(Observation::AgentLaunched(self.launch(process, role, exec)));
                 }
                 Role::Agent(profile)
             }
@@ -193,11 +244,23 @@ impl Steps {
         if sleeps && matches!(role, Role::Member(step) if Some(step) == self.latest_command) {
             out.push(Observation::Slept);
         }
-        let unseen = Process { role, parent: None, leads: None };
+        let unseen = Process { role, parent: None, leads: None, is_launch };
         let entry = self.processes.entry(process).or_insert(unseen);
         (entry.role, entry.leads) = (role, started.or(entry.leads));
+        entry.is_launch |= is_launch;
         let step = if let Role::Member(step) = role { step } else { self.latest };
         (role, (step, started.is_some()))
+    }
+
+    /// The caller fills in where the input and output lead, since an event does not say.
+    fn launch(&self, process: Pid, role: Role, exec: &Exec) -> Launch {
+        Launch {
+            process,
+            command: self.in_directory(text::shell_join(&exec.argv), &exec.cwd),
+            within: if let Role::Member(step) = role { Some(step) } else { None },
+            has_input: false,
+            output: None,
+        }
     }
 
     fn start_command(
@@ -215,6 +278,7 @@ impl Steps {
         let command = self.in_directory(command, &exec.cwd);
         out.push(Observation::StepStarted { step, kind: StepKind::Command, command });
         self.latest_command = Some(step);
+        self.open.insert(step);
         step
     }
 
@@ -234,12 +298,8 @@ impl Steps {
         role: Role,
         out: &mut Vec<Observation>,
     ) -> (StepId, bool) {
-        let (profile, is_child) = match role {
-            Role::Agent(profile) | Role::Housekeeping(profile) => (Some(profile), false),
-            Role::AgentChild(profile) => (Some(profile), true),
-            _ => (None, matches!(role, Role::Subshell)),
-        };
-        if own::is_incidental(&event.operation, profile, self.launch_directory.as_deref()) {
+        let is_child = matches!(role, Role::AgentChild(_) | Role::Subshell);
+        if own::is_incidental(&event.operation, role.agent(), self.launch_directory.as_deref()) {
             return (self.latest, false);
         }
         let by_agent = matches!(role, Role::Agent(_));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::observation::{Observation, StepKind};
 use crate::profile::Profile;
-use crate::{FileKind, Operation, Pid, StepId, Target, WriteMode};
+use crate::{FileId, FileKind, Operation, Pid, StepId, Target, WriteMode};
 
 #[derive(Debug)]
 pub(super) struct OwnStep {
@@ -20,7 +20,11 @@ pub(super) struct OwnStep {
 enum Edit {
     None,
     Opened(PathBuf),
-    Saved,
+    /// A temporary file was to be renamed onto `path`.
+    Renamed {
+        temporary: Option<FileId>,
+        path: PathBuf,
+    },
 }
 
 impl OwnStep {
@@ -48,20 +52,33 @@ impl OwnStep {
             (Edit::Opened(path), Operation::Write { target, mode: WriteMode::Truncate(1..) }) => {
                 *path != target.path
             }
-            (Edit::Opened(_) | Edit::Saved, Operation::Write { .. } | Operation::Create { .. }) => {
-                true
+            (Edit::None, _) => false,
+            (_, Operation::Write { target, .. } | Operation::Create { target, .. }) => {
+                !self.is_fallback(target)
             }
             _ => false,
         }
     }
 
+    /// Where its rename fails, Claude Code tries to write the file in place. The rename has failed
+    /// if the file at the path is not the temporary one.
+    fn is_fallback(&self, target: &Target) -> bool {
+        matches!(&self.edit, Edit::Renamed { temporary, path }
+            if *path == target.path && *temporary != target.facts.map(|facts| facts.id))
+    }
+
     pub fn note_edit(&mut self, operation: &Operation) {
         match operation {
             Operation::Write { target, .. }
-            | Operation::Create { target, kind: FileKind::File } => {
+            | Operation::Create { target, kind: FileKind::File }
+                if !self.is_fallback(target) =>
+            {
                 self.edit = Edit::Opened(target.path.clone());
             }
-            Operation::Rename { .. } => self.edit = Edit::Saved,
+            Operation::Rename { from, to, .. } => {
+                let temporary = from.facts.map(|facts| facts.id);
+                self.edit = Edit::Renamed { temporary, path: to.path.clone() };
+            }
             _ => {}
         }
     }

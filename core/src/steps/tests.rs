@@ -41,6 +41,10 @@ fn check(script: &[&str], expected: &[&str]) {
             format!("{step} exits {}", status.shell_code())
         }
         Observation::AgentStarted { profile } => profile,
+        Observation::AgentLaunched(launch) => format!("launch {}", launch.command),
+        Observation::AgentExited { process } => format!("agent {process} exits"),
+        Observation::Background { step, is_running: true } => format!("{step} goes on"),
+        Observation::Background { step, .. } => format!("{step} is over"),
         other => format!("{other:?}"),
     };
     assert_eq!(out.into_iter().map(describe).collect::<Vec<_>>(), expected);
@@ -107,7 +111,7 @@ fn an_agent_behind_a_launcher_has_tool_calls_and_housekeeping() {
             "5 exec ls",
             "5 exit 0",
         ],
-        &["codex", "1 ls", "1 exits 0"],
+        &["codex", "launch node /bin/codex", "1 ls", "1 exits 0"],
     );
 }
 
@@ -115,7 +119,7 @@ fn an_agent_behind_a_launcher_has_tool_calls_and_housekeeping() {
 fn each_native_edit_is_a_step() {
     check(
         &["1 exec claude", "1 write /w/.t", "1 rename /w/.t /w/a", "1 write /w/a", "1 write /w/a"],
-        &["claude", "1 own", "1 ends", "2 own", "2 ends", "3 own", "3 ends"],
+        &["claude", "launch claude", "1 own", "1 ends", "2 own", "2 ends", "3 own", "3 ends"],
     );
 }
 
@@ -123,6 +127,64 @@ fn each_native_edit_is_a_step() {
 fn what_is_typed_into_an_open_shell_makes_steps() {
     check(
         &["1 exec codex", "2<1 exec bash -c 'bash -i'", "2 exec bash -i", "3<2 exec ls"],
-        &["codex", "1 ls", "1 ends"],
+        &["codex", "launch codex", "1 ls", "1 ends"],
     );
+}
+
+#[test]
+fn each_launch_of_an_agent_is_reported_once() {
+    let pass = |id| {
+        [format!("{id}<1 exec claude -p x"), format!("{id} write /w/a"), format!("{id} exit 0")]
+    };
+    let script = [&["1 exec sh job".to_owned()][..], &pass(2), &pass(3)].concat();
+    check(
+        &script.iter().map(String::as_str).collect::<Vec<_>>(),
+        &[
+            "claude",
+            "launch claude -p x",
+            "1 own",
+            "1 ends",
+            "agent 2 exits",
+            "launch claude -p x",
+            "2 own",
+            "2 ends",
+            "agent 3 exits",
+        ],
+    );
+}
+
+#[test]
+fn a_command_goes_on_while_a_process_that_it_left_does() {
+    check(
+        &["1 exec pi", "2<1 exec sh -c job", "3<2 exec make", "2 exit 0", "3 exit 0"],
+        &["pi", "launch pi", "1 job", "1 exits 0", "1 goes on", "1 is over"],
+    );
+}
+
+#[test]
+fn the_fallback_after_a_refused_rename_is_the_same_edit() {
+    let file = |path: &str, inode| {
+        let (id, kind) = (crate::FileId { device: 1, inode, born_ns: 0 }, crate::FileKind::File);
+        let facts = crate::FileFacts { id, kind, mode: 0o644, size: 1, links: 1, modified_ns: 0 };
+        Target::new(path.into(), Some(facts))
+    };
+    let (mut steps, process) = (Steps::new(Pid(1)), Pid(1));
+    let mut place = |operation| {
+        steps.place(&Event { process, thread: process, operation }, &mut Vec::new()).step.0
+    };
+    let argv = vec!["claude".into()];
+    place(Operation::Exec(Exec { program: "claude".into(), argv, cwd: "/w".into() }));
+    // The second rename succeeds, so the file that is written next is the temporary one.
+    let placed = [7, 8].map(|written| {
+        let target = Target::new("/w/a.tmp".into(), None);
+        let write = || Operation::Write { target: file("/w/a", written), mode: WriteMode::InPlace };
+        let (from, to) = (file("/w/a.tmp", 8), file("/w/a", 7));
+        [
+            place(Operation::Create { target, kind: crate::FileKind::File }),
+            place(Operation::Rename { from, to, exchange: false }),
+            place(write()),
+            place(write()),
+        ]
+    });
+    assert_eq!(placed, [[1, 1, 1, 1], [2, 2, 3, 4]]);
 }

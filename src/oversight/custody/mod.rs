@@ -13,7 +13,7 @@ use edward_core::{Action, Actor, Decision};
 use edward_interceptor::{Call, Tree};
 
 use super::inbox::{Gate, Inbox};
-use super::{EndedBy, Settings};
+use super::{EndedBy, Settings, about_an_edit};
 use crate::control::Paused;
 use crate::run::{Reporter, refusal_line};
 
@@ -27,6 +27,7 @@ const BETWEEN_STEPS: Duration = Duration::from_secs(1);
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(3);
 const REMEMBERED_REFUSALS: usize = 64;
+const MAX_HINTS: usize = 4;
 
 /// A call that needs a person's yes.
 pub(super) struct Question {
@@ -65,7 +66,7 @@ pub(super) struct Custody {
     /// A shell tries a refused command again further along its `PATH`. That is no new matter.
     refused: VecDeque<Decision>,
     /// For the agent, on the stderr of its next command.
-    hint: Option<String>,
+    hints: VecDeque<String>,
     observations: VecDeque<Observation>,
 }
 
@@ -94,7 +95,7 @@ impl Custody {
             undelivered: None,
             blocked: VecDeque::new(),
             refused: VecDeque::new(),
-            hint: None,
+            hints: VecDeque::new(),
             observations: VecDeque::new(),
         }
     }
@@ -104,7 +105,7 @@ impl Custody {
     }
 
     pub fn wants_next_step(&self) -> bool {
-        !self.is_running() || self.hint.is_some()
+        !self.is_running() || !self.hints.is_empty()
     }
 
     pub fn status(&self) -> Option<Paused> {
@@ -143,7 +144,7 @@ impl Custody {
                 self.stop_if_pausing();
                 self.record(&decision);
                 if let Some(advice) = &decision.safer_way {
-                    self.hint = Some(format!("edward: {}; {advice}", decision.reason));
+                    self.tell_agent(format!("edward: {}; {advice}", decision.reason));
                 }
             }
         }
@@ -169,11 +170,36 @@ impl Custody {
         let block = self.blocked.iter().find(|decision| decision.step == gate.step);
         match (&self.state, block) {
             (State::Over(_), _) => gate.call.refuse(None),
-            (_, Some(block)) => gate.call.refuse(gate.is_fresh.then(|| refusal_line(block))),
-            (_, None) => match self.hint.take_if(|_| gate.is_command) {
-                Some(hint) => gate.call.allow_telling(edward_core::text::printable(&hint).into()),
-                None => gate.call.allow(),
-            },
+            (_, Some(block)) => {
+                let line = gate.is_fresh.then(|| refusal_line(block));
+                if let Some(line) = line.as_ref().filter(|_| gate.is_agent) {
+                    self.tell_agent(about_an_edit(line));
+                }
+                gate.call.refuse(line);
+            }
+            (_, None) if gate.is_command && !self.hints.is_empty() => {
+                gate.call.allow_telling(Vec::from(std::mem::take(&mut self.hints)).join("\n"));
+            }
+            (_, None) => gate.call.allow(),
+        }
+    }
+
+    /// Keeps a line for the stderr of the next command.
+    pub fn tell_agent(&mut self, line: String) {
+        let line = edward_core::text::printable(&line).into_owned();
+        self.hints.retain(|earlier| *earlier != line);
+        if self.hints.len() == MAX_HINTS {
+            self.hints.pop_front();
+        }
+        self.hints.push_back(line);
+    }
+
+    /// Another thread has stopped the tree, ahead of a decision. The stop becomes the pause that
+    /// was decided, or is lifted if none was.
+    pub fn take_over_stop(&mut self) {
+        self.stop_if_pausing();
+        if self.is_running() {
+            self.tree.resume();
         }
     }
 
@@ -245,10 +271,10 @@ impl Custody {
         }
     }
 
-    /// A budget and a person's own pause are never lifted unasked.
+    /// A budget, a disk that is filling and a manual pause are never lifted unasked.
     fn auto_resume_of(&self, pause: &Decision) -> Option<Duration> {
-        let is_firm =
-            [USER_PAUSE, rules::BUDGET_TOKENS, rules::BUDGET_COST].contains(&&*pause.rule_id);
+        let is_firm = [USER_PAUSE, rules::BUDGET_TOKENS, rules::BUDGET_COST, rules::DISK_FILLING]
+            .contains(&&*pause.rule_id);
         self.auto_resume.filter(|_| self.auto_resumes_left > 0 && !is_firm)
     }
 
@@ -315,7 +341,7 @@ impl Custody {
         match question.flatten() {
             Some(question) => self.answer(question, denial, !deny),
             None if deny && judge_holds_call => self.carry_out(denial),
-            None => self.hint = Some(why_it_was_paused(&pause)),
+            None => self.tell_agent(why_it_was_paused(&pause)),
         }
         self.tree.resume();
         for gate in std::mem::take(&mut self.gates) {

@@ -1,4 +1,4 @@
-//! Keeps the detectors from saying the same thing over and over.
+//! Alert de-duplication: each detector reports once between two moments of progress.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -8,26 +8,26 @@ use crate::{Action, Decision};
 const WATCHES_OF_A_KIND: u8 = 3;
 
 #[derive(Debug, Default)]
-pub(super) struct Voice {
+pub(super) struct Deduplicator {
     switched_off: FxHashSet<String>,
-    /// What has been said since the last progress or resume.
-    said: FxHashSet<(String, Action)>,
+    /// What has been reported since the last progress or resume.
+    reported: FxHashSet<(String, Action)>,
     watches: FxHashMap<String, u8>,
 }
 
-impl Voice {
+impl Deduplicator {
     pub fn switch_off(&mut self, rule_id: &str) {
         self.switched_off.insert(rule_id.to_owned());
     }
 
     pub fn restart(&mut self) {
-        self.said.clear();
+        self.reported.clear();
     }
 
     pub fn admits(&mut self, decision: &Decision) -> bool {
         let rule_id = &decision.rule_id;
         if self.switched_off.contains(rule_id)
-            || !self.said.insert((rule_id.clone(), decision.action))
+            || !self.reported.insert((rule_id.clone(), decision.action))
         {
             return false;
         }

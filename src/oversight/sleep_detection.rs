@@ -1,4 +1,4 @@
-//! Sees a program sleep between its tries without running `sleep`, as `time.sleep` does.
+//! Detects that a program sleeps between its tries without running `sleep`, as `time.sleep` does.
 
 use std::fs;
 

@@ -1,3 +1,6 @@
+mod polls;
+mod relaunches;
+
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::*;
@@ -141,7 +144,7 @@ fn a_script_may_ask_one_question_of_many_things() {
 
 #[test]
 fn in_process_calls_loop_unless_they_wait() {
-    for (name, expected) in [("Grep", 1), ("TaskOutput", 0)] {
+    for (name, expected) in [("Grep", 1), ("Sleep", 0)] {
         let run = Run::agent().repeat(30, |run, _| {
             run.see(Observation::ToolCall { name: name.to_owned(), arguments: "{}".to_owned() });
         });
@@ -205,7 +208,12 @@ fn a_loop_that_sleeps_is_bounded_by_the_timer_alone() {
 
 #[test]
 fn only_an_idle_tree_stalls() {
-    let work = |cpu_ms, io_bytes, waits_on_terminal| Work { cpu_ms, io_bytes, waits_on_terminal };
+    let work = |cpu_ms, io_bytes, waits_on_terminal| Work {
+        cpu_ms,
+        io_bytes,
+        waits_on_terminal,
+        received_bytes: 0,
+    };
     for (work, minutes, expected) in [
         (work(0, 0, false), 9, 0),
         (work(20, 400, false), 11, 1),
