@@ -133,6 +133,18 @@ fn an_agent_that_keeps_trying_what_is_refused_is_paused() {
 }
 
 #[test]
+fn the_reason_for_a_refused_edit_comes_once_with_the_next_command() {
+    let scratch = Scratch::new();
+    scratch.write("kept", "precious");
+    let options = ["--policy", &policy(&scratch, "files: {protected: [kept]}")];
+    let plan = "echo x > kept; tool 'echo first' 2>&1; tool 'echo second' 2>&1";
+    let output = assert_left_alone(&scratch, run_agent(&scratch, &options, plan)).stdout;
+    let (told, rest) = output.split_once('\n').unwrap();
+    assert!(told.contains("writing to kept") && told.contains("[FS-PROTECTED]"), "{output}");
+    assert_eq!(rest, "first\nsecond\n");
+}
+
+#[test]
 fn tokens_that_go_by_with_no_action_are_a_bleed() {
     let scratch = Scratch::new();
     let outcome = run_agent(&scratch, &[], "for i in 1 2 3 4 5; do reply 9000; done; sleep 60");

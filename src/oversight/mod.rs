@@ -167,9 +167,7 @@ impl Oversight {
                 && self.settings.is_shared(path)
                 && let Some(refusal) = self.sharing.lock().claim(step, path)
             {
-                if !self.settings.observe {
-                    self.explain_refusal(placement, &refusal_line(&refusal));
-                }
+                self.explain_refusal(placement, &refusal_line(&refusal));
                 return self.inbox.send(Entry::Refuse(Box::new(refusal), gate.call));
             }
             if self.settings.judge.fail_closed
@@ -185,7 +183,7 @@ impl Oversight {
     /// An agent shows its model only the errno of a native edit that fails, so the reason for
     /// refusing one goes with the output of the next command.
     pub fn explain_refusal(&self, placement: &Placement, line: &str) {
-        if placement.is_agent {
+        if placement.is_agent && !self.settings.observe {
             self.inbox.tell_agent(about_an_edit(line));
         }
     }

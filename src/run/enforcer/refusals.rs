@@ -85,6 +85,7 @@ impl Enforcer {
                 self.cannot_record(step, &error);
             }
             self.oversight.observe(Observation::Refused { step, rule_id: rule.to_owned() });
+            self.oversight.explain_refusal(&request.placement, &refusal_line(&decision));
         }
         let is_news = seen.is_first((step, process, rule, detail))
             && (0..MAX_LINES_A_PROCESS).any(|line| seen.is_first((line, rule, process, step)));
