@@ -1,0 +1,361 @@
+//! Takes back what a run did to repositories.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+use edward_core::StepId;
+use gix::bstr::ByteSlice;
+use rustc_hash::FxHashSet;
+
+use super::history::History;
+use super::key::{Key, Kind};
+use super::log::{Change, Log, Record, Value};
+use super::objects::{Copying, Objects, Roots};
+use super::plan::{self, Fate, Standing};
+use super::repository::{Content, Format, Repository, ids_in};
+use super::saved::{Reading, Saved};
+use super::{locator, summary};
+use crate::error::Doing;
+use crate::undo::Options;
+use crate::{Result, Run};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Outcome {
+    Restored,
+    /// Undo does not take back a push.
+    Pushed,
+    Kept,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Item {
+    pub outcome: Outcome,
+    /// The git directory.
+    pub repository: PathBuf,
+    /// A reference, or another part such as `index` or `stashes`.
+    pub name: String,
+    /// May be empty.
+    pub detail: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub items: Vec<Item>,
+}
+
+impl Report {
+    pub fn count(&self, outcome: Outcome) -> usize {
+        self.items.iter().filter(|item| item.outcome == outcome).count()
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.count(Outcome::Kept) + self.count(Outcome::Failed) == 0
+    }
+}
+
+/// An undo that is planned and has changed nothing yet.
+pub struct Undo {
+    saved: Saved,
+    log: Log,
+    dry_run: bool,
+    plans: Vec<Plan>,
+}
+
+/// For one repository.
+struct Plan {
+    number: usize,
+    history: History,
+    directory: PathBuf,
+    /// Follows the git directory if the undo of files moves it.
+    handle: Option<File>,
+    standings: BTreeMap<Key, Standing>,
+    fates: BTreeMap<Key, Fate>,
+    failures: BTreeMap<Key, String>,
+}
+
+impl Undo {
+    /// Call it while the run's undo lock is held.
+    pub fn plan(run: &Run, options: Options) -> Result<Self> {
+        let (saved, histories) = (Saved::new(&run.folder), History::read_all(&run.folder)?);
+        let changes = histories.values().flat_map(|it| it.tracks.values()).flat_map(|it| &it.run);
+        let pushed: Vec<_> = changes.filter(|it| it.pushed).map(|it| it.to.clone()).collect();
+        let mut plans = Vec::new();
+        for (number, history) in histories {
+            let mut plan = Plan::new(number, history, &saved, options)?;
+            if plan.is_remote(&run.info.workspace, &pushed) {
+                plan.fates.values_mut().for_each(|fate| *fate = Fate::Pushed);
+            }
+            if options.dry_run && plan.handle.is_some() {
+                plan.gather(&Repository::at(&plan.directory), &saved, Copying::Nowhere);
+            }
+            plans.push(plan);
+        }
+        let log = Log::new(run.folder.join(super::UNDO_FILE));
+        Ok(Self { saved, log, dry_run: options.dry_run, plans })
+    }
+
+    pub fn report(&self) -> Report {
+        let mut items: Vec<_> = self.plans.iter().flat_map(Plan::items).collect();
+        items.sort();
+        items.dedup_by(|next, kept| {
+            (next.outcome, &next.repository, &next.name)
+                == (kept.outcome, &kept.repository, &kept.name)
+        });
+        Report { items }
+    }
+
+    /// Changes the repositories, unless this is a dry run. Call it once the files are back, since
+    /// a repository may be among them.
+    pub fn apply(mut self) -> Report {
+        for plan in self.plans.iter_mut().filter(|_| !self.dry_run) {
+            if let Err(error) = plan.apply(&self.saved, &mut self.log) {
+                plan.fail_all(&error);
+            }
+        }
+        self.report()
+    }
+}
+
+impl Plan {
+    fn new(number: usize, mut history: History, saved: &Saved, options: Options) -> Result<Self> {
+        let directory = history.directory().to_owned();
+        let repository = Repository::at(&directory);
+        let mut standings = BTreeMap::new();
+        for (key, track) in &mut history.tracks {
+            let now = Reading::of(&repository, key).doing("read", &repository.path(key))?;
+            // A killed supervisor never saw what the last writes left.
+            track.settle(&now.value);
+            let mut standing = Standing::new(key, track, now.value, options.to);
+            if standing.has_drifted && key.is_reflog() {
+                let known = [&standing.left, &standing.wanted];
+                let known =
+                    known.map(|value| saved.content(&repository, key, value).ok().flatten());
+                standing.has_drifted = has_new_lines(now.content.as_ref(), &known);
+            }
+            standings.insert(key.clone(), standing);
+        }
+        let heads = repository.heads().into_iter();
+        let checkouts = heads.filter_map(|head| Some((head.clone(), repository.target(&head)?)));
+        let mut fates = plan::decide(&standings, &checkouts.collect(), options.force);
+        fates.retain(|key, _| !key.is_lock() || standings[key].wanted == Value::Absent);
+        let (handle, failures) = (File::open(&directory).ok(), BTreeMap::new());
+        Ok(Self { number, history, directory, handle, standings, fates, failures })
+    }
+
+    /// Others may have fetched from a bare repository already, as from any remote.
+    fn is_remote(&self, workspace: &Path, pushed: &[Value]) -> bool {
+        let has_work_trees = self.directory.join("worktrees").exists()
+            || locator::repository_around(workspace).is_some_and(|(own, _)| own == self.directory);
+        let was_pushed_to = || self.standings.values().any(|it| pushed.contains(&it.left));
+        Repository::at(&self.directory).format().is_bare
+            && !has_work_trees
+            && (!self.directory.starts_with(workspace) || was_pushed_to())
+    }
+
+    fn pending(&self) -> Vec<Key> {
+        let set = self.fates.iter().filter(|(_, fate)| **fate == Fate::Set).map(|(key, _)| key);
+        set.filter(|key| !self.failures.contains_key(key)).cloned().collect()
+    }
+
+    fn fail_all(&mut self, error: &io::Error) {
+        self.failures.extend(self.pending().into_iter().map(|key| (key, error.to_string())));
+    }
+
+    fn apply(&mut self, saved: &Saved, log: &mut Log) -> io::Result<()> {
+        if !self.find_again(log)? {
+            self.fates.clear();
+        }
+        if self.fates.is_empty() || !Repository::exists(&self.directory) {
+            return Ok(());
+        }
+        // The configuration says how the rest is stored.
+        let configuration = Key::new("config");
+        if !self.directory.join("config").exists() && self.pending().contains(&configuration) {
+            self.set(&Repository::at(&self.directory), &configuration, saved, log)?;
+        }
+        let repository = Repository::at(&self.directory);
+        self.gather(&repository, saved, Copying::ToRepository);
+        saved.restore_lfs_objects(self.number, &self.directory)?;
+        self.preserve(&repository, saved)?;
+
+        // Removals free the names that a branch's folder may need. Each HEAD comes after its branch.
+        let mut keys = self.pending();
+        keys.sort_by_key(|key| {
+            (!key.is_lock(), self.standings[key].wanted != Value::Absent, key.kind() == Kind::Head)
+        });
+        let mut references = repository.references()?;
+        for key in keys {
+            let is_removal = self.standings[&key].wanted == Value::Absent;
+            let is_inside = |inner: &Key, outer: &Key| {
+                inner.as_str().strip_prefix(outer.as_str()).is_some_and(|it| it.starts_with('/'))
+            };
+            let rival = references.iter().find(|it| is_inside(it, &key) || is_inside(&key, it));
+            let outcome = match rival.filter(|_| !is_removal) {
+                Some(rival) => Err(io::Error::other(format!("{} is in its way", rival.as_str()))),
+                None => self.set(&repository, &key, saved, log),
+            };
+            match outcome {
+                Err(error) => drop(self.failures.insert(key, error.to_string())),
+                Ok(()) if is_removal => drop(references.remove(&key)),
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns `false` where the undo of files removed the repository, or did not bring it back.
+    fn find_again(&mut self, log: &mut Log) -> io::Result<bool> {
+        let link = self.handle.as_ref().map(|it| format!("/proc/self/fd/{}", it.as_raw_fd()));
+        let place = link.and_then(|link| fs::read_link(link).ok()).filter(|place| place.is_dir());
+        if let Some(place) = place.filter(|place| *place != self.directory) {
+            log.write(&Record::place(self.number, &place)).map_err(io::Error::other)?;
+            self.directory = place;
+        }
+        let head = Key::new("HEAD");
+        let was_removed = self.standings.get(&head).is_some_and(|it| it.left == Value::Absent);
+        let has_parent = self.directory.parent().is_some_and(Path::is_dir);
+        if was_removed && has_parent && self.pending().contains(&head) {
+            fs::create_dir_all(self.directory.join("objects"))?;
+            fs::create_dir_all(self.directory.join("refs"))?;
+        }
+        let is_gone_since = self.handle.is_none() && !was_removed;
+        if is_gone_since {
+            self.fates.values_mut().for_each(|fate| *fate = Fate::Changed);
+        }
+        Ok(is_gone_since || Repository::exists(&self.directory))
+    }
+
+    /// Brings back the objects that the wanted values need, and fails the keys that lack some.
+    /// Those of a kept reference come too, so that a person can use the commit that undo names.
+    fn gather(&mut self, repository: &Repository, saved: &Saved, way: Copying) {
+        let hash = repository.format().hash;
+        let opened = Objects::open(repository, &saved.mirror(self.number), false);
+        let (mut objects, mut tips) = match opened.and_then(|it| Ok((it, repository.tips()?))) {
+            Ok(opened) => opened,
+            Err(error) => return self.fail_all(&error),
+        };
+        let (mut needs, mut all) = (Vec::new(), Roots::default());
+        for (key, fate) in &self.fates {
+            let content = match saved.content(repository, key, &self.standings[key].wanted) {
+                Ok(content) => content.map(|content| content.bytes).unwrap_or_default(),
+                Err(error) => {
+                    self.failures.insert(key.clone(), error.to_string());
+                    continue;
+                }
+            };
+            let mut roots = Roots::of(key, &content, hash);
+            if key.as_str() == "shallow" && *fate == Fate::Set {
+                // History that the run cut off has to come back under every reference.
+                objects.shallow = ids_in(&content, hash);
+                roots.tips = std::mem::take(&mut tips);
+            }
+            if key.as_str() == "config"
+                && Format::of(&content).is_reftable != repository.format().is_reftable
+            {
+                let cause = "the references have moved to another format since";
+                self.failures.insert(key.clone(), cause.to_owned());
+            }
+            all.add(&roots);
+            needs.push((key, roots));
+        }
+        if objects.copy(&all, &tips, way).is_err() {
+            for (key, roots) in needs {
+                if let Err(error) = objects.copy(&roots, &tips, way) {
+                    self.failures.insert(key.clone(), error.to_string());
+                }
+            }
+        }
+    }
+
+    /// Saves the objects behind what is about to be replaced, for `--redo`.
+    fn preserve(&self, repository: &Repository, saved: &Saved) -> io::Result<()> {
+        let (hash, mut roots, mut successors) =
+            (repository.format().hash, Roots::default(), vec![]);
+        for key in self.pending() {
+            roots.add(&Roots::of(&key, &Reading::of(repository, &key)?.bytes(), hash));
+            let wanted = summary::target(&self.standings[&key].wanted);
+            let wanted = wanted.filter(|_| key.kind() == Kind::Reference).unwrap_or_default();
+            successors.extend(ids_in(wanted.as_bytes(), hash));
+        }
+        if saved.link_all_objects(self.number, &self.directory).is_ok() {
+            return Ok(());
+        }
+        let mut objects = Objects::open(repository, &saved.mirror(self.number), true)?;
+        match objects.copy(&roots, &successors, Copying::ToSaved) {
+            // An object that is gone already is no reason to stop.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+
+    fn set(
+        &self,
+        repository: &Repository,
+        key: &Key,
+        saved: &Saved,
+        log: &mut Log,
+    ) -> io::Result<()> {
+        let Standing { now: planned, wanted, .. } = &self.standings[key];
+        if Reading::of(repository, key)?.value == *wanted {
+            return Ok(());
+        }
+        let mut content = saved.content(repository, key, wanted)?;
+        if let Some(content) = content.as_mut().filter(|_| key.kind() != Kind::Index) {
+            content.modified = None;
+        }
+        repository.write(key, content.as_ref(), || {
+            let now = Reading::of(repository, key)?;
+            // The undo of files may just have put back an earlier value.
+            if now.value != *planned && !self.history.tracks[key].has_had(&now.value) {
+                return Err(io::Error::other("it changed while undo was at work"));
+            }
+            saved.keep(&now)?;
+            let change =
+                Change { step: StepId(0), from: now.value, to: wanted.clone(), pushed: false };
+            let record = Record::Change { repository: self.number, key: key.clone(), change };
+            log.write(&record).map_err(io::Error::other)
+        })
+    }
+
+    fn items(&self) -> impl Iterator<Item = Item> {
+        self.fates.iter().filter(|(key, _)| key.matters()).map(|(key, fate)| {
+            let Standing { now, wanted, .. } = &self.standings[key];
+            let (now, wanted) = (summary::target(now), summary::target(wanted));
+            let was = wanted.as_deref().map(|it| format!("; it was at {}", summary::short(it)));
+            let was = was.unwrap_or_default();
+            let is_named = summary::is_named_reference(key) && key.local() != "refs/stash";
+            let (outcome, detail) = match (fate, self.failures.get(key)) {
+                (Fate::Set, Some(cause)) => (Outcome::Failed, cause.clone()),
+                (Fate::Set, None) if is_named => {
+                    (Outcome::Restored, summary::describe(now.as_deref(), wanted.as_deref()))
+                }
+                (Fate::Set, None) => (Outcome::Restored, String::new()),
+                (Fate::Changed, _) => (Outcome::Kept, format!("something else changed it{was}")),
+                (Fate::GoesWith(other), _) => {
+                    let other = other.title();
+                    (
+                        Outcome::Kept,
+                        format!("it goes with {other}, which something else changed{was}"),
+                    )
+                }
+                (Fate::Pushed, _) => (Outcome::Pushed, format!("a push is not taken back{was}")),
+            };
+            Item { outcome, repository: self.directory.clone(), name: key.title(), detail }
+        })
+    }
+}
+
+/// Expiry drops lines from a reflog, and may rewrite the id that begins each of the others.
+fn has_new_lines(now: Option<&Content>, known: &[Option<Content>]) -> bool {
+    fn entries(reflog: &Content) -> impl Iterator<Item = &[u8]> {
+        let entries = reflog.bytes.lines().filter_map(|line| Some(line.split_once_str(" ")?.1));
+        // A reftable marks an emptied reflog with a line that leads nowhere.
+        entries.filter(|entry| !entry.starts_with(&[b'0'; 40]))
+    }
+    let known: FxHashSet<_> = known.iter().flatten().flat_map(entries).collect();
+    now.into_iter().flat_map(entries).any(|entry| !known.contains(entry))
+}
