@@ -60,6 +60,8 @@ pub struct Exec {
 pub enum WriteMode {
     InPlace,
     Append,
+    /// `O_RDWR | O_APPEND`. Writes append, but a mapping can change the earlier bytes.
+    ReadAppend,
     /// `O_TRUNC`, `truncate` or `ftruncate`, down or up to this length.
     Truncate(u64),
 }

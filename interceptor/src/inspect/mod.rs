@@ -244,6 +244,7 @@ impl Inspector {
         }
         let mode = match (flags.contains(OFlags::TRUNC), flags.contains(OFlags::APPEND)) {
             (true, _) => WriteMode::Truncate(0),
+            (_, true) if flags.contains(OFlags::RDWR) => WriteMode::ReadAppend,
             (_, true) => WriteMode::Append,
             _ => WriteMode::InPlace,
         };
