@@ -95,3 +95,13 @@ fn a_model_that_cannot_be_used_is_explained() {
         assert_ne!(exports.edward(&replay).says(cause).code, Some(0));
     }
 }
+
+#[test]
+#[ignore = "needs onnx and onnxruntime; run by cargo xtask suite"]
+fn doctor_says_how_to_get_the_library() {
+    let Exports { scratch, .. } = Exports::new();
+    let mut doctor = scratch.command(EDWARD);
+    doctor.args(["doctor", "--judge", "onnx:./optimum"]).env("ORT_DYLIB_PATH", "none");
+    let report = Outcome::of(&mut doctor).stdout;
+    assert!(report.contains("`pip install onnxruntime`"), "{report}");
+}
