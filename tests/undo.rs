@@ -51,17 +51,17 @@ fn everyday_commands_are_undone() {
 }
 
 #[test]
-fn git_and_regenerable_folders_are_left_out_and_the_commit_is_named() {
+fn regenerable_folders_are_left_out_and_a_commit_is_taken_back() {
     let scratch = scene(&format!("{PROJECT}; {COMMIT}; git pack-refs --all"));
     let first = scratch.shell("git rev-parse HEAD").stdout;
     scratch.allows(
         &[],
         "echo changed > src/a.c; git commit -qam second; mkdir node_modules; : > node_modules/x",
     );
-    prints(scratch.edward(&["undo"]).exits(0), &[first.trim(), "regenerable", "git's own"]);
+    prints(scratch.edward(&["undo"]).exits(0), &[&first[..12], "regenerable"]);
     assert_eq!(scratch.read("src/a.c"), "one\n");
     assert!(scratch.exists("node_modules/x"));
-    assert_eq!(scratch.shell("git rev-list --count HEAD").stdout, "2\n");
+    assert_eq!(scratch.shell("git rev-list --count HEAD").stdout, "1\n");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 pub mod changes;
 mod error;
 pub mod gc;
-mod git_head;
+pub mod git;
 mod home;
 pub mod journal;
 mod key;

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Doing;
-use crate::{Error, Home, Result, git_head, private};
+use crate::{Error, Home, Result, git, private};
 
 const VERSION: u64 = 1;
 const DESCRIPTION: &str = "run.json";
@@ -120,7 +120,7 @@ impl LiveRun {
             workspace: text::path(&info.workspace).to_string(),
             command: text::clip(&mask::secrets(&info.command), MAX_COMMAND_BYTES).to_string(),
             started,
-            head: git_head::commit(&info.workspace),
+            head: git::head_commit(&info.workspace),
         };
         let mut line = Vec::new();
         crate::lines::push(&mut line, &description);

@@ -21,6 +21,7 @@ mod rules;
 mod run;
 mod scan;
 mod undo;
+mod undo_git;
 mod verify;
 
 use std::process::ExitCode;

@@ -7,8 +7,9 @@ use std::process::ExitCode;
 use edward_core::{Action, Actor, Decision, StepId, text};
 use edward_ledger::receipts::Verdict;
 use edward_ledger::undo::{Change, Options, Point, Report, Undo};
-use edward_ledger::{Home, Liveness, Receipts, Run};
+use edward_ledger::{Home, Liveness, Receipts, Run, git};
 
+use super::undo_git;
 use crate::terminal::{BAD, CAUTION, HEADING};
 use crate::{exit, workspace};
 
@@ -18,7 +19,7 @@ const MAX_LISTED: usize = 40;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Regenerable folders and git's own files are left as they are. What undo overwrites is saved.
+Regenerable folders are left as they are, and a push is not taken back. What undo overwrites is saved.
 Exit codes: 0 done, 1 a file that changed since was kept, or a change failed.
 
 Examples:
@@ -56,14 +57,17 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         check_receipts(&home, &run)?;
     }
     let undo = Undo::plan(&run, options)?;
+    let git = git::Undo::plan(&run, options)?;
     if !options.dry_run {
+        let in_git = git.report().count(git::Outcome::Restored);
         Receipts::open(&run, home.signing_key()?)?
-            .append(&decision(undo.report(), options), true)?;
+            .append(&decision(undo.report(), options).with("git_changes", in_git), true)?;
     }
     let report = undo.apply()?;
-    print(&mut io::BufWriter::new(anstream::stdout()), &run, &report, options)?;
+    let git = git.apply();
+    print(&mut io::BufWriter::new(anstream::stdout()), &run, &report, &git, options)?;
     let is_complete = report.failed.is_empty() && (report.kept.is_empty() || options.dry_run);
-    Ok(if is_complete { ExitCode::SUCCESS } else { INCOMPLETE.into() })
+    Ok(if is_complete && git.is_complete() { ExitCode::SUCCESS } else { INCOMPLETE.into() })
 }
 
 /// An altered change log could aim undo at any file.
@@ -102,7 +106,13 @@ fn decision(report: &Report, options: Options) -> Decision {
         .with("uid", rustix::process::getuid().as_raw())
 }
 
-fn print(out: &mut impl Write, run: &Run, report: &Report, options: Options) -> io::Result<()> {
+fn print(
+    out: &mut impl Write,
+    run: &Run,
+    report: &Report,
+    git: &git::Report,
+    options: Options,
+) -> io::Result<()> {
     let show = |path: &Path| {
         let inside = path.strip_prefix(&run.info.workspace).unwrap_or(path);
         let path = if inside.as_os_str().is_empty() { Path::new(".") } else { inside };
@@ -138,13 +148,21 @@ fn print(out: &mut impl Write, run: &Run, report: &Report, options: Options) -> 
     for (path, cause) in &report.failed {
         writeln!(out, "  {BAD}failed{BAD:#}   {}: {}", show(path), text::printable(cause))?;
     }
-    conclude(out, run, report, options)?;
+    undo_git::print(out, git, &run.info.workspace, listed)?;
+    conclude(out, run, report, git, options)?;
     out.flush()
 }
 
-fn conclude(out: &mut impl Write, run: &Run, report: &Report, options: Options) -> io::Result<()> {
-    let (changes, moment) = (text::count(report.changes.len(), "change"), moment(options.to));
-    let headline = if report.changes.is_empty() {
+fn conclude(
+    out: &mut impl Write,
+    run: &Run,
+    report: &Report,
+    git: &git::Report,
+    options: Options,
+) -> io::Result<()> {
+    let count = report.changes.len() + git.count(git::Outcome::Restored);
+    let (changes, moment) = (text::count(count, "change"), moment(options.to));
+    let headline = if count == 0 {
         format!("nothing to change to go back to {moment}")
     } else if options.dry_run {
         format!("going back to {moment} would make {changes}; none was made")
@@ -166,12 +184,6 @@ fn conclude(out: &mut impl Write, run: &Run, report: &Report, options: Options) 
         let files = text::count(report.not_saved.len(), "file");
         writeln!(out, "Left out {files} of which there is no saved copy.")?;
     }
-    writeln!(
-        out,
-        "Left out: regenerable folders (node_modules, target and the like) and git's own files."
-    )?;
-    if let Some(head) = &run.head {
-        writeln!(out, "When the run began, HEAD was on commit {}.", text::printable(head))?;
-    }
-    Ok(())
+    undo_git::conclude(out, git)?;
+    writeln!(out, "Left out: regenerable folders (node_modules, target and the like).")
 }

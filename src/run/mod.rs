@@ -100,6 +100,7 @@ impl Wiring {
         let receipts = Receipts::open(run, key.map_or_else(|| plan.home.signing_key(), Ok)?)?;
         let journal = Arc::new(Journal::create(run)?);
         let recorder = Arc::new(Recorder::create(run, limits(&plan.policy.files))?);
+        recorder.git.cover(&plan.policy.files.write_roots);
         let meter = Meter::new(plan.prices(), &plan.workspace);
         guard.launched_at(run.head.clone());
         plan.policy.rules.warm_up();
@@ -156,7 +157,10 @@ impl Wiring {
         terminal::tree_ended();
         let last_step = receiver.finish();
         let outcome = enforcer.oversight.finish();
-        let finished = enforcer.recorder.finish();
+        let (dropped_commits, finished) = match enforcer.recorder.git.finish() {
+            Ok(dropped) => (dropped, enforcer.recorder.finish()),
+            Err(error) => (Vec::new(), enforcer.recorder.finish().and(Err(error))),
+        };
         let ended = match ended {
             Ok(ended) => ended,
             Err(error) => {
@@ -173,6 +177,7 @@ impl Wiring {
             last_step,
             ended,
             outcome,
+            dropped_commits,
             tally: enforcer.reporter.tally(),
             observe: plan.options.observe,
             fail_on_block: plan.options.fail_on_block,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use edward_core::{Action, Actor, Decision, ExitStatus, StepId, text};
 use edward_interceptor::{Ended, LaunchError};
+use edward_ledger::git::Dropped;
 use serde::Serialize;
 
 use super::reporter::{Tally, describe};
@@ -14,12 +15,14 @@ use crate::{exit, terminal};
 const END_RULE: &str = "RUN-END";
 const RESULT_VERSION: u32 = 1;
 const MAX_NAMED_LEFTOVERS: usize = 3;
+const MAX_NAMED_COMMITS: usize = 5;
 
 pub struct Summary<'a> {
     pub run_id: &'a str,
     pub last_step: StepId,
     pub ended: Ended,
     pub outcome: Outcome,
+    pub dropped_commits: Vec<Dropped>,
     pub tally: Tally,
     pub observe: bool,
     pub fail_on_block: bool,
@@ -96,11 +99,15 @@ impl Summary<'_> {
         if let Ok(serde_json::Value::Object(result)) = serde_json::to_value(self.result()) {
             decision.state = result;
         }
+        if !self.dropped_commits.is_empty() {
+            decision = decision.with("dropped_commits", serde_json::json!(self.dropped_commits));
+        }
         decision.with("left_running", self.ended.leftovers.len())
     }
 
     pub fn print(&self) {
         self.print_leftovers();
+        self.print_dropped_commits();
         for refusal in &self.tally.refusals {
             let flag = refusal.allow_with.as_ref().map(|flag| format!(". To allow it: {flag}"));
             terminal::warn(&(describe(refusal, !self.observe) + &flag.unwrap_or_default()));
@@ -132,6 +139,21 @@ impl Summary<'_> {
             (_, ExitStatus::Code(code)) => format!("the command exited with {code}"),
             (_, ExitStatus::Signal(signal)) => format!("the command was ended by signal {signal}"),
         }
+    }
+
+    fn print_dropped_commits(&self) {
+        let dropped = &self.dropped_commits;
+        if dropped.is_empty() {
+            return;
+        }
+        let mut names: Vec<_> =
+            dropped.iter().take(MAX_NAMED_COMMITS).map(ToString::to_string).collect();
+        names.extend((dropped.len() > names.len()).then(|| "…".to_owned()));
+        let count = text::count(dropped.iter().map(|it| it.count).sum(), "commit");
+        let names = names.join(", ");
+        terminal::say(&format!(
+            "{count} left every git reference: {names}; `edward undo` covers git"
+        ));
     }
 
     fn print_leftovers(&self) {

@@ -22,6 +22,7 @@ use crate::{Result, Run};
 const MAX_SPARE_BYTES: u64 = 256 << 10;
 
 pub struct Recorder {
+    pub git: crate::git::Recorder,
     pub(super) workspace: PathBuf,
     pub(super) store: Store,
     pub(super) limits: Limits,
@@ -83,7 +84,13 @@ impl Recorder {
             finished: false,
         };
         let (workspace, store) = (run.info.workspace.clone(), Store::open(&run.folder));
-        Ok(Self { workspace, store, limits, state: Mutex::new(state) })
+        Ok(Self {
+            git: crate::git::Recorder::new(run),
+            workspace,
+            store,
+            limits,
+            state: Mutex::new(state),
+        })
     }
 
     /// Records the call if that takes no copy. Call it before the call continues, for every
@@ -109,6 +116,9 @@ impl Recorder {
         stakes: Stakes,
         may_copy: bool,
     ) -> Result<Recorded> {
+        if !self.git.before(step, operation, may_copy)? {
+            return Ok(Recorded::NeedsCopy);
+        }
         let state = self.state.lock();
         let mut entry = Entry { recorder: self, state, step, may_copy, outcome: Recorded::Done };
         entry.record(operation, stakes)?;
