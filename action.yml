@@ -27,8 +27,7 @@ inputs:
     description: Where to run the command.
     default: .
   artifact-name:
-    description: The name of the artifact with the receipts and the report.
-    default: edward
+    description: The name of the artifact with the receipts and the report. By default, `edward-` and the run's id.
 
 outputs:
   run-id:
@@ -37,6 +36,9 @@ outputs:
   exit-code:
     description: The exit code of `edward run`.
     value: ${{ steps.run.outputs.exit-code }}
+  artifact-name:
+    description: The name under which the artifact was uploaded.
+    value: ${{ steps.run.outputs.artifact-name }}
 
 # Inputs reach the scripts through the environment only, so that none is ever read as shell text.
 runs:
@@ -59,11 +61,13 @@ runs:
         INPUT_MAX_TIME: ${{ inputs.max-time }}
         INPUT_FAIL_ON_BLOCK: ${{ inputs.fail-on-block }}
         INPUT_OPTIONS: ${{ inputs.options }}
-      run: '"$GITHUB_ACTION_PATH/action/run.sh"'
+        INPUT_ARTIFACT_NAME: ${{ inputs.artifact-name }}
+      # A cancelled job signals the step's first process alone.
+      run: exec "$GITHUB_ACTION_PATH/action/run.sh"
 
     - name: Upload the receipts and the report
       if: always() && steps.run.outputs.artifact != ''
       uses: actions/upload-artifact@v4
       with:
-        name: ${{ inputs.artifact-name }}
+        name: ${{ steps.run.outputs.artifact-name }}
         path: ${{ steps.run.outputs.artifact }}

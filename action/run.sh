@@ -29,8 +29,27 @@ while read -r line; do
     fi
 done <<<"$INPUT_OPTIONS"
 
-code=0
-edward run "${options[@]}" -- bash --noprofile --norc -eo pipefail -c "$INPUT_RUN" || code=$?
+if [[ ${INPUT_ARTIFACT_NAME-} == *[$'\r\n']* ]]; then
+    echo "::error::artifact-name is one line"
+    exit 2
+fi
+
+# In the background, since bash runs no trap while it waits for a command in the foreground. That
+# would cost the command its input and two signals, which the subshell gives back.
+(
+    trap - INT QUIT
+    exec edward run "${options[@]}" -- bash --noprofile --norc -eo pipefail -c "$INPUT_RUN"
+) <&0 &
+run=$!
+
+# The runner kills everything ten seconds after its first signal, so the run must end well before.
+trap 'was_signalled=1; edward cancel || kill -TERM "$run" || true' INT TERM HUP
+was_signalled=1
+while [ "$was_signalled" = 1 ]; do
+    was_signalled=0 code=0
+    wait "$run" || code=$?
+done
+trap '' INT TERM HUP
 echo "exit-code=$code" >>"$GITHUB_OUTPUT"
 
 if [ ! -s "$result" ]; then exit "$code"; fi
@@ -40,7 +59,8 @@ id=$(sed -n 's/^ *"run_id": "\([0-9-]*\)",$/\1/p' "$result")
 artifact=$(mktemp -d "$RUNNER_TEMP/edward.XXXXXX")
 state=${EDWARD_HOME:-${XDG_STATE_HOME:-$HOME/.local/state}/edward}
 cp "$state/runs/$id/receipts.jsonl" "$state/public.pem" "$artifact"
-printf 'run-id=%s\nartifact=%s\n' "$id" "$artifact" >>"$GITHUB_OUTPUT"
+printf 'run-id=%s\nartifact=%s\nartifact-name=%s\n' \
+    "$id" "$artifact" "${INPUT_ARTIFACT_NAME:-edward-$id}" >>"$GITHUB_OUTPUT"
 edward audit "$id" --annotations --html "$artifact/report.html" || [ "$code" != 0 ] || code=1
 edward audit "$id" --markdown >>"$GITHUB_STEP_SUMMARY" || true
 exit "$code"
