@@ -135,7 +135,8 @@ fn a_hanging_judge_falls_back_to_the_rules() {
 fn a_judge_that_talks_nonsense_falls_back_and_is_left_alone() {
     let (scratch, server) = (scratch(), serve(|_, _| "<html>".into()));
     falls_back(&scratch, run(&scratch, &format!("{}#m", server.address), &TASK, WORK), "not JSON");
-    assert_eq!(server.requests.try_iter().count(), 3);
+    let questions = server.requests.try_iter().filter(|it| it.contains("\"logprobs\""));
+    assert_eq!(questions.count(), 3);
 }
 
 #[test]

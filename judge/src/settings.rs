@@ -41,6 +41,6 @@ pub fn open(settings: &Settings) -> Result<Box<dyn Judge>, JudgeError> {
         Spec::Local => crate::local::open(settings.require_gpu, settings.eager),
         Spec::Onnx(source) => Ok(Box::new(Causal::open(source, settings.require_gpu)?)),
         Spec::Cloud => Ok(Box::new(Cloud::open(variable, limit)?)),
-        Spec::Url(address) => Ok(Box::new(OpenAi::open(address, variable, limit))),
+        Spec::Url(address) => Ok(Box::new(OpenAi::open(address, variable, limit).warmed()?)),
     }
 }

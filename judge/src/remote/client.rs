@@ -14,6 +14,7 @@ const RETRIES: u32 = 2;
 const FIRST_BACK_OFF: Duration = Duration::from_millis(200);
 const MOST_REPLY_BYTES: u64 = 4 << 20;
 
+#[derive(Clone)]
 pub(super) struct Client {
     /// Made on first use, since reading the trusted roots takes time.
     agent: OnceLock<ureq::Agent>,
@@ -31,6 +32,12 @@ pub(super) struct Reply {
     body: Vec<u8>,
 }
 
+impl Reply {
+    pub fn mentions(&self, word: &str) -> bool {
+        String::from_utf8_lossy(&self.body).contains(word)
+    }
+}
+
 impl Client {
     pub fn new(
         address: &str,
@@ -41,6 +48,10 @@ impl Client {
         let (base, query) = address.split_at(address.find('?').unwrap_or(address.len()));
         let (base, query) = (base.trim_end_matches('/').to_owned(), query.to_owned());
         Self { agent: OnceLock::new(), base, query, key, key_variable, limit }
+    }
+
+    pub fn with_limit(&self, limit: Duration) -> Self {
+        Self { limit, ..self.clone() }
     }
 
     /// POSTs `body`, or GETs where there is none. Any status is a reply.

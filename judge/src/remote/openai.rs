@@ -1,8 +1,10 @@
 //! Any server that speaks OpenAI's chat completions: llama.cpp, vLLM, Ollama.
 
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::client::Client;
 use crate::{Evidence, Fault, Identity, Judge, JudgeError, Opinion, Verdict, question};
@@ -10,13 +12,17 @@ use crate::{Evidence, Fault, Identity, Judge, JudgeError, Opinion, Verdict, ques
 const KEY_VARIABLE: &str = "EDWARD_JUDGE_API_KEY";
 /// Room for a verdict and a fault, even dressed up as JSON.
 const MOST_ANSWER_TOKENS: u32 = 32;
+/// How long a server may take over loading its model, which is Ollama's own limit.
+const LOAD_LIMIT: Duration = Duration::from_secs(300);
+/// How much of that a run waits for, before it goes on while the load does.
+const LOAD_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) struct OpenAi {
     client: Client,
     /// `None` until the server has been asked what it serves.
     model: Option<String>,
-    /// Cleared for a server that refuses the optional fields.
-    asks_for_extras: bool,
+    /// The optional fields that the server has not refused.
+    extras: Map<String, Value>,
     tokens_used: u64,
 }
 
@@ -31,7 +37,33 @@ impl OpenAi {
         }
         let named = Some(named.to_owned()).filter(|name| !name.is_empty());
         let model = named.or_else(|| variable("EDWARD_JUDGE_MODEL"));
-        Self { client, model, asks_for_extras: true, tokens_used: 0 }
+        // Thinking is turned off by the third in llama.cpp and vLLM, and by the last in Ollama.
+        let extras = [
+            ("logprobs", json!(true)),
+            ("top_logprobs", json!(20)),
+            ("chat_template_kwargs", json!({"enable_thinking": false})),
+            ("reasoning_effort", json!("none")),
+        ];
+        let extras = extras.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        Self { client, model, extras, tokens_used: 0 }
+    }
+
+    /// Has the server load the model. Ollama gives a load up when its client does, so questions
+    /// with a step's time limit would never get a cold model to answer.
+    pub fn warmed(mut self) -> Result<Self, JudgeError> {
+        // A server that is loading still lists its models, and one that hangs does not.
+        let model = match self.first_model() {
+            Ok(first) => self.model.get_or_insert(first),
+            Err(error @ JudgeError::TimedOut(_)) => return Err(error),
+            Err(_) => return Ok(self),
+        };
+        let request = request(model, "Ready?", 1);
+        let (client, (done, loaded)) = (self.client.with_limit(LOAD_LIMIT), mpsc::channel());
+        let load = move || done.send(client.send("/chat/completions", Some(&request)).is_ok());
+        // Whatever goes wrong here, the first question meets and reports.
+        let _ = thread::Builder::new().name("judge-load".into()).spawn(load);
+        let _ = loaded.recv_timeout(LOAD_PATIENCE);
+        Ok(self)
     }
 
     /// A server that lists no models is taken to have one, and to ignore the name.
@@ -41,30 +73,24 @@ impl OpenAi {
     }
 
     fn ask(&mut self, evidence: &Evidence) -> Result<Opinion, JudgeError> {
-        if self.model.is_none() {
-            self.model = Some(self.first_model()?);
-        }
+        let model = self.model.clone().map_or_else(|| self.first_model(), Ok)?;
         let user = question::user_message(evidence, question::MOST_EVIDENCE_BYTES);
-        let plain = json!({
-            "model": self.model,
-            "messages": [
-                {"role": "system", "content": question::system_message()},
-                {"role": "user", "content": user},
-            ],
-            "temperature": 0,
-            "max_tokens": MOST_ANSWER_TOKENS,
-            "stream": false,
-        });
-        let mut request = plain.clone();
-        if self.asks_for_extras {
-            request["logprobs"] = true.into();
-            request["top_logprobs"] = 20.into();
-            request["chat_template_kwargs"] = json!({"enable_thinking": false});
-        }
-        let mut reply = self.client.send("/chat/completions", Some(&request))?;
-        if self.asks_for_extras && matches!(reply.status.as_u16(), 400 | 422) {
-            reply = self.client.send("/chat/completions", Some(&plain))?;
-            self.asks_for_extras = !reply.status.is_success();
+        let plain = request(self.model.insert(model), &user, MOST_ANSWER_TOKENS);
+        let mut extras = self.extras.clone();
+        let reply = loop {
+            let mut request = plain.clone();
+            extras.iter().for_each(|(name, value)| request[name] = value.clone());
+            let reply = self.client.send("/chat/completions", Some(&request))?;
+            if extras.is_empty() || !matches!(reply.status.as_u16(), 400 | 422) {
+                break reply;
+            }
+            // Leave out the fields that the refusal names, or all if it names none.
+            let is_named = |name: &str| reply.mentions(name.trim_start_matches("top_"));
+            let names_one = extras.keys().any(|name| is_named(name));
+            extras.retain(|name, _| names_one && !is_named(name));
+        };
+        if reply.status.is_success() {
+            self.extras = extras;
         }
         let reply = self.client.json(&reply)?;
         let used = reply["usage"]["total_tokens"].as_u64().unwrap_or(0);
@@ -91,6 +117,19 @@ impl OpenAi {
                 ))
             })
     }
+}
+
+fn request(model: &str, user_message: &str, most_tokens: u32) -> Value {
+    json!({
+        "model": model,
+        "messages": [
+            {"role": "system", "content": question::system_message()},
+            {"role": "user", "content": user_message},
+        ],
+        "temperature": 0,
+        "max_tokens": most_tokens,
+        "stream": false,
+    })
 }
 
 /// The first word, after any label. A verdict in mid-sentence may be negated, so it does not count.

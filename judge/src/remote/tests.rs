@@ -227,3 +227,23 @@ fn the_model_is_found_and_refused_extras_are_dropped() {
     let extras: Vec<_> = requests[1..].iter().map(|(_, body)| body["logprobs"] == true).collect();
     assert_eq!((extras, &requests[3].1["model"]), (vec![true, false, false], &json!("served")));
 }
+
+#[test]
+fn thinking_is_turned_off_and_only_a_field_that_is_refused_is_dropped() {
+    let refusal = ("400 Bad", json!({"error": "Unknown parameter: chat_template_kwargs"}));
+    let server = serve(&[refusal, completion("proceed", Value::Null)]);
+    ask(&mut OpenAi::open(&format!("{}#m", server.address), |_| None, PATIENT)).unwrap();
+    let (_, second) = server.requests.try_iter().nth(1).unwrap();
+    assert_eq!((&second["reasoning_effort"], &second["logprobs"]), (&json!("none"), &json!(true)));
+    assert!(second.get("chat_template_kwargs").is_none());
+}
+
+#[test]
+fn the_named_model_is_loaded_before_any_question() {
+    let models = ("200 OK", json!({"data": [{"id": "other"}]}));
+    let server = serve(&[models, completion("proceed", Value::Null)]);
+    OpenAi::open(&format!("{}#m", server.address), |_| None, PATIENT).warmed().unwrap();
+    let (head, body) = server.requests.try_iter().nth(1).unwrap();
+    assert!(head.starts_with("post /v1/chat/completions "), "{head}");
+    assert_eq!((&body["model"], &body["max_tokens"]), (&json!("m"), &json!(1)));
+}
