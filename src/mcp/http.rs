@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use axum::Router;
+use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
@@ -12,7 +13,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
 
-use super::{MOST_MESSAGE_BYTES, Server};
+use super::{MOST_MESSAGE_BYTES, Server, message};
 use crate::{exit, terminal};
 
 pub const TOKEN_VARIABLE: &str = "EDWARD_MCP_TOKEN";
@@ -77,6 +78,17 @@ impl Endpoint {
             if !matches!(request.uri().path(), "/" | "/mcp" | "/mcp/") {
                 return (StatusCode::NOT_FOUND, "The MCP endpoint is /mcp.\n").into_response();
             }
+            let (head, body) = request.into_parts();
+            let Ok(body) = to_bytes(body, MOST_MESSAGE_BYTES).await else {
+                let advice =
+                    format!("A message may be {} MiB at most.\n", MOST_MESSAGE_BYTES >> 20);
+                return (StatusCode::PAYLOAD_TOO_LARGE, advice).into_response();
+            };
+            if let Err(error) = message::check_size(&body) {
+                let json = [(header::CONTENT_TYPE, "application/json")];
+                return (StatusCode::PAYLOAD_TOO_LARGE, json, error.to_string()).into_response();
+            }
+            let request: Request = Request::from_parts(head, body.into());
             service.handle(request).await.into_response()
         };
         terminal::say(&format!("serving MCP at http://{address}/mcp"));

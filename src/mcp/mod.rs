@@ -3,6 +3,7 @@
 mod arguments;
 mod catalogue;
 pub mod http;
+mod message;
 mod nine;
 pub mod stdio;
 

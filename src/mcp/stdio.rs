@@ -1,24 +1,30 @@
-//! MCP over standard input and output.
+//! MCP over standard input and output. rmcp's own transport leaves a line that is not JSON
+//! unanswered, and parses one of any shape.
 
-use std::io;
-use std::pin::Pin;
+use std::io::{self, BufRead, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, ready};
+use std::{future, thread};
 
-use anyhow::{Context as _, ensure};
-use rmcp::ServiceExt;
+use anyhow::{Context, ensure};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::ServerInitializeError;
-use tokio::io::{AsyncRead, ReadBuf, Stdin};
+use rmcp::transport::Transport;
+use rmcp::{RoleServer, ServiceExt};
+use serde::Serialize;
+use tokio::sync::mpsc;
 
-use super::{MOST_MESSAGE_BYTES, Server};
+use super::{MOST_MESSAGE_BYTES, Server, message};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Ends when the client closes standard input.
 pub async fn serve(server: Server) -> anyhow::Result<()> {
+    let (sender, messages) = mpsc::channel(1);
     let overflowed = Arc::new(AtomicBool::new(false));
-    let input =
-        ShortLines { input: tokio::io::stdin(), line_bytes: 0, overflowed: overflowed.clone() };
-    match server.serve((input, tokio::io::stdout())).await {
+    let flag = Arc::clone(&overflowed);
+    thread::Builder::new().name("stdin".to_owned()).spawn(move || read(&sender, &flag))?;
+    match server.serve(Lines(messages)).await {
         Ok(service) => drop(service.waiting().await?),
         Err(ServerInitializeError::ConnectionClosed(_)) => {}
         Err(error) => return Err(error).context("the client did not start an MCP session"),
@@ -31,29 +37,51 @@ pub async fn serve(server: Server) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Fails on an overlong line, all of which rmcp would keep in memory.
-struct ShortLines {
-    input: Stdin,
-    line_bytes: usize,
-    /// rmcp takes any failed read for the end of input.
-    overflowed: Arc<AtomicBool>,
+fn read(messages: &mpsc::Sender<ClientJsonRpcMessage>, overflowed: &AtomicBool) -> io::Result<()> {
+    let mut input = io::stdin().lock();
+    loop {
+        let mut line = Vec::new();
+        if (&mut input).take(MOST_MESSAGE_BYTES as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+            return Ok(());
+        }
+        if line.len() > MOST_MESSAGE_BYTES && !line.ends_with(b"\n") {
+            overflowed.store(true, Ordering::Relaxed);
+            return Ok(());
+        }
+        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii();
+        match (!line.is_empty()).then(|| message::read(line)) {
+            Some(Ok(Some(message))) => messages.blocking_send(message).map_err(io::Error::other)?,
+            Some(Err(error)) => write(&error)?,
+            _ => {}
+        }
+    }
 }
 
-impl AsyncRead for ShortLines {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        if self.line_bytes > MOST_MESSAGE_BYTES {
-            self.overflowed.store(true, Ordering::Relaxed);
-            return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
-        }
-        let start = buffer.filled().len();
-        ready!(Pin::new(&mut self.input).poll_read(context, buffer))?;
-        let fresh = &buffer.filled()[start..];
-        let after_newline = fresh.iter().rev().position(|byte| *byte == b'\n');
-        self.line_bytes = after_newline.unwrap_or(self.line_bytes + fresh.len());
-        Poll::Ready(Ok(()))
+fn write(message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    let mut output = io::stdout().lock();
+    output.write_all(&line).and_then(|()| output.flush())
+}
+
+struct Lines(mpsc::Receiver<ClientJsonRpcMessage>);
+
+impl Transport<RoleServer> for Lines {
+    type Error = io::Error;
+
+    /// Blocks, so that a client which does not read holds up its own requests.
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        future::ready(write(&message))
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        self.0.recv().await
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

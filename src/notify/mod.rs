@@ -42,7 +42,8 @@ impl Notifier {
     /// Starts no thread unless there is a webhook or `OTEL_EXPORTER_OTLP_ENDPOINT` is set.
     pub fn start(subject: Subject, webhook: Option<WebhookUrl>) -> Self {
         let mut warnings = Vec::new();
-        let telemetry = Telemetry::from_environment(&subject).unwrap_or_else(|error| {
+        let telemetry = Telemetry::from_environment(&subject, &mut warnings);
+        let telemetry = telemetry.unwrap_or_else(|error| {
             warnings.push(format!("no telemetry was sent: {error}"));
             None
         });

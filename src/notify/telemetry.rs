@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
-use edward_core::observation::Observation;
+use edward_core::observation::{Observation, Usage};
 use edward_core::{Action, Decision, StepId, text};
 use opentelemetry::trace::{Span as _, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
@@ -25,6 +25,12 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a finished run waits for its last spans to leave.
 const LAST_WAIT: Duration = Duration::from_millis(500);
 const OPEN_STEP_LIMIT: usize = 1024;
+const USAGE_KEYS: [&str; 4] = [
+    "gen_ai.usage.input_tokens",
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.output_tokens",
+];
 
 pub struct Telemetry {
     provider: SdkTracerProvider,
@@ -40,14 +46,60 @@ struct State {
     steps: u64,
     tokens: u64,
     cost_micro_usd: u64,
+    /// In the order of [`USAGE_KEYS`].
+    usage: [u64; 4],
+}
+
+impl State {
+    fn count(&mut self, usage: &Usage, combine: fn(u64, u64) -> u64) {
+        self.tokens = combine(self.tokens, usage.tokens());
+        self.cost_micro_usd = combine(self.cost_micro_usd, usage.cost_micro_usd.unwrap_or(0));
+        // The conventions count cached input within the input.
+        let Usage { cached_input, cache_write, output, .. } = *usage;
+        let counts = [usage.tokens() - output, cached_input, cache_write, output];
+        for (sum, count) in self.usage.iter_mut().zip(counts) {
+            *sum = combine(*sum, count);
+        }
+    }
 }
 
 fn setting(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.trim().is_empty())
 }
 
+/// The variable for traces, or else the general one, with its value in lower case.
+fn exporter_setting(suffix: &str) -> Option<(String, String)> {
+    ["OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_"].into_iter().find_map(|prefix| {
+        let name = format!("{prefix}{suffix}");
+        setting(&name).map(|value| (name, value.trim().to_lowercase()))
+    })
+}
+
+/// The exporter reads the compression itself, but passes over what it cannot do in silence.
+fn protocol(warnings: &mut Vec<String>) -> Protocol {
+    if let Some((name, value)) = exporter_setting("COMPRESSION")
+        && !["gzip", "none"].contains(&value.as_str())
+    {
+        warnings.push(format!("{name} was ignored: edward can do gzip or none, not {value:?}"));
+    }
+    match exporter_setting("PROTOCOL") {
+        Some((_, value)) if value == "http/json" => Protocol::HttpJson,
+        Some((name, value)) if value != "http/protobuf" => {
+            warnings.push(format!(
+                "{name} is {value:?}, which edward does not speak, so it sent http/protobuf; name \
+                 the collector's HTTP port, usually 4318, in OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
+            ));
+            Protocol::HttpBinary
+        }
+        _ => Protocol::HttpBinary,
+    }
+}
+
 impl Telemetry {
-    pub fn from_environment(subject: &Subject) -> anyhow::Result<Option<Self>> {
+    pub fn from_environment(
+        subject: &Subject,
+        warnings: &mut Vec<String>,
+    ) -> anyhow::Result<Option<Self>> {
         let endpoint = setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
             .or_else(|| setting("OTEL_EXPORTER_OTLP_ENDPOINT"));
         let is = |name, value: &str| setting(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
@@ -63,7 +115,7 @@ impl Telemetry {
         let client = Client { agent: LazyAgent::default(), failure: Arc::clone(&failure) };
         // With retries, a collector that refuses connections would delay every run's exit.
         let exporter = SpanExporter::builder().with_http().with_http_client(client);
-        let exporter = exporter.with_protocol(Protocol::HttpBinary);
+        let exporter = exporter.with_protocol(protocol(warnings));
         let exporter = exporter.with_retry_policy(RetryPolicy::disabled()).build()?;
         let mut resource = Resource::builder()
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
@@ -77,6 +129,8 @@ impl Telemetry {
 
         let mut run = tracer.start("edward.run");
         run.set_attributes([
+            KeyValue::new("gen_ai.operation.name", "invoke_agent"),
+            KeyValue::new("gen_ai.conversation.id", subject.run_id.clone()),
             KeyValue::new("edward.run.id", subject.run_id.clone()),
             KeyValue::new("edward.workspace", outgoing(&text::path(&subject.workspace))),
             KeyValue::new("edward.command", outgoing(&subject.command)),
@@ -91,13 +145,16 @@ impl Telemetry {
         let mut state = self.state.lock();
         match observation {
             Observation::AgentStarted { profile } => {
-                self.run.span().set_attribute(KeyValue::new("edward.agent", profile.clone()));
+                let keys = ["edward.agent", "gen_ai.agent.name"];
+                self.run.span().set_attributes(keys.map(|key| KeyValue::new(key, profile.clone())));
             }
             Observation::StepStarted { step, kind, command } => {
                 let mut span = self.tracer.start_with_context("edward.step", &self.run);
                 span.set_attributes([
                     number("edward.step", step.0),
                     word("edward.step.kind", kind),
+                    KeyValue::new("gen_ai.operation.name", "execute_tool"),
+                    word("gen_ai.tool.name", kind),
                     KeyValue::new("edward.command", outgoing(command)),
                 ]);
                 state.steps += 1;
@@ -112,11 +169,8 @@ impl Telemetry {
                     span.set_attribute(KeyValue::new("process.exit.code", code));
                 }
             }
-            Observation::Usage(usage) => {
-                state.tokens = state.tokens.saturating_add(usage.tokens());
-                let cost = usage.cost_micro_usd.unwrap_or(0);
-                state.cost_micro_usd = state.cost_micro_usd.saturating_add(cost);
-            }
+            Observation::Usage(usage) => state.count(usage, u64::saturating_add),
+            Observation::UsageWithdrawn(usage) => state.count(usage, u64::saturating_sub),
             _ => {}
         }
     }
@@ -142,7 +196,8 @@ impl Telemetry {
 
     /// Returns a warning if the last spans were not delivered.
     pub fn finish(&self, exit_code: u8) -> Option<String> {
-        let State { steps, tokens, cost_micro_usd, .. } = std::mem::take(&mut *self.state.lock());
+        let State { steps, tokens, cost_micro_usd, usage, .. } =
+            std::mem::take(&mut *self.state.lock());
         let run = self.run.span();
         run.set_attributes([
             number("process.exit.code", exit_code.into()),
@@ -150,6 +205,11 @@ impl Telemetry {
             number("edward.tokens", tokens),
             number("edward.cost_micro_usd", cost_micro_usd),
         ]);
+        if tokens > 0 {
+            run.set_attributes(
+                USAGE_KEYS.into_iter().zip(usage).map(|(key, sum)| number(key, sum)),
+            );
+        }
         if exit_code != 0 {
             run.set_status(Status::error(format!("exit code {exit_code}")));
         }
