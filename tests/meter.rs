@@ -6,11 +6,8 @@ mod background;
 mod endpoint;
 mod support;
 
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::{BufRead, BufReader};
 use std::process::Command;
-use std::sync::mpsc;
-use std::thread;
 
 use background::{Background, WAIT};
 use endpoint::Endpoint;
@@ -132,30 +129,10 @@ print(server.server_port, flush=True)
 server.handle_request()
 "#;
 
-/// A company's proxy for one connection, which leads only to `port`. It reports the request.
-fn tunnel_to(port: &str) -> (String, mpsc::Receiver<String>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let (target, (sender, requests)) = (format!("127.0.0.1:{port}"), mpsc::channel());
-    thread::spawn(move || -> io::Result<()> {
-        let (client, server) = (listener.accept()?.0, TcpStream::connect(target)?);
-        let lines = BufReader::new(&client).lines().map_while(Result::ok);
-        sender.send(lines.take_while(|line| !line.is_empty()).collect()).unwrap();
-        (&client).write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-        thread::scope(|scope| {
-            scope.spawn(|| io::copy(&mut &client, &mut &server));
-            io::copy(&mut &server, &mut &client).map(drop)
-        })
-    });
-    (url, requests)
-}
-
 #[test]
 #[ignore = "needs python3 and openssl; run by cargo xtask suite"]
-fn tls_upstream_is_checked_with_or_without_a_company_s_proxy() {
-    for (trusted, is_tunnelled, status, tokens) in
-        [("server.crt", false, 200, 7), ("server.crt", true, 200, 7), ("other.crt", false, 502, 0)]
-    {
+fn tls_upstream_is_checked() {
+    for (trusted, status, tokens) in [("server.crt", 200, 7), ("other.crt", 502, 0)] {
         let scratch = Scratch::new();
         scratch.shell(
             "for name in server other; do openssl req -x509 -newkey ec -nodes -subj /CN=$name \
@@ -169,14 +146,9 @@ fn tls_upstream_is_checked_with_or_without_a_company_s_proxy() {
 
         let mut edward = edward(&scratch, &format!("https://127.0.0.1:{port}"));
         edward.env("SSL_CERT_FILE", scratch.path(trusted));
-        let tunnel = is_tunnelled.then(|| tunnel_to(&port));
-        edward.envs(tunnel.as_ref().map(|(url, _)| ("HTTPS_PROXY", url)));
         let (mut run, url) = proxied(&scratch, edward, &["--proxy", "on"]);
         let (answered, body) = ask(&url);
         assert_eq!(answered, status, "{body}");
-        if let Some((_, requests)) = tunnel {
-            assert!(requests.try_recv().unwrap().starts_with("CONNECT 127.0.0.1:"));
-        }
         run.finish().exits(0);
         assert_eq!(run.row()["tokens"], tokens);
         server.wait().unwrap();

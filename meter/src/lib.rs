@@ -15,9 +15,8 @@ use std::path::Path;
 use edward_core::observation::Observation;
 
 pub use book::{Feed, Warning};
-pub use edward_core::Price;
 pub use prices::Prices;
-pub use proxy::{Proxy, ProxyChoice, ProxyError};
+pub use proxy::{Project, Proxy, ProxyChoice, ProxyError};
 pub use transcript::may_be_transcript;
 
 /// The usage of one run, summed over all its agents and sub-agents.

@@ -231,3 +231,62 @@ fn auto_is_on_for_a_budget_that_no_transcript_measures() {
     assert!(auto.wanted(true, false) && !auto.wanted(true, true) && !auto.wanted(false, false));
     assert!(ProxyChoice::On.wanted(false, true) && !ProxyChoice::Off.wanted(true, false));
 }
+
+struct NoProject;
+
+impl edward_meter::Project for NoProject {
+    fn may_start(&self, _: &[&'static str]) -> Option<&'static str> {
+        None
+    }
+
+    fn may_hand_on(&self, _: &str) -> Option<&'static str> {
+        None
+    }
+
+    fn may_set(&self, _: &[&str]) -> Option<String> {
+        None
+    }
+}
+
+#[test]
+fn by_default_a_websocket_is_carried_and_said_to_be_uncounted() {
+    let upstream = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", upstream.local_addr().unwrap());
+    let variable = |name: &str| (name == "OPENAI_BASE_URL").then(|| url.clone());
+    let proxy = Proxy::bind_harmless(variable, &NoProject).unwrap().0.unwrap();
+    let address = variables(&proxy)["OPENAI_BASE_URL"].replace("http://", "");
+    let mut meter = Meter::new(Prices::built_in(), Path::new("/project"));
+    proxy.start(meter.feed()).unwrap();
+
+    let upgrade = "connection: Upgrade\r\nupgrade: websocket\r\n\r\n";
+    let mut client = BufReader::new(TcpStream::connect(address).unwrap());
+    write!(client.get_mut(), "GET /realtime HTTP/1.1\r\nhost: a\r\n{upgrade}").unwrap();
+    let mut server = BufReader::new(upstream.accept().unwrap().0);
+    let head = |end: &mut BufReader<TcpStream>| -> String {
+        end.lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect()
+    };
+    assert!(head(&mut server).contains("upgrade: websocket"));
+    write!(server.get_mut(), "HTTP/1.1 101 Switching Protocols\r\n{upgrade}down\n\n").unwrap();
+    assert!(head(&mut client).contains("upgrade: websocket"));
+    client.get_mut().write_all(b"up\n\n").unwrap();
+    assert_eq!([head(&mut client), head(&mut server)], ["down", "up"]);
+    assert!(meter.take_warnings()[0].reason.contains("WebSocket"));
+}
+
+#[test]
+fn iterations_that_a_stream_gives_last_are_counted() {
+    let mut rig = Rig::new();
+    let usage = json!({"input_tokens": 100, "output_tokens": 1});
+    let iterations = json!([
+        {"type": "compaction", "input_tokens": 9000, "output_tokens": 500},
+        {"type": "message", "input_tokens": 100, "output_tokens": 50},
+    ]);
+    let stream = events(&[
+        json!({"type": "message_start", "message": {"model": "claude-opus-5", "usage": usage}}),
+        json!({"type": "message_delta", "usage": {"output_tokens": 50, "iterations": iterations}}),
+        json!({"type": "message_stop"}),
+    ]);
+    rig.exchange("messages", "200 OK", stream.as_bytes());
+    let [Observation::Usage(usage)] = &rig.meter.poll()[..] else { panic!("no usage") };
+    assert_eq!((usage.tokens(), usage.cost_micro_usd), (9650, Some(59_250)));
+}

@@ -55,7 +55,8 @@ impl Metering {
         {
             reasons.push(
                 "no tokens have been seen in a transcript or through the proxy; to be measured, an \
-                 agent must be a known one, or use OPENAI_BASE_URL or ANTHROPIC_BASE_URL"
+                 agent must be a known one, or use OPENAI_BASE_URL or ANTHROPIC_BASE_URL, set before \
+                 the run or by --proxy on"
                     .to_owned(),
             );
         }

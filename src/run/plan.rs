@@ -10,7 +10,7 @@ use edward_core::profile::{self, Profile};
 use edward_core::text;
 use edward_judge::Spec;
 use edward_ledger::Home;
-use edward_meter::{Price, Prices};
+use edward_meter::Prices;
 use edward_policy::config::{self, Policy};
 use edward_policy::files::{Guard, Places, Surroundings, real_path};
 
@@ -86,10 +86,7 @@ impl Plan {
         if let Some(flat) = self.policy.flat_price {
             prices = prices.with_flat(flat);
         }
-        self.policy.prices.iter().fold(prices, |prices, (model, price)| {
-            let config::Price { input, cached_input, cache_write, output } = *price;
-            prices.with(model, Price { input, cached_input, cache_write, output })
-        })
+        self.policy.prices.iter().fold(prices, |prices, (model, price)| prices.with(model, *price))
     }
 
     pub fn has_usage_budget(&self) -> bool {

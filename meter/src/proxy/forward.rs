@@ -11,12 +11,16 @@ use bytes::Bytes;
 use http_body_util::{Either, Full};
 use hyper::body::{Body, Frame, Incoming, SizeHint};
 use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Version};
+use hyper_util::rt::TokioIo;
 use serde_json::json;
 
 use super::tap::Tap;
 use super::upstream::Upstream;
 use crate::Feed;
+
+const WEBSOCKET: &str = "a WebSocket goes through the proxy, and its tokens are not counted";
 
 type Answer = Response<Either<Tapped, Full<Bytes>>>;
 
@@ -25,8 +29,18 @@ pub async fn forward(
     upstream: Arc<Upstream>,
     feed: Feed,
 ) -> Result<Answer, Infallible> {
+    if upstream.would_leak_key(request.headers()) {
+        let message = format!(
+            "edward's metering proxy will not send another provider's key to {}; export the \
+             base URL before `edward run`, or pass --proxy off",
+            upstream.host()
+        );
+        return Ok(error_reply(StatusCode::FORBIDDEN, &message));
+    }
+    let upgrade = request.headers().get(header::UPGRADE);
+    let is_websocket = upgrade.is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
     // On this status, clients that try a WebSocket first fall back to HTTP.
-    if request.headers().get(header::UPGRADE).is_some_and(|to| to == "websocket") {
+    if is_websocket && !upstream.carries_websockets {
         let message = "edward's metering proxy carries HTTP only; pass --proxy off for WebSockets";
         return Ok(error_reply(StatusCode::UPGRADE_REQUIRED, message));
     }
@@ -35,8 +49,11 @@ pub async fn forward(
     let owes_usage = matches!(endpoint, Some("completions" | "responses" | "messages"));
 
     *request.version_mut() = Version::HTTP_11;
+    let client = is_websocket.then(|| hyper::upgrade::on(&mut request));
     let headers = request.headers_mut();
-    remove_hop_headers(headers);
+    if !is_websocket {
+        remove_hop_headers(headers);
+    }
     headers.remove(header::HOST);
     // The reply must be readable to be counted.
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -52,10 +69,23 @@ pub async fn forward(
         }
     };
     head.version = Version::HTTP_11;
-    remove_hop_headers(&mut head.headers);
+    match client.zip(head.extensions.remove::<OnUpgrade>()) {
+        Some((client, server)) => {
+            feed.book().warn("METER-NO-USAGE", WEBSOCKET.to_owned());
+            tokio::spawn(carry(client, server));
+        }
+        None => remove_hop_headers(&mut head.headers),
+    }
     let is_gzip = head.headers.get(header::CONTENT_ENCODING).is_some_and(|name| name == "gzip");
     let tap = (is_post && head.status.is_success()).then(|| Tap::new(feed, owes_usage, is_gzip));
     Ok(Response::from_parts(head, Either::Left(Tapped { body, tap })))
+}
+
+async fn carry(client: OnUpgrade, server: OnUpgrade) {
+    if let (Ok(client), Ok(server)) = (client.await, server.await) {
+        let (mut client, mut server) = (TokioIo::new(client), TokioIo::new(server));
+        let _ = tokio::io::copy_bidirectional(&mut client, &mut server).await;
+    }
 }
 
 /// These describe one connection, not the message.

@@ -5,6 +5,7 @@
 
 mod calls;
 mod forward;
+mod routes;
 mod tap;
 mod upstream;
 
@@ -15,19 +16,16 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
+use edward_http::Variable;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 
 use crate::Feed;
+use routes::Routes;
 use upstream::Upstream;
 
-/// The variables that name an API's base URL, the usual one first, and its default. LiteLLM and
-/// older clients read the second.
-const APIS: [([&str; 2], &str); 2] = [
-    (["OPENAI_BASE_URL", "OPENAI_API_BASE"], "https://api.openai.com/v1"),
-    (["ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE"], "https://api.anthropic.com"),
-];
+pub use routes::Project;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ProxyChoice {
@@ -71,57 +69,39 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Takes the ports, and starts no thread. `variable` reads the environment that the agent
-    /// would have had.
+    /// Stands in for both APIs. It takes the ports, and starts no thread. `variable` reads the
+    /// environment that the agent would have had.
     pub fn bind(variable: impl Fn(&str) -> Option<String>) -> Result<Self, ProxyError> {
-        let variable = |name: &str| variable(name).filter(|value| !value.trim().is_empty());
+        let variable = without_blanks(variable);
+        let routes = routes::all(&variable).map_err(|variable| ProxyError::BadUrl { variable })?;
+        Self::listen(routes.taken, &variable)
+    }
+
+    /// Stands in only where that changes neither a request's host nor a known agent's ways. It also
+    /// gives a cause for each provider in use that it passes over.
+    pub fn bind_harmless(
+        variable: impl Fn(&str) -> Option<String>,
+        project: &dyn Project,
+    ) -> Result<(Option<Self>, Vec<String>), ProxyError> {
+        let variable = without_blanks(variable);
+        let Routes { taken, passed_over } = routes::harmless(&variable, project);
+        let proxy = (!taken.is_empty()).then(|| Self::listen(taken, &variable)).transpose()?;
+        Ok((proxy, passed_over))
+    }
+
+    fn listen(routes: Vec<(&str, Upstream)>, variable: Variable) -> Result<Self, ProxyError> {
         let mut proxy = Self { routes: Vec::new(), variables: Vec::new() };
-        for ([usual, other], default) in APIS {
-            let given = [usual, other].map(|name| Some((name, variable(name)?)));
-            let first = given.iter().flatten().next().cloned();
-            let (source, url) = first.unwrap_or((usual, default.to_owned()));
-            proxy.route(usual, source, &url, &variable)?;
-            if let Some((_, url)) = &given[1] {
-                proxy.route(other, other, url, &variable)?;
-            }
+        for (name, upstream) in routes {
+            let listener =
+                TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(ProxyError::Listen)?;
+            let address = listener.local_addr().map_err(ProxyError::Listen)?;
+            proxy.variables.push((name.into(), upstream.url_at(address).into()));
+            proxy.routes.push((listener, upstream));
         }
-        proxy.keep_clear_of_http_proxy(&variable);
+        // A company's proxy could not reach this machine's loopback.
+        let exempt = edward_http::no_proxy_with("127.0.0.1", variable).into_iter();
+        proxy.variables.extend(exempt.map(|(name, hosts)| (name.into(), hosts.into())));
         Ok(proxy)
-    }
-
-    fn route(
-        &mut self,
-        name: &str,
-        source: &'static str,
-        url: &str,
-        variable: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<(), ProxyError> {
-        let upstream =
-            Upstream::new(url, variable).ok_or(ProxyError::BadUrl { variable: source })?;
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).map_err(ProxyError::Listen)?;
-        let address = listener.local_addr().map_err(ProxyError::Listen)?;
-        self.variables.push((name.into(), upstream.url_at(address).into()));
-        self.routes.push((listener, upstream));
-        Ok(())
-    }
-
-    /// A company's proxy could not reach this machine's loopback.
-    fn keep_clear_of_http_proxy(&mut self, variable: &dyn Fn(&str) -> Option<String>) {
-        let names = ["http_proxy", "https_proxy", "all_proxy"];
-        if names.iter().any(|name| upstream::either_case(name, variable).is_some()) {
-            let hosts = match upstream::either_case("no_proxy", variable) {
-                Some(all) if all.trim() == "*" => all,
-                Some(hosts) => format!("{hosts},127.0.0.1"),
-                None => "127.0.0.1".to_owned(),
-            };
-            self.variables
-                .extend(["no_proxy", "NO_PROXY"].map(|name| (name.into(), (&hosts).into())));
-        }
-    }
-
-    /// The variables from which it learns each upstream.
-    pub fn base_url_variables() -> impl Iterator<Item = &'static str> {
-        APIS.into_iter().flat_map(|(variables, _)| variables)
     }
 
     /// What to set in the agent's environment.
@@ -143,6 +123,10 @@ impl Proxy {
     }
 }
 
+fn without_blanks(variable: impl Fn(&str) -> Option<String>) -> impl Fn(&str) -> Option<String> {
+    move |name| variable(name).filter(|value| !value.trim().is_empty())
+}
+
 async fn serve(listener: tokio::net::TcpListener, upstream: Arc<Upstream>, feed: Feed) {
     // The supervisor needs descriptors for its own work; further connections wait their turn.
     let slots = Arc::new(tokio::sync::Semaphore::new(256));
@@ -159,7 +143,8 @@ async fn serve(listener: tokio::net::TcpListener, upstream: Arc<Upstream>, feed:
         tokio::spawn(async move {
             let mut server = http1::Builder::new();
             server.preserve_header_case(true).auto_date_header(false);
-            if let Err(error) = server.serve_connection(TokioIo::new(stream), service).await {
+            let connection = server.serve_connection(TokioIo::new(stream), service);
+            if let Err(error) = connection.with_upgrades().await {
                 tracing::debug!(%error, "a proxied connection ended early");
             }
             drop(slot);

@@ -17,7 +17,7 @@ use edward_core::{nine, text};
 use sha2::{Digest, Sha256};
 
 use self::document::Document;
-pub use edward_core::Price;
+use edward_core::Price;
 
 pub use self::document::{JudgeSettings, Preset, SharedWrites, schema};
 use crate::files::FileSettings;
