@@ -88,25 +88,63 @@ impl Entry {
 impl Book {
     /// Counts a reply read at `place`, or, with none, seen by the proxy.
     pub fn add(&mut self, reply: Reply, place: Option<Place>) {
+        self.count(reply, place);
+    }
+
+    /// As [`Self::add`], and returns the tokens that had not been counted before.
+    pub fn count(&mut self, reply: Reply, place: Option<Place>) -> Tokens {
         if reply.tokens.total() == 0 {
-            return;
+            return Tokens::default();
         }
         let index = self.find(&reply, place).unwrap_or_else(|| self.open_entry(&reply));
         let entry = &mut self.recent[index];
         entry.place = place.or(entry.place);
         entry.proxied |= place.is_none();
         // A reply that is still streaming is recorded with the counts so far.
-        if reply.tokens.total() > entry.counted.total() {
-            let fresh = reply.tokens.zip(entry.counted, u64::saturating_sub);
-            entry.counted = entry.counted.zip(reply.tokens, u64::max);
-            let cost = self.prices.cost(&reply);
-            let fresh_micro_usd = (cost.micro_usd - entry.counted_micro_usd).max(0.0);
-            entry.counted_micro_usd += fresh_micro_usd;
-            self.report(fresh, fresh_micro_usd);
-            if let Some(unpriced) = cost.unpriced {
-                self.warn_of(unpriced);
-            }
+        if reply.tokens.total() <= entry.counted.total() {
+            return Tokens::default();
         }
+        let fresh = reply.tokens.zip(entry.counted, u64::saturating_sub);
+        entry.counted = entry.counted.zip(reply.tokens, u64::max);
+        let micro_usd = self.price(&reply);
+        let entry = &mut self.recent[index];
+        let fresh_micro_usd = (micro_usd - entry.counted_micro_usd).max(0.0);
+        entry.counted_micro_usd += fresh_micro_usd;
+        let usage = self.usage(fresh, fresh_micro_usd);
+        self.report(usage);
+        fresh
+    }
+
+    /// Counts `replies` in place of what an earlier call returned, and returns their usage.
+    pub fn restate(&mut self, before: Usage, replies: &[Reply]) -> Usage {
+        let mut now = Usage::default();
+        for reply in replies {
+            let micro_usd = self.price(reply);
+            now.add(&self.usage(reply.tokens, micro_usd));
+        }
+        let is_something = |usage: &Usage| usage.tokens() > 0 || usage.cost_micro_usd > Some(0);
+        let (less, more) = (before.minus(&now), now.minus(&before));
+        if is_something(&less) {
+            self.pending.push(Observation::UsageWithdrawn(less));
+        }
+        if is_something(&more) {
+            self.report(more);
+        }
+        now
+    }
+
+    /// Whether the proxy has seen a reply that this transcript holds too.
+    pub fn is_proxied(&self, transcript: usize) -> bool {
+        let is_there = |place: Place| place.transcript == transcript;
+        self.recent.iter().any(|entry| entry.proxied && entry.place.is_some_and(is_there))
+    }
+
+    fn price(&mut self, reply: &Reply) -> f64 {
+        let cost = self.prices.cost(reply);
+        if let Some(unpriced) = cost.unpriced {
+            self.warn_of(unpriced);
+        }
+        cost.micro_usd
     }
 
     fn find(&self, reply: &Reply, place: Option<Place>) -> Option<usize> {
@@ -140,17 +178,20 @@ impl Book {
         self.recent.len() - 1
     }
 
-    fn report(&mut self, fresh: Tokens, micro_usd: f64) {
-        let usage = Usage {
-            input: fresh.input,
-            cached_input: fresh.cached_input,
-            cache_write: fresh.cache_write.saturating_add(fresh.hour_cache_write),
-            output: fresh.output,
+    fn usage(&mut self, tokens: Tokens, micro_usd: f64) -> Usage {
+        Usage {
+            input: tokens.input,
+            cached_input: tokens.cached_input,
+            cache_write: tokens.cache_write.saturating_add(tokens.hour_cache_write),
+            output: tokens.output,
             cost_micro_usd: Some(self.rounded(micro_usd)),
-        };
+        }
+    }
+
+    fn report(&mut self, usage: Usage) {
         let is_full = self.pending.len() >= PENDING_LIMIT;
         match self.pending.last_mut() {
-            Some(Observation::Usage(last)) if is_full => add_usage(last, usage),
+            Some(Observation::Usage(last)) if is_full => last.add(&usage),
             _ => self.pending.push(Observation::Usage(usage)),
         }
     }
@@ -192,15 +233,6 @@ impl Book {
     }
 }
 
-fn add_usage(sum: &mut Usage, more: Usage) {
-    sum.input = sum.input.saturating_add(more.input);
-    sum.cached_input = sum.cached_input.saturating_add(more.cached_input);
-    sum.cache_write = sum.cache_write.saturating_add(more.cache_write);
-    sum.output = sum.output.saturating_add(more.output);
-    let costs = sum.cost_micro_usd.into_iter().chain(more.cost_micro_usd);
-    sum.cost_micro_usd = costs.reduce(u64::saturating_add);
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -221,7 +253,7 @@ mod tests {
         let mut sum = Usage::default();
         for observation in book.take_observations() {
             if let Observation::Usage(usage) = observation {
-                add_usage(&mut sum, usage);
+                sum.add(&usage);
             }
         }
         sum

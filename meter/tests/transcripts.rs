@@ -1,4 +1,4 @@
-//! Transcripts as the five agents write them.
+//! Transcripts as the known agents write them.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -40,12 +40,14 @@ impl World {
     }
 
     #[track_caller]
-    fn expect(&mut self, tokens: u64, tools: &[&str]) {
+    fn expect(&mut self, tokens: i64, tools: &[&str]) {
         let (mut counted, mut called) = (0, Vec::new());
         for observation in self.meter.poll() {
             match observation {
-                Observation::Usage(usage) => counted += usage.tokens(),
+                Observation::Usage(usage) => counted += usage.tokens() as i64,
+                Observation::UsageWithdrawn(usage) => counted -= usage.tokens() as i64,
                 Observation::ToolCall { name, .. } => called.push(name),
+                Observation::Polled { name, .. } => called.push(format!("waits by {name}")),
                 other => panic!("{other:?}"),
             }
         }
@@ -111,6 +113,76 @@ fn a_resumed_or_forked_session_s_past_is_not_this_run_s() {
     world.expect(1050, &["Edit"]);
 }
 
+fn claude_compaction(context: u64) -> String {
+    let line = json!({"type": "system", "subtype": "compact_boundary", "timestamp": now(),
+        "compactMetadata": {"preTokens": context}});
+    format!("{line}\n")
+}
+
+/// The total of so many `replies`, and of more input that no reply lists.
+fn claude_total(since_ms: i64, replies: u64, unlisted: u64) -> String {
+    let usage = json!({"inputTokens": 800 * replies + unlisted, "outputTokens": 50 * replies,
+        "cacheReadInputTokens": 200 * replies});
+    let models = json!({"claude-opus-5[1m]": usage});
+    format!("{}\n", json!({"type": "cost-state", "startTime": since_ms, "modelUsage": models}))
+}
+
+fn now_ms() -> i64 {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+#[test]
+fn claude_s_compaction_counts_at_once_and_is_settled_by_its_total() {
+    for spent in [0, 4000, 7000] {
+        let (mut world, since) = (World::new(), now_ms());
+        let helper = CLAUDE.replace(".jsonl", "/subagents/agent-x.jsonl");
+        world.append(CLAUDE, claude(&now(), "a", "Bash") + &claude_compaction(5000));
+        world.append(&helper, claude(&now(), "b", "Bash"));
+        world.expect(2100 + 5000, &[]);
+
+        let late = claude(&now(), "c", "Bash");
+        world.append(CLAUDE, claude_total(since, 3, spent));
+        world.expect(1050 + spent as i64 - 5000, &[]);
+        world.append(&helper, late);
+        world.expect(0, &[]);
+
+        world.append(CLAUDE, claude(&now(), "d", "Bash") + &claude_total(since, 4, spent + 30));
+        world.expect(1050 + 30, &[]);
+    }
+}
+
+#[test]
+fn claude_s_total_leaves_out_what_a_resumed_or_forked_session_began_with() {
+    let fork = CLAUDE.replace("80667584", "90667584");
+    let past = claude(LONG_AGO, "a", "Bash");
+    let mut world = World::new();
+    world.append(CLAUDE, past.clone() + &claude_total(1, 1, 9000));
+    // The file must be older than the run, by the clock that stamps files.
+    std::thread::sleep(std::time::Duration::from_millis(30));
+    world.meter = Meter::new(Prices::built_in(), Path::new("/project"));
+    world.append(CLAUDE, claude(&now(), "b", "Bash") + &claude_total(1, 2, 9000 + 70));
+    world.expect(1050 + 70, &[]);
+
+    world.meter = Meter::new(Prices::built_in(), Path::new("/project"));
+    world.append(&fork, past + &claude(&now(), "c", "Bash") + &claude_total(1, 3, 9070));
+    world.expect(1050, &[]);
+
+    let (mut world, since) = (World::new(), now_ms());
+    let first = claude(&now(), "a", "Bash");
+    world.append(CLAUDE, first.clone() + &claude_total(since, 1, 500));
+    world.expect(1550, &[]);
+    world.append(&fork, first + &claude(&now(), "b", "Bash") + &claude_total(since, 2, 500));
+    world.expect(1050, &[]);
+}
+
+#[test]
+fn claude_s_iterations_count() {
+    let mut world = World::new();
+    let compaction = r#""iterations":[{"type":"compaction","input_tokens":7000}],"output_tokens""#;
+    world.append(CLAUDE, claude(&now(), "a", "Bash").replace(r#""output_tokens""#, compaction));
+    world.expect(8050, &[]);
+}
+
 #[test]
 fn half_written_damaged_and_huge_lines_lose_nothing_else() {
     let mut world = World::new();
@@ -166,7 +238,84 @@ fn codex_counts_in_both_of_its_forms() {
     }
     world.append(CODEX, codex("token_usage_record", json!({"usage": codex_usage(1)})));
     world.append(CODEX, codex_count(8));
-    world.expect(1050, &["view_image"]);
+    world.expect(1050, &["waits by write_stdin", "view_image"]);
+}
+
+#[test]
+fn a_codex_sub_agent_s_copy_of_its_parent_counts_for_nothing() {
+    for end in [json!(5), Value::Null] {
+        let mut world = World::new();
+        let header =
+            json!({"id": "01b", "forked_from_id": "01a", "subagent_history_start_ordinal": end});
+        let call = |name| json!({"type": "function_call", "name": name, "arguments": "{}"});
+        let lines = [
+            codex("session_meta", header),
+            codex("session_meta", json!({"id": "01a"})),
+            codex("turn_context", json!({"turn_id": "01a1", "model": "gpt-4o"})),
+            codex("response_item", call("copied")),
+            codex_count(1),
+            codex("turn_context", json!({"turn_id": "01b1", "model": "gpt-4o"})),
+            codex_count(1),
+            codex("response_item", call("own")),
+            codex_count(2),
+        ];
+        for (ordinal, line) in lines.iter().enumerate() {
+            world.append(CODEX, format!("{{\"ordinal\":{ordinal},{}", &line[1..]));
+        }
+        world.expect(1050, &["own"]);
+    }
+}
+
+#[test]
+fn pi_counts_summaries_tools_and_sub_agents() {
+    let usage = json!({"input": 800, "output": 50, "cacheRead": 200});
+    let inner = json!({"role": "assistant", "responseId": "r", "timestamp": 7, "usage": usage});
+    let details = json!({"results": [{"messages": [inner, {"role": "user"}]}]});
+    let mut world = World::new();
+    let mut add = |name: &str, mut line: Value, tokens| {
+        line["timestamp"] = now().into();
+        world.append(&format!(".pi/agent/sessions/p/{name}.jsonl"), format!("{line}\n"));
+        world.expect(tokens, &[]);
+    };
+    add("1", json!({"type": "model_change", "modelId": "gpt-4o"}), 0);
+    for kind in ["compaction", "branch_summary", "usage"] {
+        add("1", json!({"type": kind, "usage": usage}), 1050);
+    }
+    add("1", json!({"type": "message", "message": {"role": "toolResult", "usage": usage}}), 1050);
+    add(
+        "1",
+        json!({"type": "message", "message": {"role": "toolResult", "details": details}}),
+        1050,
+    );
+    add("its own session", json!({"type": "message", "message": inner}), 0);
+    assert_eq!(world.meter.take_warnings(), []);
+}
+
+#[test]
+fn gemini_counts_a_message_and_a_call_once_and_estimates_a_compaction() {
+    const CHAT: &str = ".gemini/tmp/p/chats/session-1.jsonl";
+    let message = |time: &str, id: &str, tools: &[&str]| {
+        let tokens = json!({"input": 1000, "cached": 200, "output": 30, "thoughts": 15, "tool": 5});
+        let calls: Value =
+            tools.iter().map(|it| json!({"id": it, "name": it, "args": {}})).collect();
+        let line = json!({"id": id, "timestamp": time, "type": "gemini", "tokens": tokens,
+            "model": "gemini-2.5-pro", "toolCalls": calls});
+        format!("{line}\n")
+    };
+    let (mut world, time) = (World::new(), now());
+    world.append(CHAT, message(LONG_AGO, "a", &["glob"]) + &message(&time, "b", &[]));
+    world.append(CHAT, message(&time, "b", &["read_file"]).repeat(2));
+    world.expect(1050, &["read_file"]);
+    world.append(".gemini/tmp/p/chats/parent/child.jsonl", message(&now(), "c", &[]));
+    world.expect(1050, &[]);
+
+    let content = json!([{"text": "Got it. Thanks for the additional context!"}]);
+    world.append(
+        CHAT,
+        json!({"timestamp": now(), "type": "gemini", "content": content}).to_string(),
+    );
+    world.expect(2 * 703, &[]);
+    assert_eq!(world.meter.take_warnings(), []);
 }
 
 #[test]

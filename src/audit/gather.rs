@@ -150,6 +150,10 @@ impl Reader {
                 self.now.tokens = self.usage.tokens();
                 self.course.push(self.now);
             }
+            Observation::UsageWithdrawn(usage) => {
+                self.usage = self.usage.minus(&usage);
+                self.now.tokens = self.usage.tokens();
+            }
             Observation::Progress { step } => {
                 self.step(step).into_iter().for_each(|step| step.progress = true);
                 self.now.progress += 1;

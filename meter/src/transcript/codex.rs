@@ -1,5 +1,7 @@
 //! Codex: `sessions/**/rollout-*.jsonl`.
 
+use std::mem;
+
 use serde_json::Value;
 
 use super::Sink;
@@ -16,15 +18,33 @@ pub struct Rollout {
     /// Newer versions write a usage record as a reply ends, and `token_count` only after its tools.
     has_usage_records: bool,
     session_total: Tokens,
+    tier: Option<String>,
+    has_header: bool,
+    copy: Option<CopyEnd>,
+}
+
+/// Where the copy of its parent's records ends, with which a sub-agent's or a fork's rollout
+/// begins. The copies are stamped with the time of copying, so that cannot tell them apart.
+enum CopyEnd {
+    Ordinal(u64),
+    /// At the first turn that is younger than this thread. Ids are UUIDv7, and so sort by age.
+    TurnAfter(String),
 }
 
 impl Format for Rollout {
-    const MARKS: &[&str] = &["\"token_", "\"turn_context\"", "_call\""];
+    const MARKS: &[&str] =
+        &["\"token_", "\"turn_context\"", "_call\"", "\"session_meta\"", "\"thread_settings"];
 
     fn line(&mut self, line: &Value, sink: &mut Sink) {
         let payload = &line["payload"];
+        if self.is_copy(line) {
+            sink.disown_record();
+        }
         match (line["type"].as_str().unwrap_or(""), payload["type"].as_str().unwrap_or("")) {
             ("turn_context", _) => self.model = reply::name(&payload["model"]).unwrap_or_default(),
+            ("event_msg", "thread_settings_applied") => {
+                self.tier = reply::name(&payload["thread_settings"]["service_tier"]);
+            }
             ("token_usage_record", _) => {
                 self.has_usage_records = true;
                 sink.reply(self.reply(payload, Tokens::from_api(&payload["usage"])));
@@ -42,6 +62,25 @@ impl Format for Rollout {
 }
 
 impl Rollout {
+    fn is_copy(&mut self, line: &Value) -> bool {
+        let payload = &line["payload"];
+        // The parent's header is copied too.
+        if line["type"] == "session_meta" && !mem::replace(&mut self.has_header, true) {
+            let ordinal = payload["subagent_history_start_ordinal"].as_u64().map(CopyEnd::Ordinal);
+            let fork =
+                reply::name(&payload["id"]).filter(|_| payload["forked_from_id"].is_string());
+            self.copy = ordinal.or(fork.map(CopyEnd::TurnAfter));
+        }
+        self.copy.take_if(|end| match end {
+            CopyEnd::Ordinal(end) => line["ordinal"].as_u64().is_none_or(|at| at >= *end),
+            CopyEnd::TurnAfter(thread) => {
+                line["type"] == "turn_context"
+                    && payload["turn_id"].as_str().is_none_or(|turn| turn >= thread.as_str())
+            }
+        });
+        self.copy.is_some()
+    }
+
     /// The event comes again with each change of rate limits, with the same total.
     fn count(&mut self, payload: &Value, sink: &mut Sink) {
         let info = &payload["info"];
@@ -59,6 +98,7 @@ impl Rollout {
 
     fn reply(&self, payload: &Value, tokens: Tokens) -> Reply {
         let model = reply::name(&payload["model"]).unwrap_or_else(|| self.model.clone());
-        Reply { id: reply::name(&payload["response_id"]), model, tokens, ..Reply::default() }
+        let tier = reply::name(&payload["service_tier"]).or_else(|| self.tier.clone());
+        Reply { id: reply::name(&payload["response_id"]), model, tokens, tier, ..Reply::default() }
     }
 }

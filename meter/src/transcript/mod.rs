@@ -1,7 +1,9 @@
 //! Finds the transcripts among the files that a run writes, and follows them.
 
+mod account;
 mod claude;
 mod codex;
+mod gemini;
 mod lines;
 mod mini;
 mod opencode;
@@ -19,6 +21,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use edward_core::text;
 
 use crate::Feed;
+use account::Accounts;
 use lines::Lines;
 use sink::Sink;
 
@@ -44,6 +47,7 @@ pub struct Transcripts {
     followed: BTreeMap<PathBuf, (usize, Box<dyn Reader>)>,
     /// Files under names of the user's choosing, such as `mini -o out.json`.
     candidates: VecDeque<PathBuf>,
+    accounts: Accounts,
 }
 
 impl Transcripts {
@@ -53,6 +57,7 @@ impl Transcripts {
             started_ms: epoch_ms(SystemTime::now()),
             followed: BTreeMap::new(),
             candidates: VecDeque::new(),
+            accounts: Accounts::default(),
         }
     }
 
@@ -75,7 +80,8 @@ impl Transcripts {
     pub fn read(&mut self, feed: &Feed) {
         self.look_into_candidates(feed);
         for (path, (index, reader)) in &mut self.followed {
-            match reader.read(path, &mut Sink::new(feed, *index, self.started_ms)) {
+            let mut sink = Sink::new(path, feed, &mut self.accounts, *index, self.started_ms);
+            match reader.read(path, &mut sink) {
                 // An open is seen before it takes effect, so the file may be yet to come.
                 Err(error) if error.kind() != io::ErrorKind::NotFound => {
                     let path = text::path(path);
@@ -104,6 +110,8 @@ impl Transcripts {
         let name = path.file_name()?.to_str()?;
         Some(if codex::is_named(name) {
             Box::new(Lines::<codex::Rollout>::new(path, self.started_ms))
+        } else if gemini::is_named(path, name) {
+            Box::new(Lines::<gemini::Chat>::new(path, self.started_ms))
         } else if claude::is_named(path, name) {
             Box::new(Lines::<claude::Session>::new(path, self.started_ms))
         } else if pi::is_named(path, name) {

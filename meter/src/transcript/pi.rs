@@ -17,34 +17,71 @@ pub fn opens_with(head: &[u8]) -> bool {
 }
 
 #[derive(Default)]
-pub struct Session;
+pub struct Session {
+    /// A summary names no model: it is written by the one in use.
+    model: String,
+}
 
 impl Format for Session {
-    const MARKS: &[&str] = &["\"assistant\""];
+    const MARKS: &[&str] = &["\"assistant\"", "\"usage\"", "\"model_change\""];
 
     fn line(&mut self, line: &Value, sink: &mut Sink) {
         let message = &line["message"];
-        if line["type"] != "message" || message["role"] != "assistant" {
-            return;
+        match (line["type"].as_str().unwrap_or(""), message["role"].as_str().unwrap_or("")) {
+            ("model_change", _) => self.model = reply::name(&line["modelId"]).unwrap_or_default(),
+            ("message", "assistant") => {
+                let reply = self.reply(message, line);
+                self.model.clone_from(&reply.model);
+                sink.reply_made_at(reply, message["timestamp"].as_i64());
+                for block in items(&message["content"]).filter(|it| it["type"] == "toolCall") {
+                    sink.tool_call(&block["name"], &block["arguments"]);
+                }
+            }
+            ("message", "toolResult") if message["usage"].is_object() => {
+                sink.side_reply(Reply { is_sum: true, ..self.reply(message, line) });
+            }
+            // pi's own extension for sub-agents keeps their messages here, and nowhere else.
+            ("message", "toolResult") => {
+                let results = items(&message["details"]["results"]);
+                let inner = results.flat_map(|result| items(&result["messages"]));
+                for inner in inner.filter(|inner| inner["role"] == "assistant") {
+                    sink.reply_made_at(
+                        self.reply(inner, &Value::Null),
+                        inner["timestamp"].as_i64(),
+                    );
+                }
+            }
+            ("compaction" | "branch_summary" | "usage", _) => {
+                sink.side_reply(self.reply(line, line))
+            }
+            _ => {}
         }
-        let usage = &message["usage"];
-        sink.reply(Reply {
-            id: reply::name(&message["responseId"]),
-            model: reply::name(&message["model"]).unwrap_or_default(),
+    }
+}
+
+impl Session {
+    /// `holder` has the usage. The id of the `entry` finds its copy in a fork.
+    fn reply(&self, holder: &Value, entry: &Value) -> Reply {
+        let usage = &holder["usage"];
+        let written = count(&usage["cacheWrite"]);
+        let hour_cache_write = count(&usage["cacheWrite1h"]).min(written);
+        let model = reply::name(&holder["responseModel"]).or_else(|| reply::name(&holder["model"]));
+        Reply {
+            id: reply::name(&holder["responseId"]).or_else(|| reply::name(&entry["id"])),
+            model: model.unwrap_or_else(|| self.model.clone()),
             tokens: Tokens {
                 input: count(&usage["input"]),
                 cached_input: count(&usage["cacheRead"]),
-                cache_write: count(&usage["cacheWrite"]),
-                hour_cache_write: 0,
+                cache_write: written - hour_cache_write,
+                hour_cache_write,
                 output: count(&usage["output"]),
             },
             stated_cost: usage["cost"]["total"].as_f64(),
             ..Reply::default()
-        });
-        for block in message["content"].as_array().into_iter().flatten() {
-            if block["type"] == "toolCall" {
-                sink.tool_call(&block["name"], &block["arguments"]);
-            }
         }
     }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }

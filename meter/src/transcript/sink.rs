@@ -1,13 +1,20 @@
 //! Takes what a reader finds, and leaves out what is not this run's.
 
+use std::path::Path;
+use std::time::SystemTime;
+
 use serde_json::Value;
 
+use super::account::{Accounts, Context, Statement};
+use super::epoch_ms;
 use crate::book::Place;
-use crate::reply::Reply;
+use crate::reply::{Reply, Tokens};
 use crate::{Feed, tool_call};
 
 pub struct Sink<'a> {
+    pub path: &'a Path,
     feed: &'a Feed,
+    accounts: &'a mut Accounts,
     transcript: usize,
     started_ms: i64,
     /// When the record at hand was written; `None` where it does not say.
@@ -16,8 +23,14 @@ pub struct Sink<'a> {
 }
 
 impl<'a> Sink<'a> {
-    pub fn new(feed: &'a Feed, transcript: usize, started_ms: i64) -> Self {
-        Self { feed, transcript, started_ms, at_ms: None, is_history: false }
+    pub fn new(
+        path: &'a Path,
+        feed: &'a Feed,
+        accounts: &'a mut Accounts,
+        transcript: usize,
+        started_ms: i64,
+    ) -> Self {
+        Self { path, feed, accounts, transcript, started_ms, at_ms: None, is_history: false }
     }
 
     /// Starts a record. A resumed or forked session holds records from before the run, so its
@@ -29,20 +42,76 @@ impl<'a> Sink<'a> {
         self.is_history = at_ms.map_or(there_before, |at| at < self.started_ms - slack_ms(at));
     }
 
+    /// Leaves out the record at hand, which is a copy of another transcript's.
+    pub fn disown_record(&mut self) {
+        self.is_history = true;
+    }
+
     pub fn reply(&mut self, reply: Reply) {
-        self.count(reply, false);
+        self.count(reply, self.at_ms, false);
+    }
+
+    /// A reply that another transcript may hold too, with the same id and time.
+    pub fn reply_made_at(&mut self, reply: Reply, at_ms: Option<i64>) {
+        self.count(reply, at_ms.or(self.at_ms), false);
     }
 
     /// A reply that the transcript may hold again under the same id.
     pub fn repeatable_reply(&mut self, reply: Reply) {
-        self.count(reply, true);
+        self.count(reply, self.at_ms, true);
     }
 
-    fn count(&mut self, reply: Reply, repeats: bool) {
-        if !self.is_history {
-            let place = Place { transcript: self.transcript, at_ms: self.at_ms, repeats };
-            self.feed.book().add(reply, Some(place));
+    /// Usage that may be the sum of several requests, and so cannot be matched with the proxy's.
+    pub fn side_reply(&mut self, reply: Reply) {
+        if !self.is_proxied() {
+            self.reply(reply);
         }
+    }
+
+    /// A repeatable reply that a [`Self::statement`] for `session` will include.
+    pub fn listed_reply(&mut self, session: &Path, reply: Reply, is_sub_agent: bool) {
+        let model = reply.model.clone();
+        let fresh = self.count(reply, self.at_ms, true);
+        let account = self.accounts.of(session);
+        if self.is_history {
+            account.note_past();
+        } else if fresh.total() > 0 {
+            account.list(&mut self.feed.book(), &model, fresh, self.at_ms.filter(|_| is_sub_agent));
+        }
+    }
+
+    /// A request that left no usage, which counts until the session's statement.
+    pub fn estimate(&mut self, session: &Path, reply: Reply) {
+        if !self.is_history && !self.is_proxied() {
+            self.accounts.of(session).estimate(&mut self.feed.book(), reply);
+        }
+    }
+
+    pub fn statement(&mut self, session: &Path, statement: Statement) {
+        let context = Context {
+            started_ms: self.started_ms,
+            now_ms: epoch_ms(SystemTime::now()),
+            is_fork: self.accounts.is_fork(session, &statement),
+        };
+        let is_proxied = self.is_proxied();
+        let account = self.accounts.of(session);
+        if self.is_history && account.is_untouched() {
+            account.open(statement);
+        } else if !is_proxied {
+            account.close(&mut self.feed.book(), statement, context);
+        }
+    }
+
+    /// Whether this agent's requests pass the proxy, which then counts the unlisted ones.
+    fn is_proxied(&self) -> bool {
+        self.feed.book().is_proxied(self.transcript)
+    }
+
+    fn count(&mut self, reply: Reply, at_ms: Option<i64>, repeats: bool) -> Tokens {
+        if self.is_history {
+            return Tokens::default();
+        }
+        self.feed.book().count(reply, Some(Place { transcript: self.transcript, at_ms, repeats }))
     }
 
     pub fn tool_call(&mut self, name: &Value, arguments: &Value) {
