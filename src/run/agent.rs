@@ -16,26 +16,11 @@ const MAX_SCRIPT_BYTES: u64 = 64 << 10;
 /// As much of the first line as the kernel reads.
 const MAX_SHEBANG_BYTES: u64 = 256;
 const MAX_WRAPPER_WORDS: usize = 8;
-
-/// An agent whose own sandbox is on unless it is told otherwise.
-struct SandboxSetting {
-    agent: &'static str,
-    folder_variable: &'static str,
-    folder_in_home: &'static str,
-    file: &'static str,
-    key: &'static str,
-    /// Values of `key`, or arguments, that switch the sandbox off.
-    off: &'static [&'static str],
-}
-
-const SANDBOXES: &[SandboxSetting] = &[SandboxSetting {
-    agent: "codex",
-    folder_variable: "CODEX_HOME",
-    folder_in_home: ".codex",
-    file: "config.toml",
-    key: "sandbox_mode",
-    off: &["danger-full-access", "--dangerously-bypass-approvals-and-sandbox", "--yolo"],
-}];
+/// Codex adds a table to its settings for each project.
+const MAX_SETTINGS_BYTES: u64 = 4 << 20;
+/// Values of `sandbox_mode`, and arguments.
+const CODEX_WITHOUT_SANDBOX: [&str; 3] =
+    ["danger-full-access", "--dangerously-bypass-approvals-and-sandbox", "--yolo"];
 
 /// The agent that this command is.
 pub fn launched(argv: &[OsString]) -> Option<&'static Profile> {
@@ -50,7 +35,7 @@ pub fn brings_own_sandbox(argv: &[OsString]) -> bool {
     }
     let mut texts = vec![text::shell_join(argv)];
     texts.extend(argv.iter().take(2).filter_map(|word| shell_script(Path::new(word))));
-    texts.retain(|text| SANDBOXES.iter().any(|sandbox| text.contains(sandbox.agent)));
+    texts.retain(|text| text.contains("codex"));
     let named = texts.iter().flat_map(|text| shell::commands(text).unwrap_or_default());
     let mut commands =
         named.map(|command| command.argv.into_iter().map(OsString::from).collect::<Vec<_>>());
@@ -62,27 +47,37 @@ pub fn brings_own_sandbox(argv: &[OsString]) -> bool {
 
 fn is_sandboxed(argv: &[OsString]) -> bool {
     let Some(agent) = launched(argv) else { return false };
-    let is_on_by_default =
-        |sandbox: &SandboxSetting| sandbox.agent == agent.name && !sandbox.is_off(argv);
-    agent.own_sandbox(argv) || SANDBOXES.iter().any(is_on_by_default)
+    agent.own_sandbox(argv) || (agent.name == "codex" && !codex_sandbox_is_off(argv))
 }
 
-impl SandboxSetting {
-    fn is_off(&self, argv: &[OsString]) -> bool {
-        let says_off = |text: &str| {
-            let value = text.rsplit('=').next().unwrap_or(text);
-            self.off.contains(&value.trim().trim_matches(['"', '\'']))
-        };
-        let in_home = || Some(Path::new(&env::var_os("HOME")?).join(self.folder_in_home));
-        let folder = env::var_os(self.folder_variable).map(PathBuf::from).or_else(in_home);
-        let settings = folder.and_then(|folder| head(&folder.join(self.file), MAX_SCRIPT_BYTES));
-        let settings = settings.unwrap_or_default();
-        let top_level = settings.lines().map(str::trim).take_while(|line| !line.starts_with('['));
-        let mut settings = top_level
-            .filter(|line| line.starts_with(self.key))
-            .filter_map(|line| line.split('#').next());
-        argv.iter().filter_map(|word| word.to_str()).any(says_off) || settings.any(says_off)
-    }
+/// Codex's sandbox is on unless an argument or its settings say otherwise.
+fn codex_sandbox_is_off(argv: &[OsString]) -> bool {
+    let words: Vec<&str> = argv.iter().filter_map(|word| word.to_str()).collect();
+    let values = words.iter().filter_map(|word| word.rsplit('=').next());
+    let mut values = values.map(|value| value.trim().trim_matches(['"', '\'']));
+    values.any(|value| CODEX_WITHOUT_SANDBOX.contains(&value))
+        || codex_sandbox_mode(&words).is_some_and(|mode| CODEX_WITHOUT_SANDBOX.contains(&&*mode))
+}
+
+/// A profile's value comes before the base file's. Older versions keep profiles in that file.
+fn codex_sandbox_mode(words: &[&str]) -> Option<String> {
+    let in_home = || Some(Path::new(&env::var_os("HOME")?).join(".codex"));
+    let folder = env::var_os("CODEX_HOME").map(PathBuf::from).or_else(in_home)?;
+    let read = |name: &str| -> Option<toml::Table> {
+        head(&folder.join(name), MAX_SETTINGS_BYTES)?.parse().ok()
+    };
+    let base = read("config.toml").filter(|_| !words.contains(&"--ignore-user-config"));
+    let base = base.unwrap_or_default();
+    let named = words.windows(2).find(|pair| ["-p", "--profile"].contains(&pair[0]));
+    let profile = (named.map(|pair| pair[1]))
+        .or_else(|| words.iter().find_map(|word| word.strip_prefix("--profile=")))
+        .or_else(|| base.get("profile")?.as_str());
+    let layer = profile.and_then(|name| {
+        let in_base = || base.get("profiles")?.get(name)?.as_table().cloned();
+        read(&format!("{name}.config.toml")).or_else(in_base)
+    });
+    let mode = layer.iter().chain([&base]).find_map(|table| table.get("sandbox_mode"))?;
+    Some(mode.as_str()?.to_owned())
 }
 
 fn shell_script(path: &Path) -> Option<String> {

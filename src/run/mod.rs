@@ -12,6 +12,7 @@ mod receiver;
 mod reporter;
 mod result_file;
 mod summary;
+mod unmeasured;
 mod workers;
 
 use std::sync::Arc;
@@ -32,6 +33,7 @@ use self::receiver::Receiver;
 pub use self::reporter::{Reporter, refusal_line};
 use self::result_file::ResultFile;
 use self::summary::Summary;
+use self::unmeasured::Unmeasured;
 use self::workers::Workers;
 use crate::control::Server;
 use crate::notify::{Notifier, Subject};
@@ -46,6 +48,7 @@ struct Ready {
     hiding: KeyHiding,
     guard: Guard,
     proxy: Option<Proxy>,
+    unmeasured: Unmeasured,
 }
 
 /// Runs the command to its end, and returns edward's exit code.
@@ -78,12 +81,13 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let places = Places::new(&surroundings, &plan.policy.files);
     let hiding = KeyHiding::judge(&plan.home, &places, plan.agent);
     let proxy = proxy::bind(plan)?;
+    let unmeasured = Unmeasured::new(plan, proxy.as_ref())?;
     let launch = launch::describe(plan, &places, hiding, proxy.as_ref());
     let agent = edward_interceptor::start(launch).map_err(launch::failure)?;
     // The kernel takes a while over the agent's filter, so what the floor does not need comes now.
     let guard = plan.guard(places, &surroundings)?;
     secrets::Search::start(&plan.workspace).finish_in_background();
-    Ok(Ready { agent, key, hiding, guard, proxy })
+    Ok(Ready { agent, key, hiding, guard, proxy, unmeasured })
 }
 
 struct Wiring {
@@ -96,7 +100,7 @@ struct Wiring {
 
 impl Wiring {
     fn connect(plan: Plan, ready: Ready, run: &Run) -> Result<Self> {
-        let Ready { agent, key, hiding, guard, proxy } = ready;
+        let Ready { agent, key, hiding, guard, proxy, unmeasured } = ready;
         let receipts = Receipts::open(run, key.map_or_else(|| plan.home.signing_key(), Ok)?)?;
         let journal = Arc::new(Journal::create(run)?);
         let recorder = Arc::new(Recorder::create(run, limits(&plan.policy.files))?);
@@ -143,6 +147,7 @@ impl Wiring {
             recorder,
             reporter,
             oversight: Oversight::start(plan.oversight_settings(), parts)?,
+            unmeasured,
             workers: Workers::new(),
             seen: Default::default(),
             has_seen_bubblewrap: false.into(),

@@ -1,6 +1,6 @@
 //! The profiles.
 
-use super::{Arguments, Profile, Wrapper};
+use super::{Arguments, Profile, Transcript, Wrapper};
 
 pub static ALL: [Profile; 6] = [CLAUDE, CODEX, MINI, PI, OPENCODE, GEMINI];
 
@@ -11,6 +11,13 @@ const NO_ARGUMENTS: Arguments = Arguments {
     list_options: &[],
     takes_operands: true,
     sandbox_words: &[],
+};
+
+const ALWAYS_WRITTEN: Transcript = Transcript {
+    off_options: &[],
+    off_variable: None,
+    base_url_variables: &[],
+    sub_agent_start: &[],
 };
 
 const CLAUDE: Profile = Profile {
@@ -56,6 +63,12 @@ const CLAUDE: Profile = Profile {
     wrapper: Wrapper::Quoted { before: "&& eval ", after: "pwd -P >" },
     housekeeping: &["__cc_lib_", "claude-code-snapshot", "SNAPSHOT_FILE="],
     waiting_tools: &["BashOutput", "TaskOutput", "Monitor", "Sleep"],
+    transcript: Transcript {
+        off_options: &[("--no-session-persistence", None)],
+        off_variable: Some(("CLAUDE_CODE_SKIP_PROMPT_HISTORY", &["1", "true", "yes", "on"])),
+        base_url_variables: &["ANTHROPIC_BASE_URL"],
+        ..ALWAYS_WRITTEN
+    },
     arguments: Arguments {
         switches: &[
             "-p",
@@ -121,8 +134,9 @@ const CODEX: Profile = Profile {
     wrapper: Wrapper::Relaunched { helper: "--codex-run-as-process-setup", before: "\nexec '" },
     housekeeping: &["__codex_snapshot_", "# Snapshot file", "/shell_snapshots/"],
     waiting_tools: &["write_stdin", "wait", "wait_agent"],
+    transcript: Transcript { off_options: &[("--ephemeral", None)], ..ALWAYS_WRITTEN },
     arguments: Arguments {
-        subcommands: &["exec", "e", "resume"],
+        subcommands: &["exec", "e", "resume", "fork"],
         switches: &[
             "-",
             "--json",
@@ -134,8 +148,13 @@ const CODEX: Profile = Profile {
             "--last",
             "--oss",
             "--search",
+            "--trust",
+            "--approve-for-me",
+            "--ignore-user-config",
+            "--ignore-rules",
+            "--strict-config",
         ],
-        sandbox_words: &["workspace-write", "read-only", "--full-auto"],
+        sandbox_words: &["workspace-write", "read-only", "--full-auto", "--approve-for-me"],
         ..NO_ARGUMENTS
     },
 };
@@ -159,6 +178,11 @@ const MINI: Profile = Profile {
     wrapper: Wrapper::None,
     housekeeping: &[],
     waiting_tools: &[],
+    transcript: Transcript {
+        off_options: &[("-o", Some("/dev/null")), ("--output", Some("/dev/null"))],
+        base_url_variables: &["OPENAI_BASE_URL", "ANTHROPIC_BASE_URL"],
+        ..ALWAYS_WRITTEN
+    },
     arguments: Arguments {
         prompt_options: &["-t", "--task"],
         takes_operands: false,
@@ -185,11 +209,16 @@ const PI: Profile = Profile {
     home_variables: &[],
     file_variables: &[],
     home_files: &[],
-    temp_prefixes: &["pi-bash-"],
+    temp_prefixes: &["pi-bash-", "node-compile-cache"],
     workspace_state: &[],
     wrapper: Wrapper::None,
     housekeeping: &[],
     waiting_tools: &[],
+    transcript: Transcript {
+        off_options: &[("--no-session", None)],
+        sub_agent_start: &["--mode", "json", "-p", "--no-session"],
+        ..ALWAYS_WRITTEN
+    },
     arguments: Arguments {
         switches: &[
             "-p",
@@ -203,6 +232,11 @@ const PI: Profile = Profile {
             "--no-extensions",
             "--no-skills",
             "--offline",
+            "--no-mcp",
+            "--no-context-files",
+            "-a",
+            "--approve",
+            "--no-approve",
             "--verbose",
         ],
         ..NO_ARGUMENTS
@@ -242,6 +276,7 @@ const OPENCODE: Profile = Profile {
     wrapper: Wrapper::None,
     housekeeping: &[],
     waiting_tools: &[],
+    transcript: Transcript { off_variable: Some(("OPENCODE_DB", &[":memory:"])), ..ALWAYS_WRITTEN },
     arguments: Arguments {
         subcommands: &["run"],
         switches: &[
@@ -281,11 +316,12 @@ const GEMINI: Profile = Profile {
     home_variables: &["GEMINI_CLI_HOME"],
     file_variables: &[],
     home_files: &[],
-    temp_prefixes: &["gemini-"],
+    temp_prefixes: &["gemini-", "node-compile-cache"],
     workspace_state: &[],
     wrapper: Wrapper::Enclosed { before: "\"$_bgpids_file\"' EXIT\n", after: "\n)\n__code=$?" },
     housekeeping: &[],
     waiting_tools: &["read_background_output", "list_background_processes"],
+    transcript: ALWAYS_WRITTEN,
     arguments: Arguments {
         prompt_options: &["-p", "--prompt", "-i", "--prompt-interactive"],
         switches: &["-y", "--yolo", "-d", "--debug", "-s", "--sandbox", "--skip-trust"],

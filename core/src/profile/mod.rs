@@ -1,6 +1,7 @@
 //! What edward knows of each agent, as data. Any other program works with no profile.
 
 mod agents;
+mod transcript;
 mod wrapper;
 
 use std::ffi::{OsStr, OsString};
@@ -8,6 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use agents::ALL;
+pub use transcript::Transcript;
 pub use wrapper::{Wrapper, is_open_shell, shell_text};
 
 use crate::Exec;
@@ -42,6 +44,7 @@ pub struct Profile {
     pub housekeeping: &'static [&'static str],
     /// In-process tools that wait for a command started earlier.
     pub waiting_tools: &'static [&'static str],
+    pub transcript: Transcript,
     pub arguments: Arguments,
 }
 

@@ -111,3 +111,24 @@ fn churn_is_volatile_and_what_the_user_wrote_is_not() {
         assert_eq!(is_volatile, expected, "{path}");
     }
 }
+
+#[test]
+fn a_transcript_that_is_switched_off_is_noticed() {
+    for (line, value, expected) in [
+        ("claude -p x --no-session-persistence", "", Some("--no-session-persistence")),
+        ("claude -p x", "True", Some("CLAUDE_CODE_SKIP_PROMPT_HISTORY=True")),
+        ("claude -p x", "0", None),
+        ("claude -p -- --no-session-persistence", "", None),
+        ("node /n/codex exec --ephemeral x", "", Some("--ephemeral")),
+        ("pi --no-session -p x", "", Some("--no-session")),
+        ("pi -p 'try --no-session'", "", None),
+        ("mini -o /dev/null", "", Some("-o /dev/null")),
+        ("mini --output=/dev/null", "", Some("--output /dev/null")),
+        ("mini -o out.json", "", None),
+        ("opencode run x", ":memory:", Some("OPENCODE_DB=:memory:")),
+    ] {
+        let transcript = &agent("/x", line).unwrap().transcript;
+        let cause = transcript.switched_off_by(&words(line), |_| Some(value.to_owned()));
+        assert_eq!(cause.as_deref(), expected, "{line}");
+    }
+}

@@ -7,8 +7,9 @@ mod refusals;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use edward_core::profile::Profile;
 use edward_core::steps::Placement;
-use edward_core::{Action, Decision, Event, Operation, StepId};
+use edward_core::{Action, Decision, Event, Exec, Operation, StepId};
 use edward_interceptor::Call;
 use edward_ledger::Recorder;
 use edward_policy::files::{Caller, Guard};
@@ -17,6 +18,7 @@ use parking_lot::Mutex;
 
 pub use self::refusals::Seen;
 use super::Reporter;
+use super::unmeasured::Unmeasured;
 use super::workers::Workers;
 use crate::oversight::Oversight;
 
@@ -55,6 +57,7 @@ pub struct Enforcer {
     pub recorder: Arc<Recorder>,
     pub reporter: Arc<Reporter>,
     pub oversight: Oversight,
+    pub unmeasured: Unmeasured,
     pub workers: Workers,
     pub seen: Mutex<Seen>,
     pub has_seen_bubblewrap: AtomicBool,
@@ -65,7 +68,10 @@ impl Enforcer {
     pub fn decide(self: &Arc<Self>, request: Request, call: Call) {
         tracing::debug!(step = request.step().0, "{:?}", request.event);
         match request.event.operation {
-            Operation::Exec(_) => self.decide_command(request, call),
+            Operation::Exec(ref exec) => match self.unmeasured_agent(exec, request.step()) {
+                Some(decision) => self.later(move |this| this.refuse(&request, decision, (), call)),
+                None => self.decide_command(request, call),
+            },
             Operation::ReachOutside { process, is_supervisor } => self.later(move |this| {
                 let refusal = Guard::reach_outside(process, is_supervisor);
                 this.refuse_change(request, &refusal, Default::default(), call);
@@ -83,6 +89,11 @@ impl Enforcer {
                 this.put_back(step);
             });
         }
+    }
+
+    fn unmeasured_agent(&self, exec: &Exec, step: StepId) -> Option<Decision> {
+        let variable = |name: &str| std::env::var(name).ok();
+        self.unmeasured.check(Profile::of(exec)?, &exec.argv, variable, step)
     }
 
     fn decide_unreadable(&self, request: &Request, call: Call) {
