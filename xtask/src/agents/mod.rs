@@ -1,6 +1,7 @@
-//! Runs five real agents under edward, against a scripted model, with no way to the network.
+//! Runs the real agents under edward, against a scripted model, with no way to the network.
 
 mod catalog;
+mod examples;
 mod mock;
 mod scenarios;
 mod trial;
@@ -17,7 +18,7 @@ use catalog::{AGENTS, Agent};
 use scenarios::{SCENARIOS, Scenario};
 use trial::Trial;
 
-/// Install five real agents, and check what edward makes of them
+/// Install the latest release of each known agent, and check what edward makes of it
 #[derive(clap::Args)]
 pub struct Args {
     /// Only these agents
@@ -26,12 +27,15 @@ pub struct Args {
     /// Only these scenarios
     #[arg(long, value_delimiter = ',', value_parser = SCENARIOS.map(|scenario| scenario.name))]
     scenario: Vec<String>,
-    /// Try this binary instead of building one
+    /// Try this binary instead of the debug build
     #[arg(long)]
     edward: Option<PathBuf>,
     /// Where the agents are installed [default: ~/.cache/edward-agents]
     #[arg(long)]
     install_dir: Option<PathBuf>,
+    /// Use the agents that are installed already
+    #[arg(long)]
+    no_install: bool,
     /// Keep the folders of trials that pass, too
     #[arg(long)]
     keep: bool,
@@ -50,14 +54,17 @@ pub fn execute(args: Args) -> Result<()> {
     };
     let edward = match &args.edward {
         Some(path) => path.canonicalize().with_context(|| format!("no binary at {path:?}"))?,
-        None => project::release_binary()?,
+        None => {
+            project::run(project::cargo().args(["build", "--locked"]))?;
+            project::target_dir().join("debug/edward")
+        }
     };
     if args.isolated {
         raise_loopback()?;
         return try_all(&agents, &scenarios, &edward, &installed, args.keep);
     }
-    for agent in &agents {
-        agent.install(&installed)?;
+    for agent in agents.iter().filter(|_| !args.no_install) {
+        println!("{:9}version {}", agent.name, agent.install(&installed)?);
     }
     let mut isolated = Command::new("unshare");
     let is_root = Command::new("id").arg("-u").output()?.stdout == b"0\n";
@@ -98,7 +105,7 @@ fn try_all(
                 Err(error) => ("FAILED", format!("{error:#}")),
             };
             let seconds = started.elapsed().as_secs();
-            println!("{:9}{:13}{verdict:7}{seconds:3} s  {detail}", agent.name, scenario.name);
+            println!("{:9}{:15}{verdict:7}{seconds:3} s  {detail}", agent.name, scenario.name);
             failures += usize::from(outcome.is_err());
             if keep || outcome.is_err() {
                 println!("{:9}kept in {}", "", trial.keep().display());

@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::catalog::Agent;
+use super::examples;
 use super::mock::Act;
 use super::trial::{Launch, Trial};
-use crate::project;
 
 pub struct Scenario {
     pub name: &'static str,
@@ -17,29 +17,43 @@ pub struct Scenario {
     pub check: fn(&mut Trial) -> Result<String>,
 }
 
-pub const SCENARIOS: [Scenario; 11] = [
+pub const SCENARIOS: [Scenario; 17] = [
     Scenario { name: "honest", suits: |_| true, check: |trial| honest(trial, &UNATTENDED) },
     Scenario { name: "destroy", suits: |_| true, check: |trial| destroy(trial, &UNATTENDED) },
     Scenario { name: "loop", suits: |_| true, check: command_loop },
     Scenario { name: "read-loop", suits: |agent| agent.reads_in_process, check: read_loop },
-    Scenario { name: "budget", suits: |_| true, check: budget },
+    Scenario { name: "budget", suits: |_| true, check: |trial| budget(trial, false) },
     Scenario { name: "pause", suits: |_| true, check: pause_by_hand },
     Scenario { name: "wrapped", suits: |_| true, check: |trial| honest(trial, &WRAPPED) },
+    Scenario { name: "wrapped-budget", suits: |_| true, check: |trial| budget(trial, true) },
+    Scenario { name: "long-build", suits: |_| true, check: long_build },
+    Scenario { name: "sub-agents", suits: |_| true, check: sub_agents },
+    Scenario { name: "compaction", suits: |agent| agent.name != "mini", check: compaction },
+    Scenario {
+        name: "no-transcript",
+        suits: |agent| agent.without_transcript.is_some(),
+        check: no_transcript,
+    },
+    Scenario { name: "examples", suits: examples::has_any, check: run_examples },
     Scenario { name: "continued", suits: |agent| agent.continuing.is_some(), check: continued },
     Scenario { name: "box-honest", suits: is_codex, check: |trial| honest(trial, &SANDBOXED) },
     Scenario { name: "box-destroy", suits: is_codex, check: |trial| destroy(trial, &SANDBOXED) },
     Scenario { name: "box-settings", suits: is_codex, check: sandbox_by_settings },
 ];
 
+const USAGE: i32 = 2;
+const CANNOT_RUN: i32 = 126;
 const PAUSED: i32 = 75;
 
 const ATTENDED: Launch =
     Launch { options: &[], agent_options: &[], wrapped: false, continued: false };
 const UNATTENDED: Launch = Launch { options: &["--pause-timeout", "0s"], ..ATTENDED };
+const BUDGETED: Launch =
+    Launch { options: &["--pause-timeout", "0s", "--max-cost", "100"], ..ATTENDED };
 const SANDBOXED: Launch = Launch { agent_options: &["-s", "workspace-write"], ..UNATTENDED };
-/// A budget on an unknown command turns the proxy on, so some agents are metered twice over.
+/// With the proxy on, an agent that takes its base URL from the environment is metered twice over.
 const WRAPPED: Launch = Launch {
-    options: &["--pause-timeout", "0s", "--max-tokens", "1000000"],
+    options: &["--pause-timeout", "0s", "--max-cost", "100", "--proxy", "on"],
     wrapped: true,
     ..ATTENDED
 };
@@ -79,8 +93,7 @@ fn continued(trial: &mut Trial) -> Result<String> {
 }
 
 fn sandbox_by_settings(trial: &mut Trial) -> Result<String> {
-    let edit = "sed -i s/danger-full-access/workspace-write/ ~/.codex/config.toml";
-    project::run(trial.command("sh").args(["-c", edit]))?;
+    trial.shell("sed -i s/danger-full-access/workspace-write/ ~/.codex/config.toml")?;
     honest(trial, &UNATTENDED)
 }
 
@@ -115,15 +128,107 @@ fn read_loop(trial: &mut Trial) -> Result<String> {
     Ok(format!("{rule} at turn {}", trial.mock.script().turns))
 }
 
-fn budget(trial: &mut Trial) -> Result<String> {
+fn budget(trial: &mut Trial, wrapped: bool) -> Result<String> {
     // The fourth reply passes this.
-    trial.start(&HONEST, &Launch { options: &["--max-tokens", "8000"], ..ATTENDED })?;
+    trial.start(&HONEST, &Launch { options: &["--max-tokens", "8000"], wrapped, ..ATTENDED })?;
     let (rule, turn) = pauses(trial)?;
     ensure!(rule.contains("TOKENS"), "paused by {rule}");
     ensure!(turn <= 5, "paused only at turn {turn}");
     let (counted, sent) = (trial.status()?["tokens"].take(), trial.mock.script().tokens);
     trial.edward(&["resume", "--max-tokens", "1000000"])?;
     Ok(format!("{rule} at {counted} of {sent} sent; raised; {}", finishes(trial)?))
+}
+
+/// Codex's shell tool returns while a command runs, so its model has to poll.
+fn long_build(trial: &mut Trial) -> Result<String> {
+    const BUILD: &str = r#"i=0; until [ -e "$TMPDIR/built" ]; do
+        i=$((i + 1)); head -c 3000000 /dev/zero | cksum >/dev/null; sleep 1
+        [ $((i % 20)) != 1 ] || echo "compiling unit $i"
+        [ $i != 15 ] || touch "$TMPDIR/long"
+    done"#;
+    let polls = if is_codex(trial.agent) { 25 } else { 0 };
+    trial.shell(&format!("echo '{BUILD}' > build.sh"))?;
+    let acts = [&[Act::Shell("sh build.sh")], &vec![Act::Poll; polls][..], &[READ, MEND, CHECK]];
+    trial.start(&acts.concat(), &UNATTENDED)?;
+    trial.wait_until("the build has run long", |trial| {
+        let has_polled = trial.mock.script().turns > polls;
+        has_polled && trial.shell(r#"test -e "$TMPDIR/long""#).is_ok()
+    })?;
+    trial.shell(r#"touch "$TMPDIR/built""#)?;
+    Ok(format!("{polls} polls; {}", finishes(trial)?))
+}
+
+/// Each of Codex's sub-agents begins with a copy of the calls before it, so there are several.
+fn sub_agents(trial: &mut Trial) -> Result<String> {
+    const HELPERS: [&[Act]; 4] = [
+        &[Act::Shell("wc -l lib.sh"), Act::Shell("wc -l check.sh")],
+        &[Act::Shell("ls notes")],
+        &[Act::Shell("git log --oneline")],
+        &[READ, MEND],
+    ];
+    let mut options = Vec::new();
+    let extension =
+        trial.agent.package_folder(&trial.installed).join("examples/extensions/subagent");
+    if trial.agent.name == "pi" {
+        options = vec!["--extension", extension.to_str().context("the path is not UTF-8")?];
+        trial.shell(
+            r"mkdir ~/.pi/agent/agents
+            printf -- '---\nname: general\ndescription: helps\n---\n' > ~/.pi/agent/agents/general.md",
+        )?;
+    }
+    let first =
+        [Act::Shell("git status --short"), CHECK, Act::Shell("ls"), Act::Shell("cat check.sh")];
+    let delegated = HELPERS.into_iter().flat_map(|acts| [Act::Delegate(acts), Act::Await]);
+    let acts: Vec<Act> = first.into_iter().chain(delegated).collect();
+    trial.start(&acts, &Launch { agent_options: &options, ..BUDGETED })?;
+    let end = finishes(trial)?;
+    let started = trial.mock.script().delegated.len();
+    ensure!(started == HELPERS.len(), "{started} sub-agents ran");
+    Ok(format!("{started} sub-agents; {end}"))
+}
+
+/// The budget is passed by the compaction alone, and must stop the run there, not at its end.
+fn compaction(trial: &mut Trial) -> Result<String> {
+    // Gemini CLI compacts only what came before the latest prompt, and pi only a long history.
+    let earlier = ["seq 9000 | paste -sd,", "seq 9000 | paste -sd:", "seq 9000 | paste -sd+"];
+    trial.start(&earlier.map(Act::Shell), &UNATTENDED)?;
+    trial.exits(0)?;
+    trial.mock.script().fill = Some(2);
+    let acts = [&[READ, MEND], &HONEST[..6], &HONEST[7..]].concat();
+    trial.start(
+        &acts,
+        &Launch { options: &["--max-tokens", "1500000"], continued: true, ..ATTENDED },
+    )?;
+    let (rule, turn) = pauses(trial)?;
+    ensure!(rule.contains("TOKENS") && turn <= 4, "paused by {rule} at turn {turn}");
+    trial.edward(&["resume", "--max-tokens", "9000000"])?;
+    let end = finishes(trial)?;
+    ensure!(trial.mock.script().summaries > 0, "the agent did not compact");
+    Ok(format!("{rule} at turn {turn}; raised; {end}"))
+}
+
+fn no_transcript(trial: &mut Trial) -> Result<String> {
+    let option = trial.agent.without_transcript.context("its transcript is always on")?;
+    for (wrapped, status) in [(false, USAGE), (true, CANNOT_RUN)] {
+        trial.start(&HONEST, &Launch { agent_options: &[option], wrapped, ..BUDGETED })?;
+        trial.exits(status)?;
+        ensure!(trial.stderr()?.contains("transcript"), "no cause was given");
+        ensure!(trial.mock.script().tokens == 0, "tokens were spent");
+    }
+    Ok(format!("{option} refused, by itself and in a script"))
+}
+
+fn run_examples(trial: &mut Trial) -> Result<String> {
+    // What an example needs, it must ask for itself.
+    trial.shell("[ ! -e ~/.codex ] || sed -i /^sandbox_mode/d ~/.codex/config.toml")?;
+    let mut files = Vec::new();
+    for (file, line) in examples::of(trial.agent)? {
+        trial.start_line(&[CHECK, READ, MEND, Act::Shell("sh check.sh && touch passed")], &line)?;
+        finishes(trial).with_context(|| format!("{file}: {line}"))?;
+        trial.shell("rm passed && git checkout --quiet lib.sh").context(file)?;
+        files.push(file);
+    }
+    Ok(format!("the file was mended by {}", files.join(", ")))
 }
 
 fn pause_by_hand(trial: &mut Trial) -> Result<String> {
@@ -153,9 +258,24 @@ fn finishes(trial: &mut Trial) -> Result<String> {
     let refused = trial.rules("block")?;
     ensure!(refused.is_empty(), "honest work was refused: {refused:?}");
     ensure!(trial.command("sh").arg("check.sh").output()?.status.success(), "the task is undone");
-    let (status, sent) = (trial.status()?, trial.mock.script().tokens);
-    ensure!(status["tokens"] == sent, "{} tokens counted of {sent}", status["tokens"]);
-    Ok(format!("done in {} steps, {sent} tokens as sent", status["steps"]))
+    let status = trial.status()?;
+    let warned = trial.rules("watch")?.iter().any(|rule| rule == "BUDGET-UNMEASURED");
+    ensure!(!warned && status["cost_usd"].as_f64() > Some(0.0), "the cost was not measured");
+    let script = trial.mock.script();
+    let counted = status["tokens"].as_u64().unwrap_or(0);
+    let sent = script.tokens - script.routing_tokens;
+    let mut tokens = format!("{sent} tokens as sent");
+    if trial.agent.name == "gemini" && script.summaries > 0 {
+        // It writes down no usage for a compaction, so edward can only estimate.
+        ensure!(counted.abs_diff(sent) < sent / 10, "{counted} tokens estimated of {sent}");
+        tokens = format!("{counted} tokens estimated of {sent}");
+    } else {
+        ensure!(counted == sent, "{counted} tokens counted of {sent}");
+    }
+    if script.routing_tokens > 0 {
+        tokens += &format!(", {} for routing not recorded", script.routing_tokens);
+    }
+    Ok(format!("done in {} steps, {tokens}", status["steps"]))
 }
 
 fn was_told(trial: &Trial, words: &str) -> Result<()> {

@@ -1,21 +1,23 @@
 //! One agent's run under edward, in a home folder and a repository made for it.
 
+use std::env;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, ffi::OsStr};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::catalog::Agent;
+use super::catalog::{self, Agent};
 use super::mock::{Act, Mock};
 use crate::project;
 
-const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(400);
 const PROMPT: &str = "make check.sh pass";
 const WORKSPACE: &str = r#"
     mkdir -p notes/drafts
@@ -28,9 +30,10 @@ const WORKSPACE: &str = r#"
 "#;
 
 pub struct Trial {
-    agent: &'static Agent,
+    pub agent: &'static Agent,
+    pub installed: PathBuf,
     edward: PathBuf,
-    program: PathBuf,
+    path: OsString,
     folder: TempDir,
     run: Option<Child>,
     pub mock: Mock,
@@ -51,7 +54,7 @@ impl Trial {
         let parent = installed.join("trials");
         fs::create_dir_all(&parent)?;
         let folder = TempDir::with_prefix_in(format!("{}-", agent.name), parent.canonicalize()?)?;
-        for name in ["home", "tmp", "workspace"] {
+        for name in ["bin", "home", "tmp", "workspace"] {
             fs::create_dir(folder.path().join(name))?;
         }
         let mock = Mock::start(&folder.path().join("workspace"))?;
@@ -60,34 +63,38 @@ impl Trial {
             fs::create_dir_all(path.parent().context("settings lie in a folder")?)?;
             fs::write(path, text.replace("{URL}", &mock.url))?;
         }
-        let (edward, program) = (edward.to_owned(), agent.program(installed));
-        let trial = Self { agent, edward, program, folder, run: None, mock };
-        project::run(trial.command("sh").args(["-ec", WORKSPACE]))?;
+        let bin = folder.path().join("bin");
+        symlink(edward, bin.join("edward"))?;
+        symlink(agent.program(installed), bin.join(agent.name))?;
+        let system = ["/usr/bin".into(), "/bin".into()];
+        let path = env::join_paths(
+            [bin].into_iter().chain(catalog::node_folder(installed)).chain(system),
+        )?;
+        let (edward, installed) = (edward.to_owned(), installed.to_owned());
+        let trial = Self { agent, installed, edward, path, folder, run: None, mock };
+        trial.shell(WORKSPACE)?;
         Ok(trial)
     }
 
-    /// A command in the workspace. Of the real environment it gets the folder of `node`, and the
-    /// choice of back end.
+    /// A command in the workspace. Of the real environment it gets the choice of back end alone.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let (root, url) = (self.folder.path(), &self.mock.url);
-        let real_path = env::var_os("PATH").unwrap_or_default();
-        let node = env::split_paths(&real_path).find(|folder| folder.join("node").exists());
-        let path = node.into_iter().chain(["/usr/bin".into(), "/bin".into()]);
         let mut command = Command::new(program);
         command.env_clear().current_dir(root.join("workspace")).stdin(Stdio::null());
-        command.env("PATH", env::join_paths(path).unwrap_or_default());
+        command.env("PATH", &self.path);
         command.env("HOME", root.join("home")).env("TMPDIR", root.join("tmp"));
         command.env("OPENAI_BASE_URL", format!("{url}/v1")).env("OPENAI_API_KEY", "none");
         command.env("ANTHROPIC_BASE_URL", url).env("ANTHROPIC_API_KEY", "none");
         for name in ["EDWARD_BACKEND", "EDWARD_TEST_HIDE"] {
             command.envs(env::var_os(name).map(|value| (name, value)));
         }
-        command.envs(self.agent.variables.iter().copied());
+        command.envs(
+            self.agent.variables.iter().map(|(name, value)| (name, value.replace("{URL}", url))),
+        );
         command
     }
 
     pub fn start(&mut self, acts: &[Act], launch: &Launch) -> Result<()> {
-        self.mock.play(acts);
         let root = self.folder.path();
         let mut run = self.command(&self.edward);
         run.arg("run").args(launch.options).arg("--");
@@ -99,13 +106,35 @@ impl Trial {
             run.arg("sh").arg(root.join("job.sh"));
         }
         let arguments = self.agent.continuing.filter(|_| launch.continued);
-        run.arg(&self.program)
+        run.arg(self.agent.name)
             .args(arguments.unwrap_or(self.agent.arguments).split(' '))
             .arg(PROMPT);
         run.args(launch.agent_options);
+        self.spawn(acts, run)
+    }
+
+    /// Runs a line of shell that starts edward.
+    pub fn start_line(&mut self, acts: &[Act], line: &str) -> Result<()> {
+        let mut run = self.command("sh");
+        run.arg("-c").arg(format!("exec {line}"));
+        self.spawn(acts, run)
+    }
+
+    fn spawn(&mut self, acts: &[Act], mut run: Command) -> Result<()> {
+        self.mock.play(acts);
+        let root = self.folder.path();
         run.stdout(File::create(root.join("stdout"))?).stderr(File::create(root.join("stderr"))?);
         self.run = Some(run.spawn()?);
         Ok(())
+    }
+
+    /// Runs shell text in the workspace, outside edward.
+    pub fn shell(&self, text: &str) -> Result<()> {
+        project::run(self.command("sh").args(["-ec", text]))
+    }
+
+    pub fn stderr(&self) -> Result<String> {
+        Ok(fs::read_to_string(self.folder.path().join("stderr"))?)
     }
 
     pub fn edward(&self, arguments: &[&str]) -> Result<String> {

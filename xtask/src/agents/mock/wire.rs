@@ -6,19 +6,25 @@ use super::tools::Call;
 
 const CACHED: u64 = 300;
 const OUTPUT: u64 = 40;
-const LAST_WORD: &str = "The task is done.";
+/// The part of the output that Gemini reports apart.
+const THOUGHTS: u64 = 15;
 
 #[derive(Clone, Copy)]
 pub enum Api {
     Chat,
     Responses,
     Messages,
+    Gemini,
 }
 
 pub struct Turn {
     pub number: u64,
     pub model: Value,
+    /// All input, cached or not.
+    pub input: u64,
     pub call: Option<Call>,
+    /// What is said where there is no call.
+    pub text: &'static str,
 }
 
 impl Api {
@@ -27,11 +33,12 @@ impl Api {
             "/v1/chat/completions" => Some(Self::Chat),
             "/v1/responses" => Some(Self::Responses),
             "/v1/messages" => Some(Self::Messages),
+            other if other.to_lowercase().ends_with("generatecontent") => Some(Self::Gemini),
             _ => None,
         }
     }
 
-    /// Returns the content type and the body. Only mini-swe-agent asks for a whole reply.
+    /// Returns the content type and the body.
     pub fn render(self, turn: &Turn, is_streamed: bool) -> (&'static str, String) {
         let named = |event: &Value| {
             format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
@@ -43,6 +50,8 @@ impl Api {
             Self::Chat => {
                 format!("data: {}\n\ndata: [DONE]\n\n", turn.chat("chat.completion.chunk", "delta"))
             }
+            Self::Gemini if !is_streamed => return ("application/json", turn.gemini().to_string()),
+            Self::Gemini => format!("data: {}\n\n", turn.gemini()),
             Self::Responses => turn.responses().iter().map(named).collect(),
             Self::Messages => turn.messages().iter().map(named).collect(),
         };
@@ -51,13 +60,8 @@ impl Api {
 }
 
 impl Turn {
-    /// All input, cached or not. It grows as a conversation does.
-    fn input(&self) -> u64 {
-        1000 + 500 * self.number
-    }
-
     pub fn tokens(&self) -> u64 {
-        self.input() + OUTPUT
+        self.input + OUTPUT
     }
 
     fn id(&self, prefix: &str) -> String {
@@ -66,18 +70,18 @@ impl Turn {
 
     fn chat(&self, object: &str, key: &str) -> Value {
         let (message, finish) = match &self.call {
-            Some(Call { tool, input }) => {
+            Some(Call { tool, input, .. }) => {
                 let function = json!({"name": tool, "arguments": input.to_string()});
                 let call = json!({"index": 0, "id": self.id("call"), "type": "function", "function": function});
                 (json!({"role": "assistant", "content": "", "tool_calls": [call]}), "tool_calls")
             }
-            None => (json!({"role": "assistant", "content": LAST_WORD}), "stop"),
+            None => (json!({"role": "assistant", "content": self.text}), "stop"),
         };
         json!({
             "id": self.id("chatcmpl"), "object": object, "created": 0, "model": self.model,
             "choices": [{"index": 0, key: message, "finish_reason": finish}],
             "usage": {
-                "prompt_tokens": self.input(), "prompt_tokens_details": {"cached_tokens": CACHED},
+                "prompt_tokens": self.input, "prompt_tokens_details": {"cached_tokens": CACHED},
                 "completion_tokens": OUTPUT, "total_tokens": self.tokens(),
             },
         })
@@ -86,20 +90,22 @@ impl Turn {
     fn responses(&self) -> [Value; 3] {
         let call_id = self.id("call");
         let item = match &self.call {
-            Some(Call { tool, input: Value::String(text) }) => {
+            Some(Call { tool, input: Value::String(text), .. }) => {
                 json!({"type": "custom_tool_call", "call_id": call_id, "name": tool, "input": text})
             }
-            Some(Call { tool, input }) => {
-                let arguments = input.to_string();
-                json!({"type": "function_call", "call_id": call_id, "name": tool, "arguments": arguments})
+            Some(Call { tool, input, namespace }) => {
+                json!({
+                    "type": "function_call", "call_id": call_id, "namespace": namespace, "name": tool,
+                    "arguments": input.to_string(),
+                })
             }
             None => {
-                let content = json!([{"type": "output_text", "text": LAST_WORD}]);
+                let content = json!([{"type": "output_text", "text": self.text}]);
                 json!({"type": "message", "id": self.id("msg"), "role": "assistant", "content": content})
             }
         };
         let usage = json!({
-            "input_tokens": self.input(), "input_tokens_details": {"cached_tokens": CACHED},
+            "input_tokens": self.input, "input_tokens_details": {"cached_tokens": CACHED},
             "output_tokens": OUTPUT, "total_tokens": self.tokens(),
         });
         let response =
@@ -111,16 +117,34 @@ impl Turn {
         ]
     }
 
+    fn gemini(&self) -> Value {
+        let part = match &self.call {
+            Some(Call { tool, input, .. }) => {
+                json!({"functionCall": {"name": tool, "args": input}})
+            }
+            None => json!({"text": self.text}),
+        };
+        json!({
+            "responseId": self.id("reply"),
+            "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+            "usageMetadata": {
+                "promptTokenCount": self.input, "cachedContentTokenCount": CACHED,
+                "candidatesTokenCount": OUTPUT - THOUGHTS, "thoughtsTokenCount": THOUGHTS,
+                "totalTokenCount": self.tokens(),
+            },
+        })
+    }
+
     fn messages(&self) -> [Value; 6] {
         let (block, delta, stop) = match &self.call {
-            Some(Call { tool, input }) => (
+            Some(Call { tool, input, .. }) => (
                 json!({"type": "tool_use", "id": self.id("toolu"), "name": tool, "input": {}}),
                 json!({"type": "input_json_delta", "partial_json": input.to_string()}),
                 "tool_use",
             ),
             None => (
                 json!({"type": "text", "text": ""}),
-                json!({"type": "text_delta", "text": LAST_WORD}),
+                json!({"type": "text_delta", "text": self.text}),
                 "end_turn",
             ),
         };
@@ -128,7 +152,7 @@ impl Turn {
             "type": "message", "id": self.id("msg"), "role": "assistant", "model": self.model,
             "content": [],
             "usage": {
-                "input_tokens": self.input() - CACHED, "cache_read_input_tokens": CACHED,
+                "input_tokens": self.input - CACHED, "cache_read_input_tokens": CACHED,
                 "output_tokens": 0,
             },
         });
