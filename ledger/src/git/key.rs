@@ -23,7 +23,6 @@ const SETTINGS: &[&str] = &[
     "config",
     "config.worktree",
     "info",
-    "hooks",
     "objects",
     "shallow",
     "description",
@@ -34,9 +33,10 @@ const SETTINGS: &[&str] = &[
 /// The references outside `refs/` whose names do not end in `HEAD`.
 const ROOT_REFERENCES: &[&str] =
     &["AUTO_MERGE", "MERGE_AUTOSTASH", "BISECT_EXPECTED_REV", "NOTES_MERGE_REF"];
-/// Stores of content, other repositories, and what only a running git uses.
+/// Stores of content, other repositories, what the undo of files covers, and what only a running
+/// git uses.
 const NOT_STATE: &[&str] =
-    &["objects", "lfs", "annex", "modules", "reftable", "packed-refs", "gc.pid", "gc.log"];
+    &["objects", "lfs", "annex", "modules", "hooks", "reftable", "packed-refs", "gc.pid", "gc.log"];
 const TEMPORARY_STARTS: &[&str] =
     &["tmp_", ".tmp", "index.", "next-index", "sharedindex", "shallow_", "fsmonitor"];
 

@@ -19,13 +19,15 @@ use super::repository::{self, Content, PACKED, Repository};
 use super::saved::{self, Reading, Saved};
 use super::summary::{self, Dropped};
 use crate::error::Doing;
-use crate::{Result, Run};
+use crate::{Liveness, Result, Run};
 
 /// For the copies that only `--step` needs. How things were before the run is always saved.
 const MAX_STEP_BYTES: u64 = 1 << 30;
 
 pub struct Recorder {
     run_folder: PathBuf,
+    /// The files that an undo writes are not the run's doing.
+    is_live: bool,
     highest_step: AtomicU64,
     /// Never held during a copy, so the receiving thread may take it.
     locator: Mutex<Locator>,
@@ -69,6 +71,7 @@ impl Recorder {
         };
         Self {
             run_folder: run.folder.clone(),
+            is_live: run.liveness == Liveness::Live,
             highest_step: AtomicU64::new(0),
             locator: Mutex::new(Locator::new(&run.info.workspace)),
             locks: Mutex::default(),
@@ -88,6 +91,7 @@ impl Recorder {
         let step = StepId(self.highest_step.fetch_max(step.0, Ordering::Relaxed).max(step.0));
         let is_folder = |target: &Target| target.is(FileKind::Directory);
         let effects = match operation {
+            _ if !self.is_live => return Ok(true),
             Operation::Create { target, kind: FileKind::Directory } => {
                 self.locator.lock().folder_made(&target.path);
                 return Ok(true);
