@@ -3,9 +3,10 @@
 use edward_core::{Event, Operation, Pid};
 
 use crate::Handler;
-use crate::call::{Answer, Call, GroupSignals, Line, Powers, Recipe, end_child};
+use crate::call::{Answer, Call, GroupSignals, Line, Powers, Recipe, end_child, tell};
 use crate::inspect::{Finding, Inspector};
 use crate::lineage::Lineage;
+use crate::proc;
 use crate::sys::seccomp::Stopped;
 
 pub struct Dispatcher<'a> {
@@ -21,6 +22,11 @@ impl Dispatcher<'_> {
         match finding {
             Finding::Nothing => line.answer(Answer::Continue),
             Finding::Answered(result) => line.answer(Answer::Return(result)),
+            Finding::Refused(error, reason) => {
+                let caller = proc::process_of(stopped.thread).filter(|_| line.is_waiting());
+                tell(caller, reason, self.powers.copies_descriptors);
+                line.answer(Answer::Return(Err(error)));
+            }
             Finding::Exits(code) => {
                 self.lineage.announce_exit(stopped.thread, code);
                 line.answer(Answer::Continue);

@@ -33,6 +33,16 @@ pub enum LaunchError {
     NoFloor(String),
     #[error("/proc is missing or belongs to another pid namespace; mount a fresh one")]
     NoProc,
+    #[error(
+        "gVisor lacks the seccomp and Landlock features that edward needs, so nothing was run \
+         ({0}); use a runtime with a Linux kernel, such as runc or Kata"
+    )]
+    GVisor(Box<Self>),
+    #[error(
+        "only {free} more files can be opened, and edward needs {needed} to inspect calls and save \
+         files, so nothing was run; raise the hard limit on descriptors (ulimit -Hn, LimitNOFILE)"
+    )]
+    FewDescriptors { free: u64, needed: u64 },
     #[error("the keeper process was killed, so the run was ended")]
     KeeperLost,
     #[error("cannot {0}: {1}")]

@@ -1,15 +1,15 @@
 //! What this kernel, and any container around it, lets edward use.
 
 use std::os::fd::AsFd;
-use std::path::Path;
-use std::sync::LazyLock;
 
 use rustix::process::{PidfdGetfdFlags, pidfd_getfd};
 use serde::Serialize;
 
+use crate::filter;
 use crate::proc::{self, Fields};
 use crate::protection::{Backend, Gap};
 use crate::sys::{self, process, seccomp};
+use crate::test_switch::is_hidden;
 
 /// Landlock levels.
 pub const REFER: u32 = 2;
@@ -18,48 +18,6 @@ pub const SIGNAL_SCOPE: u32 = 6;
 
 const CAP_SETUID: u64 = 1 << 7;
 const CAP_SYS_PTRACE: u64 = 1 << 19;
-
-/// Each feature that `EDWARD_TEST_HIDE` can name, and the release that brought it.
-const INTRODUCED: &[(&str, (u32, u32))] = &[
-    ("children", (3, 5)),
-    ("ptrace", (3, 5)),
-    ("notify", (5, 0)),
-    ("pidfd-getfd", (5, 6)),
-    ("close-range", (5, 9)),
-    ("landlock", (5, 13)),
-    ("refer", (5, 19)),
-    ("killable", (5, 19)),
-    ("truncate", (6, 2)),
-    ("sync-wake", (6, 6)),
-    ("signal-scope", (6, 12)),
-    ("exit-status", (6, 15)),
-    ("restart", (7, 4)),
-];
-
-static HIDDEN: LazyLock<String> =
-    LazyLock::new(|| std::env::var("EDWARD_TEST_HIDE").unwrap_or_default());
-
-/// `list` holds features, and releases beyond which to hide everything.
-fn hides(list: &str, feature: &str) -> bool {
-    let introduced = INTRODUCED.iter().find(|(name, _)| *name == feature).map(|(_, since)| *since);
-    list.split(',').map(str::trim).any(|item| {
-        let release = item.split_once('.');
-        let release = release.and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
-        item == feature || (release.is_some() && introduced > release)
-    })
-}
-
-pub fn is_hidden(feature: &str) -> bool {
-    hides(&HIDDEN, feature)
-}
-
-/// Whether `/proc` lists a thread's children.
-pub fn lists_children() -> bool {
-    static LISTS: LazyLock<bool> = LazyLock::new(|| {
-        !is_hidden("children") && Path::new("/proc/thread-self/children").exists()
-    });
-    *LISTS
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Features {
@@ -99,7 +57,7 @@ pub fn probe() -> Features {
     Features {
         kernel: release.unwrap_or_default().to_string_lossy().into_owned(),
         architecture: std::env::consts::ARCH,
-        nested: crate::is_nested(),
+        nested: filter::is_nested(),
         seccomp_notify: notify_flag("notify", 0),
         ptrace: !is_hidden("ptrace") && may_trace && seccomp::knows_flags(0),
         landlock_abi: landlock_abi(),
@@ -109,6 +67,14 @@ pub fn probe() -> Features {
         pidfd_getfd: !is_hidden("pidfd-getfd") && copies_descriptors(),
         inspects_other_users: capabilities & (CAP_SETUID | CAP_SYS_PTRACE) != CAP_SETUID,
     }
+}
+
+/// Tells gVisor by the made-up kernel version that it reports.
+pub fn is_gvisor() -> bool {
+    nix::sys::utsname::uname().is_ok_and(|name| {
+        name.version() == "#1 SMP Sun Jan 10 15:06:54 PST 2016"
+            || name.release().to_string_lossy().ends_with("gvisor")
+    })
 }
 
 fn landlock_abi() -> u32 {
@@ -205,21 +171,5 @@ mod tests {
     #[test]
     fn the_quick_probe_for_exit_statuses_agrees_with_a_real_child() {
         assert_eq!(keeps_exit_status(), remembers_a_reaped_child());
-    }
-
-    #[test]
-    fn a_release_hides_what_came_later() {
-        for (list, feature, hidden) in [
-            ("", "notify", false),
-            ("5.15", "landlock", false),
-            ("5.15", "refer", true),
-            ("5.10", "landlock", true),
-            ("6.8", "sync-wake", false),
-            ("6.8", "signal-scope", true),
-            ("6.8, pidfd-getfd", "pidfd-getfd", true),
-            ("6.15", "exit-status", false),
-        ] {
-            assert_eq!(hides(list, feature), hidden, "{list} {feature}");
-        }
     }
 }

@@ -20,7 +20,7 @@ use crate::sys;
 use crate::syscalls::{GUARDED, Guarded, Syscall, When};
 
 /// The filter answers `getpriority` of this made-up kind with an error that it never has.
-const GREETING: (c_long, u16, Errno) = (libc::SYS_getpriority, 0xed3d, Errno::HWPOISON);
+const GREETING: (c_long, u32, Errno) = (libc::SYS_getpriority, 0xed3d, Errno::HWPOISON);
 
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
 const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
@@ -57,16 +57,15 @@ impl Shape {
     pub fn compile(self) -> Result<BpfProgram, BackendError> {
         let io_uring =
             [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
-        let new_listener = When::AnyBit(1, sys::seccomp::NEW_LISTENER as u16);
         let mut forbidden = Vec::new();
         if !self.observe {
-            // One opens a file with no path; the other types on the person's terminal.
-            forbidden.push((libc::SYS_open_by_handle_at, When::AnyBit(2, libc::O_ACCMODE as u16)));
-            forbidden.push((libc::SYS_ioctl, When::OneOf(1, &[libc::TIOCSTI as u16])));
+            // The first opens a file without a path, and the second injects terminal input.
+            forbidden.push((libc::SYS_open_by_handle_at, When::AnyBit(2, libc::O_ACCMODE as u32)));
+            forbidden.push((libc::SYS_ioctl, When::OneOf(1, &[libc::TIOCSTI as u32])));
         }
         if self.backend == Backend::Ptrace {
             // A child that was cloned untraced must not get a tracer that approves its calls.
-            forbidden.push((libc::SYS_ptrace, When::OneOf(0, &[libc::PTRACE_TRACEME as u16])));
+            forbidden.push((libc::SYS_ptrace, When::OneOf(0, &[libc::PTRACE_TRACEME as u32])));
         }
         let when = |call: &Guarded| match call.syscall {
             // Landlock would refuse even signal 0, which only asks whether a process exists.
@@ -90,7 +89,6 @@ impl Shape {
         append(&mut program, &tested, hand_over)?;
         append_numbers(&mut program, untested.iter().map(|&(number, _)| number), hand_over);
         append_numbers(&mut program, io_uring.into_iter(), fail(Errno::NOSYS));
-        append(&mut program, &[(libc::SYS_seccomp, new_listener)], fail(Errno::BUSY))?;
         append(&mut program, &forbidden, fail(Errno::PERM))?;
         append(&mut program, &[(GREETING.0, When::OneOf(0, &[GREETING.1]))], fail(GREETING.2))?;
         program.push(statement(RETURN, libc::SECCOMP_RET_ALLOW));
@@ -155,7 +153,7 @@ fn rules(number: c_long, when: When) -> Result<Vec<SeccompRule>, BackendError> {
     let alternatives = match when {
         When::Always => vec![],
         When::AnyBit(index, bits) => {
-            let bits = (0..16).map(|bit| u64::from(bits) & 1 << bit).filter(|&bit| bit != 0);
+            let bits = (0..32).map(|bit| u64::from(bits) & 1 << bit).filter(|&bit| bit != 0);
             bits.map(|bit| test(index, Dword, MaskedEq(bit), bit)).collect()
         }
         When::OneOf(index, values) => {

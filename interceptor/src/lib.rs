@@ -30,6 +30,7 @@ mod ptrace;
 #[allow(unsafe_code, reason = "the kernel ABI, behind safe types")]
 mod sys;
 mod syscalls;
+mod test_switch;
 mod traffic;
 mod tree;
 

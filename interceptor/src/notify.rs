@@ -15,11 +15,11 @@ use crate::attendant::Progress;
 use crate::call::Line;
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
-use crate::features;
 use crate::inspect::Finding;
 use crate::launch::channel::readable;
 use crate::sys::seccomp::Listener;
 use crate::sys::signal::Interrupter;
+use crate::test_switch::is_hidden;
 
 /// After waking for an exit, the next ones are left to the calls for this long. Each waking costs
 /// the parent of the process an interrupt.
@@ -43,7 +43,7 @@ pub fn serve(
     dispatcher: &mut Dispatcher,
     progress: &Progress,
 ) -> Result<(), LaunchError> {
-    if !features::is_hidden("sync-wake") {
+    if !is_hidden("sync-wake") {
         // Kernels before 6.6 are only slower.
         let _ = listener.wake_synchronously();
     }

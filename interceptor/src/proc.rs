@@ -1,13 +1,16 @@
 //! What `/proc` says of processes. Any of them may be gone, so absence is no error.
 
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use edward_core::Pid;
 use procfs::FromRead;
 use procfs::process::Stat;
 use rustc_hash::FxHashMap;
+
+use crate::test_switch::is_hidden;
 
 pub fn own_pid() -> Pid {
     Pid(std::process::id() as i32)
@@ -19,10 +22,15 @@ pub fn is_usable() -> bool {
 }
 
 pub fn read(path: impl AsRef<Path>) -> Option<Vec<u8>> {
+    try_read(path).ok()
+}
+
+/// For a caller that must tell a process that is gone from a lack of descriptors.
+pub fn try_read(path: impl AsRef<Path>) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(2048);
     // `take` spares the calls that ask for a size, which these files do not have.
-    File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
-    Some(bytes)
+    File::open(path)?.take(u64::MAX).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 pub fn stat(process: Pid) -> Option<Stat> {
@@ -45,8 +53,12 @@ pub struct Fields(String);
 impl Fields {
     /// `file` is `status`, `io` or `fdinfo/N`.
     pub fn of(task: Pid, file: &str) -> Option<Self> {
-        let bytes = read(format!("/proc/{task}/{file}"))?;
-        Some(Self(String::from_utf8_lossy(&bytes).into_owned()))
+        Self::try_of(task, file).ok()
+    }
+
+    pub fn try_of(task: Pid, file: &str) -> io::Result<Self> {
+        let bytes = try_read(format!("/proc/{task}/{file}"))?;
+        Ok(Self(String::from_utf8_lossy(&bytes).into_owned()))
     }
 
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
@@ -133,9 +145,17 @@ pub fn has_in_ancestry(process: Pid, test: impl Fn(&Stat) -> bool) -> bool {
     false
 }
 
+/// Whether `/proc` lists a thread's children.
+fn lists_children() -> bool {
+    static LISTS: LazyLock<bool> = LazyLock::new(|| {
+        !is_hidden("children") && Path::new("/proc/thread-self/children").exists()
+    });
+    *LISTS
+}
+
 /// The children of each of `parents`.
 pub fn children(parents: &[Pid]) -> Vec<Pid> {
-    if !crate::features::lists_children() {
+    if !lists_children() {
         let mut by_parent = FxHashMap::<Pid, Vec<Pid>>::default();
         for stat in all_processes().filter_map(stat) {
             by_parent.entry(Pid(stat.ppid)).or_default().push(Pid(stat.pid));

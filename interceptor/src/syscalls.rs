@@ -5,29 +5,52 @@ use libc::c_long;
 /// Newer than libc's tables. From 424 up, every architecture has the same numbers.
 const SYS_SETXATTRAT: c_long = 463;
 const SYS_REMOVEXATTRAT: c_long = 466;
-pub const F_SETOWN_EX: u16 = 15;
+const SYS_FILE_SETATTR: c_long = 469;
+pub const F_SETOWN_EX: u32 = 15;
 
-const WRITE_FLAGS: u16 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u16;
-const DESTRUCTIVE_MODES: u16 = (libc::FALLOC_FL_PUNCH_HOLE
+const WRITE_FLAGS: u32 = (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC) as u32;
+const DESTRUCTIVE_MODES: u32 = (libc::FALLOC_FL_PUNCH_HOLE
     | libc::FALLOC_FL_COLLAPSE_RANGE
     | libc::FALLOC_FL_ZERO_RANGE
     | libc::FALLOC_FL_INSERT_RANGE
-    | FALLOC_FL_WRITE_ZEROES) as u16;
+    | FALLOC_FL_WRITE_ZEROES) as u32;
 const FALLOC_FL_WRITE_ZEROES: i32 = 0x80;
+
+const NEW_LISTENER: u32 = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32;
+
+/// The ioctls that change a file or folder through a read-only descriptor, which Landlock does not
+/// cover. Their numbers are the same on x86-64 and aarch64.
+const CHANGING_IOCTLS: &[u32] = &[
+    0x4008_6602, // FS_IOC_SETFLAGS
+    0x401c_5820, // FS_IOC_FSSETXATTR
+    0x4008_7602, // FS_IOC_SETVERSION
+    0x4008_6604, // EXT4_IOC_SETVERSION
+    0x800c_6613, // FS_IOC_SET_ENCRYPTION_POLICY
+    0x4080_6685, // FS_IOC_ENABLE_VERITY
+    0x4100_9432, // FS_IOC_SETFSLABEL
+    0x4004_7211, // FAT_IOCTL_SET_ATTRIBUTES
+    0x4008_941a, // BTRFS_IOC_SUBVOL_SETFLAGS
+    0x5000_9401, // BTRFS_IOC_SNAP_CREATE
+    0x5000_9417, // BTRFS_IOC_SNAP_CREATE_V2
+    0x5000_940e, // BTRFS_IOC_SUBVOL_CREATE
+    0x5000_9418, // BTRFS_IOC_SUBVOL_CREATE_V2
+    0x5000_940f, // BTRFS_IOC_SNAP_DESTROY
+    0x5000_943f, // BTRFS_IOC_SNAP_DESTROY_V2
+];
 
 /// A test of one argument, made in the kernel.
 #[derive(Clone, Copy)]
 pub enum When {
     Always,
-    AnyBit(usize, u16),
-    OneOf(usize, &'static [u16]),
+    AnyBit(usize, u32),
+    OneOf(usize, &'static [u32]),
     NonZero(usize),
     NonNull(usize),
 }
 
 impl When {
     /// An argument that passes the test, where nonsense would not.
-    pub fn passing_argument(self) -> Option<(usize, u16)> {
+    pub fn passing_argument(self) -> Option<(usize, u32)> {
         match self {
             Self::OneOf(index, values) => Some((index, values[0])),
             _ => None,
@@ -93,6 +116,8 @@ guarded! {
     Lremovexattr = libc::SYS_lremovexattr, "lremovexattr", Always;
     Fremovexattr = libc::SYS_fremovexattr, "fremovexattr", Always;
     Removexattrat = SYS_REMOVEXATTRAT, "removexattrat", Always;
+    FileSetattr = SYS_FILE_SETATTR, "file_setattr", Always;
+    Ioctl = libc::SYS_ioctl, "ioctl", OneOf(1, CHANGING_IOCTLS);
 
     #[cfg(target_arch = "x86_64")] Open = libc::SYS_open, "open", AnyBit(1, WRITE_FLAGS);
     #[cfg(target_arch = "x86_64")] Creat = libc::SYS_creat, "creat", Always;
@@ -114,9 +139,9 @@ guarded! {
     Tgsigqueue = libc::SYS_rt_tgsigqueueinfo, "rt_tgsigqueueinfo", NonZero(2);
     PidfdSendSignal = libc::SYS_pidfd_send_signal, "pidfd_send_signal", NonZero(1);
     // The owner of a descriptor gets a signal of the caller's choice when it is ready.
-    SetOwner = libc::SYS_fcntl, "fcntl", OneOf(1, &[libc::F_SETOWN as u16, F_SETOWN_EX]);
+    SetOwner = libc::SYS_fcntl, "fcntl", OneOf(1, &[libc::F_SETOWN as u32, F_SETOWN_EX]);
     Ptrace = libc::SYS_ptrace, "ptrace",
-        OneOf(0, &[libc::PTRACE_ATTACH as u16, libc::PTRACE_SEIZE as u16]);
+        OneOf(0, &[libc::PTRACE_ATTACH as u32, libc::PTRACE_SEIZE as u32]);
     WriteMemory = libc::SYS_process_vm_writev, "process_vm_writev", Always;
     PidfdGetfd = libc::SYS_pidfd_getfd, "pidfd_getfd", Always;
     Prlimit = libc::SYS_prlimit64, "prlimit64", NonNull(2);
@@ -131,6 +156,9 @@ guarded! {
     OpenTree = libc::SYS_open_tree, "open_tree", Always;
     OpenTreeAttr = SYS_OPEN_TREE_ATTR, "open_tree_attr", Always;
     Fsmount = libc::SYS_fsmount, "fsmount", Always;
+
+    // Always refused. It comes to the supervisor so that the caller is told why.
+    NewListener = libc::SYS_seccomp, "seccomp", AnyBit(1, NEW_LISTENER);
 
     // Only where the kernel keeps no exit status.
     ExitGroup = libc::SYS_exit_group, "exit_group", Always;

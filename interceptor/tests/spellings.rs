@@ -14,6 +14,7 @@ const CWD: i32 = AT_FDCWD;
 const CREATE: i32 = O_WRONLY | O_CREAT;
 const SYS_SETXATTRAT: i64 = 463;
 const SYS_REMOVEXATTRAT: i64 = 466;
+const SYS_FILE_SETATTR: i64 = 469;
 
 #[test]
 fn opens() {
@@ -138,6 +139,9 @@ fn attributes() {
         calls!("{open} , {set} , {SYS_REMOVEXATTRAT} @0 0 {AT_EMPTY_PATH} =user.a"),
         &[extended; 2],
     );
+    check(calls!("{SYS_FILE_SETATTR} {CWD} =old {{0}} 24 0"), &[extended]);
+    check(calls!("{open} , {SYS_ioctl} @0 {FS_IOC_SETVERSION} {{1}}"), &[extended]);
+    check(calls!("{open} , {SYS_ioctl} @0 {FS_IOC_GETFLAGS} {{0}}"), &[]);
     check(calls!("{SYS_fchmod} 1 0700 , {SYS_fchmod} 99 0700 , {SYS_fchmod} {CWD} 0700"), &[]);
 }
 

@@ -14,6 +14,7 @@ use rustix::io::{Errno, Result};
 
 pub use self::perform::Recipe;
 pub use self::signal::{GroupSignals, Recipients, end_child};
+pub use self::tell::tell;
 use crate::proc;
 use crate::ptrace::{Mailbox, Ticket};
 use crate::sys::process::share_descriptor;
@@ -147,7 +148,7 @@ impl Call {
 
     fn tell(&self, line: String) {
         let caller = self.is_waiting().then_some(self.process);
-        tell::tell(caller, line, self.powers.copies_descriptors);
+        tell(caller, line, self.powers.copies_descriptors);
     }
 
     fn answer(&mut self, answer: Answer) {

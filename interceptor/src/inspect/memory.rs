@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use edward_core::Pid;
 use rustix::io::Errno;
 
-use super::Miss;
+use super::miss::Miss;
 use crate::sys::process::read_memory;
 
 /// No read crosses a multiple of this, since the next page may not be mapped.
@@ -28,7 +28,7 @@ impl Memory {
             Ok(length) if length == into.len() => Ok(()),
             // Some memory is closed to us and open to the call, so it must not go on.
             Ok(_) | Err(Errno::FAULT) => Err(Miss::Fails(Errno::FAULT)),
-            Err(_) => Err(Miss::Unreadable),
+            Err(error) => Err(Miss::unreadable(error)),
         }
     }
 

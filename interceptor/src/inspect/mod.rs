@@ -2,6 +2,7 @@
 
 mod links;
 mod memory;
+mod miss;
 mod naming;
 mod reach;
 mod request;
@@ -13,6 +14,7 @@ use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use self::memory::{Memory, Pages};
+use self::miss::{Miss, only_if};
 use self::request::{Change, Name, Request};
 use self::resolve::{Found, Resolver, Standing};
 use crate::call::{Recipe, Recipients};
@@ -21,12 +23,18 @@ use crate::sys::seccomp::Stopped;
 use crate::syscalls::Syscall;
 use crate::tree::Tree;
 
+const NO_LISTENER: &str = "edward: refused a seccomp listener inside the run (EBUSY): it could \
+    answer calls before edward sees them. Turn off this program's own seccomp-notify sandbox, or \
+    start it outside the run.";
+
 #[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each call")]
 pub enum Finding {
     /// The call changes nothing that has a name, or is bound to fail. It goes on.
     Nothing,
     /// The call is not made, and returns this.
     Answered(Result<i64, Errno>),
+    /// The call fails with this error, and the caller is told why.
+    Refused(Errno, String),
     Event(Operation, Recipe),
     /// A signal to a process group that has members outside the tree.
     SignalsGroup {
@@ -40,26 +48,6 @@ pub enum Finding {
         signal: i32,
     },
     Exits(i32),
-}
-
-/// Why a call makes no event of its own kind.
-#[derive(Clone, Copy, Debug)]
-enum Miss {
-    Moot,
-    Fails(Errno),
-    Unreadable,
-}
-
-impl Miss {
-    /// For an error from the caller's entries in `/proc`.
-    fn of_caller(error: Option<Errno>) -> Self {
-        if error == Some(Errno::NOENT) { Self::Moot } else { Self::Unreadable }
-    }
-}
-
-/// The call matters only where `condition` holds.
-fn only_if(condition: bool) -> Result<(), Miss> {
-    if condition { Ok(()) } else { Err(Miss::Moot) }
 }
 
 /// What was read for the last exec, to compare with what then runs.
@@ -106,6 +94,10 @@ impl Inspector {
             Err(Miss::Moot) => Finding::Nothing,
             Err(Miss::Fails(error)) => Finding::Answered(Err(error)),
             Err(Miss::Unreadable) => Finding::Event(Operation::Unreadable, Recipe::None),
+            Err(Miss::Starved(error)) => Finding::Refused(
+                Errno::PERM,
+                format!("edward: refused a call that it could not inspect: {error}"),
+            ),
         }
     }
 
@@ -172,6 +164,8 @@ impl Inspector {
                 self.resolver.expect_other_views();
                 Ok(Finding::Nothing)
             }
+            Request::NewListener { has_program: false } => Err(Miss::Fails(Errno::BUSY)),
+            Request::NewListener { .. } => Ok(Finding::Refused(Errno::BUSY, NO_LISTENER.into())),
             Request::Exit(code) => Ok(Finding::Exits(code)),
         }
     }
@@ -255,7 +249,10 @@ impl Inspector {
         let mut socket = [0; size_of::<libc::sockaddr_un>()];
         only_if((3..=socket.len()).contains(&length))?;
         // Binding a port is none of our business, even for a process that cannot be read.
-        Memory(caller).read(address, &mut socket[..length]).map_err(|_| Miss::Moot)?;
+        Memory(caller).read(address, &mut socket[..length]).map_err(|miss| match miss {
+            Miss::Starved(_) => miss,
+            _ => Miss::Moot,
+        })?;
         let [low, high, path @ ..] = socket;
         only_if(u16::from_ne_bytes([low, high]) == libc::AF_UNIX as u16)?;
         self.path.clear();

@@ -9,7 +9,7 @@ use edward_core::Pid;
 use rustix::fs::{self, CWD, Dir, Mode, OFlags, Statx};
 use rustix::io::{Errno, Result as SysResult};
 
-use super::Miss;
+use super::miss::Miss;
 use super::resolve::{DELETED, Standing, into_path, is_same_file, lstat};
 use crate::proc;
 
@@ -19,20 +19,20 @@ const DEEPEST: usize = 4096;
 pub fn name(caller: Pid, file: &OwnedFd) -> Result<(PathBuf, Standing), Miss> {
     let link = match link_of(file) {
         Err(Errno::NAMETOOLONG) => {
-            return climb(file).map(|path| (path, Standing::Named)).ok_or(Miss::Unreadable);
+            return climb(file).map(|path| (path, Standing::Named)).map_err(Miss::unreadable);
         }
-        link => link.map_err(|_| Miss::Unreadable)?,
+        link => link.map_err(Miss::unreadable)?,
     };
     if !link.starts_with(b"/") {
         return Ok((into_path(link), Standing::Nameless));
     }
-    let stat = lstat(file, c"").map_err(|_| Miss::Unreadable)?;
+    let stat = lstat(file, c"").map_err(Miss::unreadable)?;
     if leads_to(OsStr::from_bytes(&link).as_ref(), &stat) {
         return Ok((into_path(link), Standing::Named));
     }
     let former = link.strip_suffix(DELETED);
     let path = into_path(former.unwrap_or(&link).to_vec());
-    let own_mounts = mounts(proc::own_pid());
+    let own_mounts = mounts(proc::own_pid())?;
     if own_mounts.iter().any(|mount| mount.id == stat.stx_mnt_id) {
         // Where it is not deleted, it was just renamed or lies below a folder that is closed to us.
         return Ok((path, if former.is_some() { Standing::Nameless } else { Standing::Named }));
@@ -40,7 +40,8 @@ pub fn name(caller: Pid, file: &OwnedFd) -> Result<(PathBuf, Standing), Miss> {
     if stat.stx_nlink == 0 {
         return Ok((path, Standing::Nameless));
     }
-    translate(caller, &into_path(link), &stat, &own_mounts).ok_or(Miss::Unreadable)
+    let theirs = mounts(caller)?.into_iter().find(|mount| mount.id == stat.stx_mnt_id);
+    translate(caller, &into_path(link), &stat, theirs, &own_mounts).ok_or(Miss::Unreadable)
 }
 
 fn link_of(file: &OwnedFd) -> SysResult<Vec<u8>> {
@@ -52,28 +53,31 @@ fn leads_to(path: &Path, file: &Statx) -> bool {
 }
 
 /// Names a folder whose path is too long for the kernel to spell.
-fn climb(folder: &OwnedFd) -> Option<PathBuf> {
-    let mut here = folder.try_clone().ok()?;
+fn climb(folder: &OwnedFd) -> SysResult<PathBuf> {
+    let mut here = rustix::io::fcntl_dupfd_cloexec(folder, 0)?;
     let mut names = Vec::new();
     while names.len() < DEEPEST {
-        let child = lstat(&here, c"").ok()?;
-        here = fs::openat(&here, c"..", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).ok()?;
-        let entry = Dir::read_from(&here).ok()?.flatten().find(|entry| {
+        let child = lstat(&here, c"")?;
+        here = fs::openat(&here, c"..", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        let entry = Dir::read_from(&here)?.flatten().find(|entry| {
             lstat(&here, entry.file_name()).is_ok_and(|entry| is_same_file(&entry, &child))
-        })?;
-        names.push(into_path(entry.file_name().to_bytes().to_vec()));
+        });
+        names.push(into_path(entry.ok_or(Errno::NOENT)?.file_name().to_bytes().to_vec()));
         if let Ok(link) = link_of(&here) {
-            return Some(
-                names.into_iter().rev().fold(into_path(link), |path, name| path.join(name)),
-            );
+            return Ok(names.into_iter().rev().fold(into_path(link), |path, name| path.join(name)));
         }
     }
-    None
+    Err(Errno::NAMETOOLONG)
 }
 
 /// Finds the place within its file system, and then a mount of ours that shows that place.
-fn translate(caller: Pid, link: &Path, stat: &Statx, own: &[Mount]) -> Option<(PathBuf, Standing)> {
-    let theirs = mounts(caller).into_iter().find(|mount| mount.id == stat.stx_mnt_id);
+fn translate(
+    caller: Pid,
+    link: &Path,
+    stat: &Statx,
+    theirs: Option<Mount>,
+    own: &[Mount],
+) -> Option<(PathBuf, Standing)> {
     let device = format!("{}:{}", stat.stx_dev_major, stat.stx_dev_minor).into_bytes();
     let device = theirs.as_ref().map_or(&device, |mount| &mount.device);
     let mut showing = own.iter().filter(|mount| mount.device == *device).peekable();
@@ -100,8 +104,8 @@ struct Mount {
     point: PathBuf,
 }
 
-fn mounts(task: Pid) -> Vec<Mount> {
-    let table = proc::read(format!("/proc/{task}/mountinfo")).unwrap_or_default();
+fn mounts(task: Pid) -> Result<Vec<Mount>, Miss> {
+    let table = proc::try_read(format!("/proc/{task}/mountinfo")).map_err(Miss::of_caller_io)?;
     let parse = |line: &[u8]| {
         let mut fields = line.split(|&byte| byte == b' ');
         let id = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
@@ -113,7 +117,7 @@ fn mounts(task: Pid) -> Vec<Mount> {
             point: unescape(fields.next()?),
         })
     };
-    table.split(|&byte| byte == b'\n').filter_map(parse).collect()
+    Ok(table.split(|&byte| byte == b'\n').filter_map(parse).collect())
 }
 
 /// The kernel writes spaces, tabs, newlines and backslashes as three octal digits.

@@ -8,14 +8,21 @@ use nix::unistd::getpgid;
 use procfs::process::Stat;
 
 use super::memory::Memory;
+use super::miss::Miss;
 use super::request::Reach;
-use super::{Finding, Inspector, Miss};
+use super::{Finding, Inspector};
 use crate::call::{Recipe, Recipients};
 use crate::proc::{self, Fields};
 use crate::sys::signal::SignalSet;
 
 impl Inspector {
     pub(super) fn reach(&self, caller: Pid, reach: Reach) -> Result<Finding, Miss> {
+        // The checks below take a process that `/proc` does not show for one that is gone, so a
+        // lack of descriptors has to be ruled out first.
+        let status = Fields::try_of(caller, "status").map_err(Miss::of_caller_io);
+        if let Err(starved @ Miss::Starved(_)) = status {
+            return Err(starved);
+        }
         Ok(match reach {
             Reach::Kill { target, signal: 0 } => self.ask_after(caller, target),
             Reach::Kill { target: 0, signal } => self.group(caller, group_of(caller), Some(signal)),
@@ -149,7 +156,7 @@ fn has_own_pid_namespace(caller: Pid) -> bool {
 /// `fd` is a pidfd, or a folder in `/proc`.
 fn process_behind(caller: Pid, fd: i32) -> Result<Pid, Miss> {
     let link = fs::read_link(format!("/proc/{caller}/fd/{fd}"));
-    let link = link.map_err(|error| Miss::of_caller(rustix::io::Errno::from_io_error(&error)))?;
+    let link = link.map_err(Miss::of_caller_io)?;
     let from_info = || Fields::of(caller, &format!("fdinfo/{fd}"))?.text("Pid")?.parse().ok();
     let from_name = || link.file_name()?.to_str()?.parse().ok();
     from_info().or_else(from_name).map(Pid).ok_or(Miss::Moot)

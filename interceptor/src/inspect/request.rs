@@ -107,6 +107,10 @@ pub enum Request {
     },
     Reach(Reach),
     ChangeView,
+    /// A seccomp listener of the caller's own. Without a program it is only a probe.
+    NewListener {
+        has_program: bool,
+    },
     Exit(i32),
 }
 
@@ -194,8 +198,9 @@ impl Request {
             Fchownat => chown(Name::at(a, b).with_flags(e), c, d),
             Setxattr | Removexattr => xattr(Name::plain(a).followed()),
             Lsetxattr | Lremovexattr => xattr(Name::plain(a)),
-            Fsetxattr | Fremovexattr => xattr(Name::descriptor(a)),
+            Fsetxattr | Fremovexattr | Ioctl => xattr(Name::descriptor(a)),
             Setxattrat | Removexattrat => xattr(Name::at(a, b).with_flags(c)),
+            FileSetattr => xattr(Name::at(a, b).with_flags(e)),
 
             #[cfg(target_arch = "x86_64")]
             Open => open(Name::plain(a), b, c),
@@ -228,11 +233,12 @@ impl Request {
                 Self::Reach(Reach::Pidfd { fd: a as i32, group_signal })
             }
             PidfdGetfd => Self::Reach(Reach::Pidfd { fd: a as i32, group_signal: None }),
-            SetOwner if b as u16 == F_SETOWN_EX => Self::Reach(Reach::OwnerAt(c)),
+            SetOwner if b as u32 == F_SETOWN_EX => Self::Reach(Reach::OwnerAt(c)),
             SetOwner => Self::Reach(Reach::Owner(c as i32)),
 
             Chroot | PivotRoot | Setns | Mount | Umount | MoveMount | OpenTree | OpenTreeAttr
             | Fsmount => Self::ChangeView,
+            NewListener => Self::NewListener { has_program: c != 0 },
             ExitGroup => Self::Exit(a as i32),
         }
     }

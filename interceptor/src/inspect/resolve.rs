@@ -14,10 +14,10 @@ use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, RawDir, ResolveFlags, Statx, 
 use rustix::io::{Errno, Result as SysResult};
 
 use super::links::{Link, Links};
+use super::miss::{Miss, only_if};
+use super::naming;
 use super::request::Name;
 use super::walk::Walk;
-use super::{Miss, naming, only_if};
-use crate::proc;
 
 pub const DELETED: &[u8] = b" (deleted)";
 pub const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -97,7 +97,7 @@ impl Resolver {
 
     pub fn stat_descriptor(&mut self, caller: Pid, fd: i32) -> Result<Statx, Miss> {
         let stat = self.links.stat(caller, Link::Descriptor(fd));
-        stat.map_err(|error| Miss::of_caller(Some(error)))
+        stat.map_err(Miss::of_caller)
     }
 
     /// As `resolve` with an empty path, given what `stat_descriptor` has just said.
@@ -221,7 +221,7 @@ impl Resolver {
     }
 
     fn open(&self, caller: Pid, link: Link) -> Result<OwnedFd, Miss> {
-        self.links.open(caller, link).map_err(|error| Miss::of_caller(Some(error)))
+        self.links.open(caller, link).map_err(Miss::of_caller)
     }
 }
 
@@ -230,7 +230,7 @@ fn plain(link: SysResult<Vec<u8>>) -> Result<Option<Vec<u8>>, Miss> {
     match link {
         Ok(link) if link.starts_with(b"/") && !link.ends_with(DELETED) => Ok(Some(link)),
         Ok(_) | Err(Errno::NAMETOOLONG) => Ok(None),
-        Err(error) => Err(Miss::of_caller(Some(error))),
+        Err(error) => Err(Miss::of_caller(error)),
     }
 }
 
@@ -259,16 +259,6 @@ fn without_parent_steps(path: Vec<u8>) -> Vec<u8> {
         }
     }
     plain
-}
-
-/// What it means for the call that the supervisor's own look-up failed.
-pub fn miss(caller: Pid, error: Errno) -> Miss {
-    match error {
-        Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NAMETOOLONG => Miss::Moot,
-        // As root of a user namespace, or as another user, it may pass where the supervisor cannot.
-        Errno::ACCESS if proc::has_own_rights(caller) => Miss::Moot,
-        _ => Miss::Unreadable,
-    }
 }
 
 /// False where that cannot be told.

@@ -9,9 +9,10 @@ use edward_core::{FileKind, Pid, Target};
 use rustix::fs::{self, Mode, OFlags, PROC_SUPER_MAGIC, Statx};
 use rustix::io::Errno;
 
-use super::resolve::{self, Found, HANDLE, Standing, facts, is_same_place, kind, lstat};
-use super::{Miss, naming, only_if};
-use crate::proc;
+use super::miss::{Miss, only_if};
+use super::naming;
+use super::resolve::{Found, HANDLE, Standing, facts, is_same_place, kind, lstat};
+use crate::proc::Fields;
 
 /// The kernel's own limit.
 const MOST_SYMLINKS: u32 = 40;
@@ -101,12 +102,13 @@ impl Walk {
 
     /// Goes by the supervisor's `/proc`, since the caller's may number processes in another way.
     fn enter_own_entry(&mut self, whole_process: bool) -> Result<(), Miss> {
-        let process = proc::process_of(self.caller).ok_or(Miss::Unreadable)?;
+        let status = Fields::try_of(self.caller, "status").map_err(Miss::of_caller_io)?;
+        let process = status.number("Tgid", 10).ok_or(Miss::Unreadable)?;
         let entry = match whole_process {
             true => format!("/proc/{process}"),
             false => format!("/proc/{process}/task/{}", self.caller),
         };
-        self.here = Some(fs::open(entry, HANDLE, Mode::empty()).map_err(|_| Miss::Unreadable)?);
+        self.here = Some(fs::open(entry, HANDLE, Mode::empty()).map_err(Miss::unreadable)?);
         Ok(())
     }
 
@@ -124,7 +126,7 @@ impl Walk {
     }
 
     fn miss(&self, error: Errno) -> Miss {
-        resolve::miss(self.caller, error)
+        Miss::of_lookup(self.caller, error)
     }
 
     fn name_of(&self, entry: &[u8]) -> Result<(PathBuf, Standing), Miss> {

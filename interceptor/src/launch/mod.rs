@@ -24,7 +24,7 @@ use crate::attendant::{self, Attendant, Progress};
 use crate::call::Powers;
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
-use crate::features::Features;
+use crate::features::{self, Features};
 use crate::filter::Shape;
 use crate::floor::{self, Floor, Inherited};
 use crate::inspect::Inspector;
@@ -34,6 +34,9 @@ use crate::sys::process::OnlyThread;
 use crate::sys::{signal, startup};
 use crate::tree::Tree;
 use crate::{Handler, notify, proc, ptrace};
+
+/// Half of the limit goes to watching processes, and the supervisor's threads share the rest.
+const MIN_FREE_DESCRIPTORS: u64 = 96;
 
 #[derive(Clone, Debug, Default)]
 pub struct Launch {
@@ -88,10 +91,36 @@ pub struct Starting {
 /// Must come before the process has a second thread. From here on, the signals that are passed on
 /// to the agent are blocked in the supervisor.
 pub fn start(launch: Launch) -> Result<Starting, LaunchError> {
+    fork_agent(launch).map_err(with_cause)
+}
+
+/// gVisor fails the set-up at a different point in each release, and says nothing of itself.
+fn with_cause(error: LaunchError) -> LaunchError {
+    use LaunchError::*;
+    match error {
+        NoListener(_) | NoTracer(_) | NoBackend { .. } | Masked(_) | KeeperLost | System(..)
+            if features::is_gvisor() =>
+        {
+            GVisor(Box::new(error))
+        }
+        _ => error,
+    }
+}
+
+fn check_descriptors() -> Result<(), LaunchError> {
+    let limit = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX);
+    match limit.saturating_sub(proc::own_descriptors().len() as u64) {
+        MIN_FREE_DESCRIPTORS.. => Ok(()),
+        free => Err(LaunchError::FewDescriptors { free, needed: MIN_FREE_DESCRIPTORS }),
+    }
+}
+
+fn fork_agent(launch: Launch) -> Result<Starting, LaunchError> {
     if !proc::is_usable() {
         return Err(LaunchError::NoProc);
     }
-    let features = crate::probe();
+    check_descriptors()?;
+    let features = features::probe();
     if features.nested {
         return Err(LaunchError::Nested);
     }
@@ -129,6 +158,10 @@ impl Starting {
 
     /// Waits until the agent is confined.
     pub fn prepare(self) -> Result<Prepared, LaunchError> {
+        self.confine().map_err(with_cause)
+    }
+
+    fn confine(self) -> Result<Prepared, LaunchError> {
         let Self { launch, features, inherited, mut floor, mut has_floor, family } = self;
         let (root, floor_error) = handshake::meet(&family.agent)?;
         if let Some(error) = floor_error {

@@ -59,7 +59,7 @@ pub fn landlock_abi() -> u32 {
 pub const NONSENSE: u64 = 0xffff_ffff_7fff_ffff;
 
 /// Makes a call that cannot succeed, to see who answers it. One argument may be a small number.
-pub fn call_with_nonsense(number: c_long, small: Option<(usize, u16)>) -> Result<c_long> {
+pub fn call_with_nonsense(number: c_long, small: Option<(usize, u32)>) -> Result<c_long> {
     let mut args = [NONSENSE; 6];
     if let Some((index, value)) = small {
         args[index] = value.into();

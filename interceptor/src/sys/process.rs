@@ -61,7 +61,7 @@ impl OnlyThread {
         // SAFETY: as in `close`.
         let close = |(start, end)| unsafe { syscall(libc::SYS_close_range, [start, end - 1]) };
         // It came with Linux 5.9.
-        if crate::features::is_hidden("close-range") || gaps.any(|gap| close(gap).is_err()) {
+        if crate::test_switch::is_hidden("close-range") || gaps.any(|gap| close(gap).is_err()) {
             self.close(crate::proc::own_descriptors().into_iter().filter(|fd| !kept.contains(fd)));
         }
     }
