@@ -118,12 +118,12 @@ fn what_the_agent_leaves_running_is_ended_and_named() {
 }
 
 #[test]
-fn killing_the_keeper_ends_the_run() {
+fn killing_the_reaper_ends_the_run() {
     let scratch = Scratch::new();
     let mut live = Live::run(&scratch, &[], "setsid sleep 100 & echo $PPID; wait");
     live.wait_for("\n");
     scratch.shell(&format!("kill -KILL {}", live.stdout()));
-    live.finish().exits(125).says("keeper");
+    live.finish().exits(125).says("reaper");
     wait_until("the tree is gone", || tree(&scratch).is_empty());
 }
 

@@ -27,10 +27,10 @@ pub struct Activity {
     pub waits_on_terminal: bool,
 }
 
-pub fn measure(keeper: Pid, processes: &[Pid]) -> Activity {
+pub fn measure(reaper: Pid, processes: &[Pid]) -> Activity {
     let terminal = own_terminal();
     let mut activity = Activity::default();
-    let mut ticks = proc::whole_stat(keeper).map_or(0, |stat| (stat.cutime + stat.cstime) as u64);
+    let mut ticks = proc::whole_stat(reaper).map_or(0, |stat| (stat.cutime + stat.cstime) as u64);
     for stat in processes.iter().filter_map(|&process| proc::whole_stat(process)) {
         let process = Pid(stat.pid);
         activity.processes += usize::from(stat.state != 'Z');

@@ -2,42 +2,43 @@
 
 use edward_core::{Event, Operation, Pid};
 
-use crate::Handler;
-use crate::call::{Answer, Call, GroupSignals, Line, Powers, Recipe, end_child, tell};
+use crate::call::{Answer, Call, GroupSignals, Responder, SyscallArgs, end_child, tell};
+use crate::handler::Handler;
 use crate::inspect::{Finding, Inspector};
 use crate::lineage::Lineage;
 use crate::proc;
+use crate::protection::KernelCaps;
 use crate::sys::seccomp::Stopped;
 
 pub struct Dispatcher<'a> {
     pub handler: &'a mut dyn Handler,
     pub inspector: Inspector,
     pub lineage: Lineage,
-    pub powers: Powers,
+    pub caps: KernelCaps,
     pub group_signals: GroupSignals,
 }
 
 impl Dispatcher<'_> {
-    pub fn dispatch(&mut self, stopped: &Stopped, finding: Finding, line: Line) {
+    pub fn dispatch(&mut self, stopped: &Stopped, finding: Finding, responder: Responder) {
         match finding {
-            Finding::Nothing => line.answer(Answer::Continue),
-            Finding::Answered(result) => line.answer(Answer::Return(result)),
+            Finding::Nothing => responder.answer(Answer::Continue),
+            Finding::Answered(result) => responder.answer(Answer::Return(result)),
             Finding::Refused(error, reason) => {
-                let caller = proc::process_of(stopped.thread).filter(|_| line.is_waiting());
-                tell(caller, reason, self.powers.copies_descriptors);
-                line.answer(Answer::Return(Err(error)));
+                let caller = proc::process_of(stopped.thread).filter(|_| responder.is_waiting());
+                tell(caller, reason, self.caps.copies_descriptors);
+                responder.answer(Answer::Return(Err(error)));
             }
             Finding::Exits(code) => {
                 self.lineage.announce_exit(stopped.thread, code);
-                line.answer(Answer::Continue);
+                responder.answer(Answer::Continue);
             }
             Finding::SignalsGroup { recipients, signal } => {
-                self.group_signals.send(stopped.thread, recipients, signal, line, self.powers);
+                self.group_signals.send(stopped.thread, recipients, signal, responder, self.caps);
             }
             Finding::EndsChild { child, members, signal } => {
-                end_child(stopped.thread, child, members, signal, line, self.powers);
+                end_child(stopped.thread, child, members, signal, responder, self.caps);
             }
-            Finding::Event(operation, recipe) => self.ask(stopped.thread, operation, recipe, line),
+            Finding::Event(operation, args) => self.ask(stopped.thread, operation, args, responder),
         }
     }
 
@@ -45,19 +46,24 @@ impl Dispatcher<'_> {
         self.lineage.collect_exits(self.handler);
     }
 
-    pub fn ask(&mut self, thread: Pid, operation: Operation, recipe: Recipe, line: Line) {
+    pub fn ask(
+        &mut self,
+        thread: Pid,
+        operation: Operation,
+        args: SyscallArgs,
+        responder: Responder,
+    ) {
         // What was read from a thread that has left its call is not what it asked for.
-        let may_have_left =
-            !self.powers.holds_through_signals || operation == Operation::Unreadable;
-        if may_have_left && !line.is_waiting() {
+        let may_have_left = !self.caps.holds_through_signals || operation == Operation::Unreadable;
+        if may_have_left && !responder.is_waiting() {
             return;
         }
         match self.lineage.introduce(thread, self.handler) {
             Some(process) => {
-                let call = Call::new(line, process, thread, recipe, self.powers);
+                let call = Call::new(responder, process, thread, args, self.caps);
                 self.handler.call(Event { process, thread, operation }, call);
             }
-            None => line.answer(Answer::REFUSED),
+            None => responder.answer(Answer::REFUSED),
         }
     }
 }

@@ -30,7 +30,7 @@ pub enum LaunchError {
     )]
     Masked(&'static str),
     #[error("--floor require cannot be met: {0}; use --floor auto to run under the rules alone")]
-    NoFloor(String),
+    NoSandbox(String),
     #[error("/proc is missing or belongs to another pid namespace; mount a fresh one")]
     NoProc,
     #[error(
@@ -43,8 +43,8 @@ pub enum LaunchError {
          files, so nothing was run; raise the hard limit on descriptors (ulimit -Hn, LimitNOFILE)"
     )]
     FewDescriptors { free: u64, needed: u64 },
-    #[error("the keeper process was killed, so the run was ended")]
-    KeeperLost,
+    #[error("the reaper process was killed, so the run was ended")]
+    ReaperLost,
     #[error("cannot {0}: {1}")]
     System(&'static str, io::Error),
 }

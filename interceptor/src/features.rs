@@ -84,7 +84,8 @@ fn landlock_abi() -> u32 {
     hidden.map(|(_, level)| level - 1).fold(sys::landlock_abi(), u32::min)
 }
 
-/// Core dumps came to pidfds after exits, and asking about them takes no child.
+/// pidfds learned of core dumps after exit statuses, and the newer feature can be probed without
+/// forking a child. So only a kernel that has it needs the slower test.
 fn keeps_exit_status() -> bool {
     let own = process::pidfd_open(proc::own_pid());
     let is_newer = own.and_then(|own| process::tells_of_core_dumps(own.as_fd()));
@@ -111,10 +112,10 @@ impl Features {
     /// All that a run with the default options would go without.
     pub fn gaps(&self) -> Vec<Gap> {
         let backend = self.backend().unwrap_or(Backend::Notify);
-        self.floor_gap().into_iter().chain(self.backend_gaps(backend)).collect()
+        self.sandbox_gap().into_iter().chain(self.backend_gaps(backend)).collect()
     }
 
-    pub(crate) fn floor_gap(&self) -> Option<Gap> {
+    pub(crate) fn sandbox_gap(&self) -> Option<Gap> {
         Some(match self.landlock_abi {
             0 => Gap::new(
                 "floor",
@@ -123,7 +124,7 @@ impl Features {
             ),
             1..REFER => Gap::new(
                 "floor",
-                "this Landlock would break renames between folders, so the floor is off and only \
+                "this Landlock would break renames between folders, so the sandbox is off and only \
                  the rules guard the write roots",
                 "use Linux 5.19 or later",
             ),

@@ -19,8 +19,9 @@ use crate::protection::Backend;
 use crate::sys;
 use crate::syscalls::{GUARDED, Guarded, Syscall, When};
 
-/// The filter answers `getpriority` of this made-up kind with an error that it never has.
-const GREETING: (c_long, u32, Errno) = (libc::SYS_getpriority, 0xed3d, Errno::HWPOISON);
+/// The filter answers `getpriority` of this made-up kind with an error that the real call never
+/// returns, by which a process can tell that it is supervised.
+const NESTING_PROBE: (c_long, u32, Errno) = (libc::SYS_getpriority, 0xed3d, Errno::HWPOISON);
 
 const RETURN: u16 = (libc::BPF_RET | libc::BPF_K) as u16;
 const JUMP: u16 = (libc::BPF_JMP | libc::BPF_JA) as u16;
@@ -31,7 +32,7 @@ const X32_BIT: u32 = 0x4000_0000;
 
 /// Whether this process is itself supervised by edward.
 pub fn is_nested() -> bool {
-    let (number, kind, answer) = GREETING;
+    let (number, kind, answer) = NESTING_PROBE;
     sys::call_with_nonsense(number, Some((0, kind))) == Err(answer)
 }
 
@@ -90,7 +91,11 @@ impl Shape {
         append_numbers(&mut program, untested.iter().map(|&(number, _)| number), hand_over);
         append_numbers(&mut program, io_uring.into_iter(), fail(Errno::NOSYS));
         append(&mut program, &forbidden, fail(Errno::PERM))?;
-        append(&mut program, &[(GREETING.0, When::OneOf(0, &[GREETING.1]))], fail(GREETING.2))?;
+        append(
+            &mut program,
+            &[(NESTING_PROBE.0, When::OneOf(0, &[NESTING_PROBE.1]))],
+            fail(NESTING_PROBE.2),
+        )?;
         program.push(statement(RETURN, libc::SECCOMP_RET_ALLOW));
         Ok(program)
     }

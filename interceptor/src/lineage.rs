@@ -11,10 +11,11 @@ use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::{Errno, Result};
 use rustix::process::{Resource, getrlimit};
 
+use crate::handler::Handler;
+use crate::proc;
 use crate::sys::process::{WaitStatus, pidfd_info, pidfd_open};
 use crate::sys::signal;
 use crate::tree::Tree;
-use crate::{Handler, proc};
 
 /// Threads' exits are not seen, so their table is dropped when it reaches this size.
 const MOST_THREADS: usize = 4096;
@@ -29,7 +30,7 @@ struct Process {
 
 pub struct Lineage {
     supervisor: Pid,
-    keeper: Pid,
+    reaper: Pid,
     root: Pid,
     processes: FxHashMap<Pid, Process>,
     threads: FxHashMap<Pid, Pid>,
@@ -52,7 +53,7 @@ impl Lineage {
     pub fn told(tree: &Tree, root: Pid) -> Result<Self> {
         Ok(Self {
             supervisor: proc::own_pid(),
-            keeper: tree.keeper(),
+            reaper: tree.reaper(),
             root,
             processes: FxHashMap::default(),
             threads: FxHashMap::default(),
@@ -91,7 +92,8 @@ impl Lineage {
         Arc::clone(&self.exits)
     }
 
-    /// False for a thread that made the last event too, and has no child to wait for.
+    /// Whether exits have to be collected before this thread's event. They need not be if it also
+    /// made the last event and has never had a child.
     pub fn may_follow_an_exit(&self, thread: Pid) -> bool {
         let again = self.latest.filter(|&(latest, _)| latest == thread);
         again
@@ -141,19 +143,19 @@ impl Lineage {
         pidfd: Option<OwnedFd>,
         handler: &mut dyn Handler,
     ) {
-        let mut strangers = vec![(process, pidfd.or_else(|| pidfd_open(process).ok()))];
+        let mut unseen = vec![(process, pidfd.or_else(|| pidfd_open(process).ok()))];
         let mut parent = loop {
-            let (eldest, pidfd) = &strangers[strangers.len() - 1];
+            let (eldest, pidfd) = &unseen[unseen.len() - 1];
             match self.parent_of(*eldest, pidfd.as_ref()) {
                 Some(parent) if self.processes.contains_key(&parent) => break Some(parent),
                 Some(parent) => match pidfd_open(parent) {
                     Err(Errno::SRCH) => break None,
-                    pidfd => strangers.push((parent, pidfd.ok())),
+                    pidfd => unseen.push((parent, pidfd.ok())),
                 },
                 None => break None,
             }
         };
-        for (process, pidfd) in strangers.into_iter().rev() {
+        for (process, pidfd) in unseen.into_iter().rev() {
             let pidfd = self.watch(process, pidfd);
             self.processes.insert(process, Process { pidfd, ..Process::default() });
             if let Some(parent) = parent.and_then(|parent| self.processes.get_mut(&parent)) {
@@ -170,10 +172,10 @@ impl Lineage {
             Some(info) => info.parent,
             None => Pid(proc::stat(process)?.ppid),
         };
-        (parent.0 > 1 && parent != self.keeper && parent != self.supervisor).then_some(parent)
+        (parent.0 > 1 && parent != self.reaper && parent != self.supervisor).then_some(parent)
     }
 
-    /// The keeper reports on the root, with a status that is exact on every kernel.
+    /// The reaper reports on the root, with a status that is exact on every kernel.
     fn watch(&mut self, process: Pid, pidfd: Option<OwnedFd>) -> Option<OwnedFd> {
         if self.interest.is_none() || process == self.root {
             return None;

@@ -11,23 +11,23 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use crate::attendant::Progress;
-use crate::call::Line;
+use crate::call::Responder;
+use crate::channel::readable;
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
 use crate::inspect::Finding;
-use crate::launch::channel::readable;
+use crate::progress::Progress;
 use crate::sys::seccomp::Listener;
 use crate::sys::signal::Interrupter;
 use crate::test_switch::is_hidden;
 
-/// After waking for an exit, the next ones are left to the calls for this long. Each waking costs
-/// the parent of the process an interrupt.
+/// After it collects an exit, the exit thread sleeps this long and leaves further exits to the
+/// receiving thread, because each wake-up interrupts the exiting process's parent.
 const REST: Duration = Duration::from_millis(10);
 /// An interruption that comes just before the wait is lost.
 const INTERRUPT_AGAIN: Duration = Duration::from_millis(1);
-/// The whole tree waits for the receiving thread. At its own priority, a caller that it answers
-/// pushes it aside, and the kernel then moves that caller's exec to another CPU.
+/// The whole tree waits for the receiving thread. At equal priority, a caller that it answers
+/// preempts it, and the kernel then moves that caller's exec to another CPU.
 const PRIORITY_GAIN: i32 = 10;
 
 struct Server<'a, 'h> {
@@ -37,7 +37,7 @@ struct Server<'a, 'h> {
     has_closed: AtomicBool,
 }
 
-/// Receives calls until no process is left to make one, or the attendant has given up on them.
+/// Receives calls until no process is left to make one, or the run is over.
 pub fn serve(
     listener: Listener,
     dispatcher: &mut Dispatcher,
@@ -64,7 +64,7 @@ pub fn serve(
         thread.spawn_scoped(scope, watch).map_err(cannot("start a thread"))?;
         let _closed = Finally(|| {
             server.has_closed.store(true, Ordering::Release);
-            progress.bell.ring();
+            progress.wake_up.notify();
         });
         // It takes a privilege, and is only slower without.
         let _ = rustix::process::nice(-PRIORITY_GAIN);
@@ -90,29 +90,29 @@ impl Server<'_, '_> {
             {
                 dispatcher.collect_exits();
             }
-            dispatcher.dispatch(&stopped, finding, Line::Notify(listener.clone(), id));
+            dispatcher.dispatch(&stopped, finding, Responder::Notify(listener.clone(), id));
             dispatcher.lineage.catch_up();
         }
         Ok(())
     }
 
     fn watch_exits(&self, exits: &OwnedFd) {
-        let bell = &self.progress.bell;
+        let wake_up = &self.progress.wake_up;
         while !self.progress.is_over() && !self.has_closed.load(Ordering::Acquire) {
-            let [has_rung, _] = readable([bell.as_fd(), exits.as_fd()], None);
-            if has_rung {
-                bell.silence();
+            let [was_woken, _] = readable([wake_up.as_fd(), exits.as_fd()], None);
+            if was_woken {
+                wake_up.clear();
             }
             let Ok(mut guard) = self.dispatcher.lock() else { return };
             let dispatcher = &mut **guard;
-            match self.progress.root_status.get().filter(|_| has_rung) {
+            match self.progress.root_status.get().filter(|_| was_woken) {
                 Some(&status) => dispatcher.lineage.root_exited(status, dispatcher.handler),
                 None => dispatcher.collect_exits(),
             }
             dispatcher.lineage.catch_up();
             drop(guard);
-            if !has_rung {
-                readable([bell.as_fd()], Some(REST));
+            if !was_woken {
+                readable([wake_up.as_fd()], Some(REST));
             }
         }
     }
@@ -122,8 +122,8 @@ impl Server<'_, '_> {
         self.is_closing.store(true, Ordering::Release);
         while !self.has_closed.load(Ordering::Acquire) {
             receiver.interrupt();
-            readable([self.progress.bell.as_fd()], Some(INTERRUPT_AGAIN));
-            self.progress.bell.silence();
+            readable([self.progress.wake_up.as_fd()], Some(INTERRUPT_AGAIN));
+            self.progress.wake_up.clear();
         }
     }
 }

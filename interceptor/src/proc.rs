@@ -75,7 +75,7 @@ impl Fields {
     }
 }
 
-/// Whether a task may do to files and processes just what the supervisor may, but for the floor.
+/// Whether a task may do to files and processes just what the supervisor may, Landlock aside.
 pub fn has_own_rights(task: Pid) -> bool {
     let statuses = Fields::of(task, "status").zip(Fields::of(own_pid(), "status"));
     statuses.is_some_and(|(its, own)| {

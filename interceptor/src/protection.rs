@@ -81,3 +81,14 @@ pub struct Protection {
     pub hidden: bool,
     pub gaps: Vec<Gap>,
 }
+
+/// What this run's kernel and Landlock sandbox allow.
+#[derive(Clone, Copy)]
+pub struct KernelCaps {
+    pub has_sandbox: bool,
+    pub copies_descriptors: bool,
+    /// A signal cannot take a thread out of a call that the supervisor has received.
+    pub holds_through_signals: bool,
+    /// A signal can fail a call with EINTR before the supervisor has received it.
+    pub may_fail_unreceived: bool,
+}

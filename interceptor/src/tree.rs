@@ -1,5 +1,6 @@
 //! Stopping, continuing and ending everything that the run has started.
 
+use std::ffi::CStr;
 use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -11,10 +12,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::activity::{self, Activity};
 use crate::descriptors::{self, OpenFile};
-use crate::launch::KEEPER_NAME;
 use crate::sys::signal;
 use crate::{proc, traffic};
 
+/// The reaper's process name, by which every release knows a run. It does not hold "edward", so
+/// that `pkill edward` reaches the supervisor alone.
+pub const REAPER_NAME: &CStr = c"edw-keeper";
 /// How long to wait for a process that does not react, such as one stuck on a disk.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// A report of a stop that comes this soon after a pause may be about the pause.
@@ -22,15 +25,15 @@ const ECHO: Duration = Duration::from_secs(1);
 
 /// Whether `process` is in the tree of any edward run.
 pub fn is_supervised(process: Pid) -> bool {
-    proc::has_in_ancestry(process, |stat| stat.comm.as_bytes() == KEEPER_NAME.to_bytes())
+    proc::has_in_ancestry(process, |stat| stat.comm.as_bytes() == REAPER_NAME.to_bytes())
 }
 
-/// The descendants of the keeper.
+/// The descendants of the reaper.
 #[derive(Clone)]
 pub struct Tree(Arc<Inner>);
 
 struct Inner {
-    keeper: Pid,
+    reaper: Pid,
     state: Mutex<State>,
     /// Under ptrace, `/proc` shows a stopped job and a held call alike.
     stopped_jobs: Mutex<FxHashSet<Pid>>,
@@ -43,13 +46,13 @@ struct State {
     resumed_at: Option<Instant>,
     /// When those that ignore SIGTERM are killed.
     ending_by: Option<Instant>,
-    /// The keeper is reaped, and its id may be another's.
+    /// The reaper is reaped, and its id may be another's.
     gone: bool,
 }
 
 impl Tree {
-    pub(crate) fn new(keeper: Pid) -> Self {
-        Self(Arc::new(Inner { keeper, state: Mutex::default(), stopped_jobs: Mutex::default() }))
+    pub(crate) fn new(reaper: Pid) -> Self {
+        Self(Arc::new(Inner { reaper, state: Mutex::default(), stopped_jobs: Mutex::default() }))
     }
 
     /// Returns when every process has stopped, or is held in the kernel with a stop pending.
@@ -110,11 +113,11 @@ impl Tree {
 
     /// Takes a thread as well as a process.
     pub fn contains(&self, process: Pid) -> bool {
-        proc::has_in_ancestry(process, |stat| stat.ppid == self.0.keeper.0)
+        proc::has_in_ancestry(process, |stat| stat.ppid == self.0.reaper.0)
     }
 
     pub fn activity(&self) -> Activity {
-        activity::measure(self.0.keeper, &self.processes())
+        activity::measure(self.0.reaper, &self.processes())
     }
 
     /// The regular files that are open for writing.
@@ -132,8 +135,8 @@ impl Tree {
         self.processes_if(!gone)
     }
 
-    fn processes_if(&self, keeper_exists: bool) -> Vec<Pid> {
-        if keeper_exists { proc::descendants(self.0.keeper, |_| ()) } else { Vec::new() }
+    fn processes_if(&self, reaper_exists: bool) -> Vec<Pid> {
+        if reaper_exists { proc::descendants(self.0.reaper, |_| ()) } else { Vec::new() }
     }
 
     pub(crate) fn living(&self) -> impl Iterator<Item = Pid> {
@@ -142,8 +145,8 @@ impl Tree {
         self.processes().into_iter().filter(move |&process| proc::stat(process).is_some_and(lives))
     }
 
-    pub(crate) fn keeper(&self) -> Pid {
-        self.0.keeper
+    pub(crate) fn reaper(&self) -> Pid {
+        self.0.reaper
     }
 
     pub(crate) fn is_paused(&self) -> bool {
@@ -179,15 +182,15 @@ impl Tree {
         *self.0.state.lock() = State { gone: true, ..State::default() };
     }
 
-    /// Parents stop before their children, until two more passes find the same processes. The same,
-    /// since a list of children can skip one while another is being reaped.
+    /// Stops parents before their children, and repeats until two more passes find the same
+    /// processes. One pass is not enough: a list of children can skip one while another is reaped.
     fn stop_all(&self, stopped: &mut Vec<Pid>) {
         let deadline = Instant::now() + PATIENCE;
         let mut ours: FxHashSet<_> = stopped.iter().copied().collect();
         let mut visited = FxHashSet::default();
         let (mut last_found, mut quiet_passes) = (Vec::new(), 0);
         while quiet_passes < 2 && Instant::now() < deadline {
-            let found = proc::descendants(self.0.keeper, |generation| {
+            let found = proc::descendants(self.0.reaper, |generation| {
                 let mut stopping = generation.to_vec();
                 stopping
                     .retain(|&process| visited.insert(process) && !self.is_stopped_job(process));

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `--log FILE` | Where to list events. Without it nothing is listed |
 //! | `--backend NAME` | Default `EDWARD_BACKEND`, else `auto` |
-//! | `--root PATH`, `--hide PATH` | Lays the floor, with this write root; hides a file |
+//! | `--root PATH`, `--hide PATH` | Turns the sandbox on, with this write root; hides a file |
 //! | `--refuse TEXT`, `--perform TEXT` | Answers so where the event's line holds the text |
 //! | `--pause TEXT` | Holds the call on another thread, through a pause of the tree |
 

@@ -1,100 +1,54 @@
 //! A held system call, and the ways to answer it.
 
+mod answer;
+mod mailbox;
 mod perform;
+mod responder;
 mod signal;
 mod tell;
 
+use std::ffi::OsString;
 use std::fs;
-use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use edward_core::{Operation, Pid};
-use rustix::io::{Errno, Result};
 
-pub use self::perform::Recipe;
+pub use self::answer::Answer;
+pub use self::mailbox::Mailbox;
+pub use self::perform::SyscallArgs;
+pub use self::responder::Responder;
 pub use self::signal::{GroupSignals, Recipients, end_child};
 pub use self::tell::tell;
+use crate::memory::{Memory, Pages};
 use crate::proc;
-use crate::ptrace::{Mailbox, Ticket};
+use crate::protection::KernelCaps;
 use crate::sys::process::share_descriptor;
-use crate::sys::seccomp::Listener;
 
-/// What this run's kernel and floor allow.
-#[derive(Clone, Copy)]
-pub struct Powers {
-    pub has_floor: bool,
-    pub copies_descriptors: bool,
-    /// A signal cannot take a thread out of a call that the supervisor has received.
-    pub holds_through_signals: bool,
-    /// A signal can fail a call with EINTR before the supervisor has received it.
-    pub may_fail_unreceived: bool,
-}
-
-pub enum Answer {
-    Continue,
-    Return(Result<i64>),
-    /// The call returns a copy of this descriptor.
-    Opened {
-        file: OwnedFd,
-        close_on_exec: bool,
-    },
-}
-
-impl Answer {
-    pub const REFUSED: Self = Self::Return(Err(Errno::PERM));
-}
-
-/// The way back to one waiting thread.
-pub enum Line {
-    Notify(Arc<Listener>, u64),
-    Ptrace(Arc<Mailbox>, Ticket),
-}
-
-impl Line {
-    pub fn answer(self, answer: Answer) {
-        match (self, answer) {
-            (Self::Ptrace(mailbox, ticket), answer) => mailbox.post(ticket, answer),
-            (Self::Notify(listener, id), Answer::Continue) => listener.let_continue(id),
-            (Self::Notify(listener, id), Answer::Return(result)) => listener.complete(id, result),
-            (Self::Notify(listener, id), Answer::Opened { file, close_on_exec }) => {
-                listener.complete(id, listener.give(id, file.as_fd(), close_on_exec));
-            }
-        }
-    }
-
-    pub fn is_waiting(&self) -> bool {
-        match self {
-            Self::Notify(listener, id) => listener.is_waiting(*id),
-            Self::Ptrace(mailbox, ticket) => mailbox.is_waiting(*ticket),
-        }
-    }
-}
-
-/// Hold it by moving it to any thread. Dropping it refuses it. No method blocks on a full stderr.
+/// A held call, which any thread may answer. Dropping it refuses it.
+/// No method blocks on a full stderr.
 pub struct Call {
-    line: Option<Line>,
+    responder: Option<Responder>,
     process: Pid,
     thread: Pid,
-    recipe: Recipe,
-    powers: Powers,
+    args: SyscallArgs,
+    caps: KernelCaps,
 }
 
 impl Call {
     pub(crate) fn new(
-        line: Line,
+        responder: Responder,
         process: Pid,
         thread: Pid,
-        recipe: Recipe,
-        powers: Powers,
+        args: SyscallArgs,
+        caps: KernelCaps,
     ) -> Self {
-        Self { line: Some(line), process, thread, recipe, powers }
+        Self { responder: Some(responder), process, thread, args, caps }
     }
 
     pub fn allow(mut self) {
-        let answer = match self.recipe {
-            // The floor keeps signals within the tree, so one that may leave is sent from here.
-            Recipe::Signal { process, signal } if self.can_act_for_caller() => {
+        let answer = match self.args {
+            // The Landlock sandbox keeps signals within the tree, so one that may leave is sent from here.
+            SyscallArgs::Signal { process, signal } if self.can_act_for_caller() => {
                 Answer::Return(crate::sys::signal::send(process, signal).map(|()| 0))
             }
             _ => Answer::Continue,
@@ -113,12 +67,12 @@ impl Call {
         line.into_iter().for_each(|line| self.tell(line));
     }
 
-    /// The supervisor makes the call, so that the floor does not apply to it. That serves plain
+    /// The supervisor makes the call, so that Landlock does not apply to it. That serves plain
     /// files and folders, for a caller with the supervisor's own identity. Anything else goes on
     /// as if allowed.
     pub fn perform(mut self, operation: &Operation) {
         if self.can_act_for_caller() {
-            let answer = perform::perform(self.thread, operation, &self.recipe);
+            let answer = perform::perform(self.thread, operation, &self.args);
             return self.answer(answer.unwrap_or(Answer::Continue));
         }
         self.allow();
@@ -126,7 +80,7 @@ impl Call {
 
     /// False once the caller has died, or on kernels before 5.19 has been interrupted.
     pub fn is_waiting(&self) -> bool {
-        self.line.as_ref().is_some_and(Line::is_waiting)
+        self.responder.as_ref().is_some_and(Responder::is_waiting)
     }
 
     /// The file that is the caller's standard input, unless that is a stream, a here-document or
@@ -142,18 +96,30 @@ impl Call {
         (input_of(own).as_ref() != Some(&file)).then_some(file)
     }
 
+    /// The regular file that is the caller's standard output.
+    pub fn output_file(&self) -> Option<PathBuf> {
+        let file = fs::read_link(format!("/proc/{}/fd/1", self.process)).ok()?;
+        (file.is_absolute() && file.is_file()).then_some(file)
+    }
+
+    /// For an exec, the new program's `NAME=value` entries. Empty where they cannot be read.
+    pub fn environment(&self) -> Vec<OsString> {
+        let SyscallArgs::Exec { envp } = self.args else { return Vec::new() };
+        Pages::new(Memory(self.thread)).argv(envp).unwrap_or_default()
+    }
+
     fn can_act_for_caller(&self) -> bool {
-        self.powers.has_floor && self.is_waiting() && proc::has_own_rights(self.thread)
+        self.caps.has_sandbox && self.is_waiting() && proc::has_own_rights(self.thread)
     }
 
     fn tell(&self, line: String) {
         let caller = self.is_waiting().then_some(self.process);
-        tell(caller, line, self.powers.copies_descriptors);
+        tell(caller, line, self.caps.copies_descriptors);
     }
 
     fn answer(&mut self, answer: Answer) {
-        if let Some(line) = self.line.take() {
-            line.answer(answer);
+        if let Some(responder) = self.responder.take() {
+            responder.answer(answer);
         }
     }
 }

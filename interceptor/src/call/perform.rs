@@ -1,4 +1,4 @@
-//! Making a call in the caller's place, where the floor cannot express that it is allowed.
+//! Making a call in the caller's place, where Landlock cannot express that it is allowed.
 //!
 //! It acts on the path that was judged, and follows no symlink, so it cannot be raced.
 
@@ -9,14 +9,18 @@ use edward_core::{FileKind, Operation, Pid, Target};
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, RenameFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
-use super::Answer;
+use super::answer::Answer;
 use crate::proc::Fields;
 
 /// What a call says beyond its `Operation`.
 #[derive(Debug, Default)]
-pub enum Recipe {
+pub enum SyscallArgs {
     #[default]
     None,
+    Exec {
+        /// The address of the new environment in the caller's memory.
+        envp: u64,
+    },
     Open {
         flags: OFlags,
         mode: u32,
@@ -40,10 +44,10 @@ pub enum Recipe {
 }
 
 /// `None` where the caller has to make the call itself.
-pub fn perform(thread: Pid, operation: &Operation, recipe: &Recipe) -> Option<Answer> {
+pub fn perform(thread: Pid, operation: &Operation, args: &SyscallArgs) -> Option<Answer> {
     let umask = Fields::of(thread, "status")?.number("Umask", 8)? as u32;
     let masked = |mode: &u32| Mode::from_raw_mode(mode & 0o7777 & !umask);
-    let done = match (operation, recipe) {
+    let done = match (operation, args) {
         (Operation::Create { target, .. } | Operation::Write { target, .. }, _)
             if target.facts.is_some() && !target.is(FileKind::File) =>
         {
@@ -51,7 +55,7 @@ pub fn perform(thread: Pid, operation: &Operation, recipe: &Recipe) -> Option<An
         }
         (
             Operation::Create { target, .. } | Operation::Write { target, .. },
-            Recipe::Open { flags, mode },
+            SyscallArgs::Open { flags, mode },
         ) => {
             let close_on_exec = flags.contains(OFlags::CLOEXEC);
             match open(target, *flags, masked(mode)) {
@@ -59,13 +63,13 @@ pub fn perform(thread: Pid, operation: &Operation, recipe: &Recipe) -> Option<An
                 Err(error) => Err(error),
             }
         }
-        (Operation::Write { target, .. }, Recipe::Truncate { length }) => {
+        (Operation::Write { target, .. }, SyscallArgs::Truncate { length }) => {
             open(target, OFlags::WRONLY, Mode::empty()).and_then(|it| fs::ftruncate(it, *length))
         }
-        (Operation::Create { target, .. }, Recipe::Mkdir { mode }) => {
+        (Operation::Create { target, .. }, SyscallArgs::Mkdir { mode }) => {
             place(target).and_then(|(folder, name)| fs::mkdirat(folder, name, masked(mode)))
         }
-        (Operation::Create { target, .. }, Recipe::Symlink { content }) => {
+        (Operation::Create { target, .. }, SyscallArgs::Symlink { content }) => {
             place(target).and_then(|(folder, name)| fs::symlinkat(&content[..], folder, name))
         }
         (Operation::Remove { target }, _) => {
@@ -73,14 +77,14 @@ pub fn perform(thread: Pid, operation: &Operation, recipe: &Recipe) -> Option<An
             flags.set(AtFlags::REMOVEDIR, target.is(FileKind::Directory));
             place(target).and_then(|(folder, name)| fs::unlinkat(folder, name, flags))
         }
-        (Operation::Rename { from, to, .. }, Recipe::Rename { flags }) => place(from)
+        (Operation::Rename { from, to, .. }, SyscallArgs::Rename { flags }) => place(from)
             .and_then(|from| Ok((from, place(to)?)))
             .and_then(|(from, to)| fs::renameat_with(from.0, from.1, to.0, to.1, *flags)),
         (Operation::Link { from, to }, _) if from.facts.is_some_and(|facts| facts.links > 0) => {
             let places = place(from).and_then(|from| Ok((from, place(to)?)));
             places.and_then(|(from, to)| fs::linkat(from.0, from.1, to.0, to.1, AtFlags::empty()))
         }
-        // The floor does not cover modes, owners or attributes.
+        // The Landlock sandbox does not cover modes, owners or attributes.
         _ => return None,
     };
     Some(Answer::Return(done.map(|()| 0)))

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 use edward_core::Pid;
 use rustc_hash::FxHashSet;
 
-use super::{Answer, Line, Powers};
+use super::answer::Answer;
+use super::responder::Responder;
 use crate::proc::{self, Fields};
+use crate::protection::KernelCaps;
 use crate::sys::signal::{self, SignalSet};
 use crate::syscalls::Syscall;
 use crate::tree::wait_until;
@@ -60,24 +62,34 @@ pub struct GroupSignals {
 }
 
 impl GroupSignals {
-    pub fn send(&mut self, thread: Pid, to: Recipients, signal: i32, line: Line, powers: Powers) {
+    pub fn send(
+        &mut self,
+        thread: Pid,
+        to: Recipients,
+        signal: i32,
+        responder: Responder,
+        caps: KernelCaps,
+    ) {
         if self.restarting.remove(&thread) {
-            return line.answer(SENT);
+            return responder.answer(SENT);
         }
         let caller = proc::process_of(thread);
         let may_interrupt =
-            !powers.holds_through_signals && caller.is_some_and(|caller| to.include(caller));
+            !caps.holds_through_signals && caller.is_some_and(|caller| to.include(caller));
         if may_interrupt && catches(thread, signal) {
             // Its handler might fail the call with EINTR.
-            line.answer(SENT);
+            responder.answer(SENT);
             return to.send(signal, caller, Turn::First);
         }
         to.send(signal, caller, Turn::Last);
         let stops = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&signal);
-        if may_interrupt && stops && wait_until(Instant::now() + PATIENCE, || !line.is_waiting()) {
+        if may_interrupt
+            && stops
+            && wait_until(Instant::now() + PATIENCE, || !responder.is_waiting())
+        {
             self.restarting.insert(thread);
         }
-        line.answer(SENT);
+        responder.answer(SENT);
     }
 }
 
@@ -89,29 +101,29 @@ pub fn end_child(
     child: Pid,
     members: Vec<Pid>,
     signal: i32,
-    line: Line,
-    powers: Powers,
+    responder: Responder,
+    caps: KernelCaps,
 ) {
-    if !powers.may_fail_unreceived {
-        return line.answer(Answer::Continue);
+    if !caps.may_fail_unreceived {
+        return responder.answer(Answer::Continue);
     }
     let deadline = Instant::now() + PATIENCE;
-    let (give, take) = std::sync::mpsc::channel::<Line>();
+    let (give, take) = std::sync::mpsc::channel::<Responder>();
     let helper = thread::Builder::new().name("signal".into()).spawn(move || {
-        let Ok(line) = take.recv() else { return };
-        if powers.holds_through_signals {
+        let Ok(responder) = take.recv() else { return };
+        if caps.holds_through_signals {
             send_all(&members, signal);
             wait_until(deadline, || proc::stat(child).is_none_or(|stat| stat.state == 'Z'));
-            line.answer(SENT);
+            responder.answer(SENT);
         } else {
-            line.answer(SENT);
+            responder.answer(SENT);
             wait_until(deadline, || is_at_rest(caller));
             send_all(&members, signal);
         }
     });
     match helper {
-        Ok(_) => drop(give.send(line)),
-        Err(_) => line.answer(Answer::Continue),
+        Ok(_) => drop(give.send(responder)),
+        Err(_) => responder.answer(Answer::Continue),
     }
 }
 

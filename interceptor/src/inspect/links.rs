@@ -12,7 +12,7 @@ use edward_core::Pid;
 use rustix::fs::{self, AtFlags, Mode, OFlags, Statx};
 use rustix::io::Result;
 
-use super::resolve::{FOLDER, HANDLE, WANTED};
+use super::stat::{FOLDER, HANDLE, WANTED};
 use crate::proc;
 
 /// Looks in a row at one thread, after which opening its links is likely to pay.

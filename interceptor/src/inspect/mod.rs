@@ -1,24 +1,28 @@
 //! From a stopped system call to what it would do.
 
+mod finding;
+mod found;
 mod links;
-mod memory;
-mod miss;
 mod naming;
 mod reach;
 mod request;
 mod resolve;
+mod stat;
 mod walk;
 
 use edward_core::{Exec, FileFacts, FileKind, Operation, Pid, Target, WriteMode};
 use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use self::memory::{Memory, Pages};
-use self::miss::{Miss, only_if};
+pub use self::finding::Finding;
+use self::found::{Found, Standing};
+use self::reach::ReachInspector;
 use self::request::{Change, Name, Request};
-use self::resolve::{Found, Resolver, Standing};
-use crate::call::{Recipe, Recipients};
-use crate::floor::Inherited;
+use self::resolve::Resolver;
+use crate::call::SyscallArgs;
+use crate::memory::{Memory, Pages};
+use crate::miss::{Miss, only_if};
+use crate::sandbox::Inherited;
 use crate::sys::seccomp::Stopped;
 use crate::syscalls::Syscall;
 use crate::tree::Tree;
@@ -27,29 +31,6 @@ const NO_LISTENER: &str = "edward: refused a seccomp listener inside the run (EB
     answer calls before edward sees them. Turn off this program's own seccomp-notify sandbox, or \
     start it outside the run.";
 
-#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each call")]
-pub enum Finding {
-    /// The call changes nothing that has a name, or is bound to fail. It goes on.
-    Nothing,
-    /// The call is not made, and returns this.
-    Answered(Result<i64, Errno>),
-    /// The call fails with this error, and the caller is told why.
-    Refused(Errno, String),
-    Event(Operation, Recipe),
-    /// A signal to a process group that has members outside the tree.
-    SignalsGroup {
-        recipients: Recipients,
-        signal: i32,
-    },
-    /// A signal, to a process or a whole group, that is likely to end a child of the caller.
-    EndsChild {
-        child: Pid,
-        members: Vec<Pid>,
-        signal: i32,
-    },
-    Exits(i32),
-}
-
 /// What was read for the last exec, to compare with what then runs.
 pub struct ExecSpelling<'a> {
     pub path: &'a [u8],
@@ -57,11 +38,9 @@ pub struct ExecSpelling<'a> {
 }
 
 pub struct Inspector {
-    tree: Tree,
+    reach: ReachInspector,
     resolver: Resolver,
     inherited: Vec<Inherited>,
-    /// The kernel keeps signals within the tree, or nothing is to be refused.
-    signals_need_no_help: bool,
     /// The path that was read last.
     path: Vec<u8>,
     program: Option<FileFacts>,
@@ -75,17 +54,17 @@ impl Inspector {
     ) -> rustix::io::Result<Self> {
         let resolver = Resolver::new()?;
         Ok(Self {
-            tree,
+            reach: ReachInspector { tree, signals_need_no_help },
             resolver,
             inherited,
-            signals_need_no_help,
             path: Vec::new(),
             program: None,
         })
     }
 
     pub fn inspect(&mut self, stopped: &Stopped) -> Finding {
-        // Only a filter of the agent's own asks a tracer about another call, and it has no tracer.
+        // An unguarded call stops only if the agent's own filter asks for a tracer. Without edward
+        // it would have none, and the kernel would return ENOSYS.
         let Some(syscall) = Syscall::from_number(stopped.number) else {
             return Finding::Answered(Err(Errno::NOSYS));
         };
@@ -93,7 +72,7 @@ impl Inspector {
             Ok(finding) => finding,
             Err(Miss::Moot) => Finding::Nothing,
             Err(Miss::Fails(error)) => Finding::Answered(Err(error)),
-            Err(Miss::Unreadable) => Finding::Event(Operation::Unreadable, Recipe::None),
+            Err(Miss::Unreadable) => Finding::Event(Operation::Unreadable, SyscallArgs::None),
             Err(Miss::Starved(error)) => Finding::Refused(
                 Errno::PERM,
                 format!("edward: refused a call that it could not inspect: {error}"),
@@ -107,7 +86,7 @@ impl Inspector {
 
     fn judge(&mut self, caller: Pid, request: Request) -> Result<Finding, Miss> {
         match request {
-            Request::Exec { name, argv } => self.exec(caller, name, argv),
+            Request::Exec { name, argv, envp } => self.exec(caller, name, argv, envp),
             Request::Open { name, flags, mode } => self.open(caller, name, flags, mode),
             Request::OpenHow { name, how } => {
                 let how = Memory(caller).array::<24>(how)?;
@@ -116,13 +95,19 @@ impl Inspector {
                 self.open(caller, name, field(0) as u32, field(1) as u32)
             }
             Request::Mkdir { name, mode } => {
-                create(self.entry(caller, name)?, FileKind::Directory, Recipe::Mkdir { mode })
+                create(self.entry(caller, name)?, FileKind::Directory, SyscallArgs::Mkdir { mode })
             }
-            Request::Mknod { name, kind } => create(self.entry(caller, name)?, kind, Recipe::None),
+            Request::Mknod { name, kind } => {
+                create(self.entry(caller, name)?, kind, SyscallArgs::None)
+            }
             Request::Symlink { name, content: address } => {
                 let mut content = Vec::new();
                 Memory(caller).path(address, &mut content)?;
-                create(self.entry(caller, name)?, FileKind::Symlink, Recipe::Symlink { content })
+                create(
+                    self.entry(caller, name)?,
+                    FileKind::Symlink,
+                    SyscallArgs::Symlink { content },
+                )
             }
             Request::Bind { address, length } => self.bind(caller, address, length as usize),
             Request::Remove { name, is_folder } => {
@@ -144,11 +129,14 @@ impl Inspector {
             Request::Truncate { name, length } => {
                 let target = self.written(caller, name)?;
                 only_if(target.is(FileKind::File))?;
-                let recipe =
-                    if name.address == 0 { Recipe::None } else { Recipe::Truncate { length } };
+                let args = if name.address == 0 {
+                    SyscallArgs::None
+                } else {
+                    SyscallArgs::Truncate { length }
+                };
                 Ok(Finding::Event(
                     Operation::Write { target, mode: WriteMode::Truncate(length) },
-                    recipe,
+                    args,
                 ))
             }
             Request::Excise { name, offset } => {
@@ -159,7 +147,7 @@ impl Inspector {
                 event(Operation::Write { target, mode: WriteMode::Truncate(offset) })
             }
             Request::Change { name, change } => self.change(caller, name, change),
-            Request::Reach(reach) => self.reach(caller, reach),
+            Request::Reach(reach) => self.reach.inspect(caller, reach),
             Request::ChangeView => {
                 self.resolver.expect_other_views();
                 Ok(Finding::Nothing)
@@ -204,7 +192,7 @@ impl Inspector {
         found.named()
     }
 
-    fn exec(&mut self, caller: Pid, name: Name, argv: u64) -> Result<Finding, Miss> {
+    fn exec(&mut self, caller: Pid, name: Name, argv: u64, envp: u64) -> Result<Finding, Miss> {
         let mut pages = Pages::new(Memory(caller));
         pages.path(name.address, &mut self.path)?;
         // A program with no name on this file system still has arguments to judge.
@@ -213,7 +201,8 @@ impl Inspector {
         self.program = program.facts;
         let argv = pages.argv(argv)?;
         let cwd = self.resolver.working_directory(caller)?;
-        event(Operation::Exec(Exec { program: program.path, argv, cwd }))
+        let exec = Exec { program: program.path, argv, cwd };
+        Ok(Finding::Event(Operation::Exec(exec), SyscallArgs::Exec { envp }))
     }
 
     fn open(&mut self, caller: Pid, name: Name, flags: u32, mode: u32) -> Result<Finding, Miss> {
@@ -225,15 +214,15 @@ impl Inspector {
         let is_exclusive = creates && flags.contains(OFlags::EXCL);
         let follow = !is_exclusive && !flags.contains(OFlags::NOFOLLOW);
         let target = self.written(caller, Name { follow, ..name })?;
-        let recipe = Recipe::Open { flags, mode };
+        let args = SyscallArgs::Open { flags, mode };
         let Some(facts) = target.facts else {
             only_if(creates && !self.path.ends_with(b"/"))?;
-            return create(target, FileKind::File, recipe);
+            return create(target, FileKind::File, args);
         };
         let opens =
             !matches!(facts.kind, FileKind::Directory | FileKind::Symlink | FileKind::Socket);
         only_if(writes && opens && !is_exclusive)?;
-        if let Some(reach) = self.reach_through_proc(&target.path) {
+        if let Some(reach) = self.reach.through_proc(&target.path) {
             return Ok(reach);
         }
         let mode = match (flags.contains(OFlags::TRUNC), flags.contains(OFlags::APPEND)) {
@@ -242,13 +231,13 @@ impl Inspector {
             (_, true) => WriteMode::Append,
             _ => WriteMode::InPlace,
         };
-        Ok(Finding::Event(Operation::Write { target, mode }, recipe))
+        Ok(Finding::Event(Operation::Write { target, mode }, args))
     }
 
     fn bind(&mut self, caller: Pid, address: u64, length: usize) -> Result<Finding, Miss> {
         let mut socket = [0; size_of::<libc::sockaddr_un>()];
         only_if((3..=socket.len()).contains(&length))?;
-        // Binding a port is none of our business, even for a process that cannot be read.
+        // Most binds are of ports, which are not guarded, so an unreadable one is let through.
         Memory(caller).read(address, &mut socket[..length]).map_err(|miss| match miss {
             Miss::Starved(_) => miss,
             _ => Miss::Moot,
@@ -257,7 +246,11 @@ impl Inspector {
         only_if(u16::from_ne_bytes([low, high]) == libc::AF_UNIX as u16)?;
         self.path.clear();
         self.path.extend(path.iter().take_while(|&&byte| byte != 0));
-        create(self.entry_at_path(caller, Name::plain(address))?, FileKind::Socket, Recipe::None)
+        create(
+            self.entry_at_path(caller, Name::plain(address))?,
+            FileKind::Socket,
+            SyscallArgs::None,
+        )
     }
 
     fn rename(&mut self, caller: Pid, from: Name, to: Name, flags: u32) -> Result<Finding, Miss> {
@@ -275,12 +268,13 @@ impl Inspector {
             Some(_) => !to.is(FileKind::Directory),
         })?;
         only_if(!is_folder || !to.path.starts_with(&from.path))?;
-        Ok(Finding::Event(Operation::Rename { from, to, exchange }, Recipe::Rename { flags }))
+        Ok(Finding::Event(Operation::Rename { from, to, exchange }, SyscallArgs::Rename { flags }))
     }
 
     fn change(&mut self, caller: Pid, name: Name, change: Change) -> Result<Finding, Miss> {
         let found = if name.address == 0 && name.may_be_empty {
-            // Archivers give each file the mode and owner that it has. That spares naming it.
+            // Archivers set the mode and owner that a file already has. Checking that first saves
+            // resolving its path.
             let now = self.resolver.stat_descriptor(caller, name.folder)?;
             let (mode, keeps) = (u32::from(now.stx_mode), |new, old| new == u32::MAX || new == old);
             only_if(match change {
@@ -302,10 +296,10 @@ impl Inspector {
 }
 
 fn event(operation: Operation) -> Result<Finding, Miss> {
-    Ok(Finding::Event(operation, Recipe::None))
+    Ok(Finding::Event(operation, SyscallArgs::None))
 }
 
-fn create(target: Target, kind: FileKind, recipe: Recipe) -> Result<Finding, Miss> {
+fn create(target: Target, kind: FileKind, args: SyscallArgs) -> Result<Finding, Miss> {
     only_if(target.facts.is_none())?;
-    Ok(Finding::Event(Operation::Create { target, kind }, recipe))
+    Ok(Finding::Event(Operation::Create { target, kind }, args))
 }

@@ -9,8 +9,9 @@ use edward_core::Pid;
 use rustix::fs::{self, CWD, Dir, Mode, OFlags, Statx};
 use rustix::io::{Errno, Result as SysResult};
 
-use super::miss::Miss;
-use super::resolve::{DELETED, Standing, into_path, is_same_file, lstat};
+use super::found::Standing;
+use super::stat::{DELETED, into_path, is_same_file, lstat};
+use crate::miss::Miss;
 use crate::proc;
 
 /// How many folders beyond `PATH_MAX` a path may go.

@@ -7,16 +7,23 @@ use edward_core::{Operation, Pid};
 use nix::unistd::getpgid;
 use procfs::process::Stat;
 
-use super::memory::Memory;
-use super::miss::Miss;
+use super::finding::Finding;
 use super::request::Reach;
-use super::{Finding, Inspector};
-use crate::call::{Recipe, Recipients};
+use crate::call::{Recipients, SyscallArgs};
+use crate::memory::Memory;
+use crate::miss::Miss;
 use crate::proc::{self, Fields};
 use crate::sys::signal::SignalSet;
+use crate::tree::Tree;
 
-impl Inspector {
-    pub(super) fn reach(&self, caller: Pid, reach: Reach) -> Result<Finding, Miss> {
+pub struct ReachInspector {
+    pub tree: Tree,
+    /// The kernel keeps signals within the tree, or nothing is to be refused.
+    pub signals_need_no_help: bool,
+}
+
+impl ReachInspector {
+    pub fn inspect(&self, caller: Pid, reach: Reach) -> Result<Finding, Miss> {
         // The checks below take a process that `/proc` does not show for one that is gone, so a
         // lack of descriptors has to be ruled out first.
         let status = Fields::try_of(caller, "status").map_err(Miss::of_caller_io);
@@ -32,7 +39,7 @@ impl Inspector {
                     (process, None) => self.task(process),
                 }
             }
-            // Its numbers name processes of that namespace, which the run has made.
+            // Pids in a namespace that the run made can only name the run's own processes.
             _ if has_own_pid_namespace(caller) => Finding::Nothing,
             Reach::Task(task) => self.task(task),
             Reach::Kill { target: -1, .. } => self.outside(Pid(-1)),
@@ -45,7 +52,7 @@ impl Inspector {
             }
             Reach::Kill { target, signal } => match self.task(Pid(target)) {
                 Finding::Event(reach @ Operation::ReachOutside { is_supervisor: false, .. }, _) => {
-                    Finding::Event(reach, Recipe::Signal { process: Pid(target), signal })
+                    Finding::Event(reach, SyscallArgs::Signal { process: Pid(target), signal })
                 }
                 other => other,
             },
@@ -62,13 +69,13 @@ impl Inspector {
     }
 
     /// Writing `/proc/PID/mem`, `oom_score_adj` and the like acts on that process.
-    pub(super) fn reach_through_proc(&self, path: &Path) -> Option<Finding> {
+    pub fn through_proc(&self, path: &Path) -> Option<Finding> {
         let rest = path.as_os_str().as_encoded_bytes().strip_prefix(b"/proc/")?;
         let process = str::from_utf8(rest.split(|&byte| byte == b'/').next()?).ok()?;
         Some(self.task(Pid(process.parse().ok()?))).filter(|it| !matches!(it, Finding::Nothing))
     }
 
-    /// Signal 0, answered as it would be without the floor.
+    /// Signal 0, answered as it would be without the Landlock sandbox.
     fn ask_after(&self, caller: Pid, target: i32) -> Finding {
         let exists = target != 0
             && nix::sys::signal::kill(nix::unistd::Pid::from_raw(target), None).is_ok()
@@ -91,7 +98,7 @@ impl Inspector {
         let own = proc::own_pid();
         let is_helper = || proc::stat(process).is_some_and(|stat| stat.ppid == own.0);
         let is_supervisor = process == own || is_helper();
-        Finding::Event(Operation::ReachOutside { process, is_supervisor }, Recipe::None)
+        Finding::Event(Operation::ReachOutside { process, is_supervisor }, SyscallArgs::None)
     }
 
     /// The agent starts in a group with edward, and perhaps with whatever started edward.

@@ -53,6 +53,7 @@ pub enum Request {
     Exec {
         name: Name,
         argv: u64,
+        envp: u64,
     },
     Open {
         name: Name,
@@ -168,8 +169,8 @@ impl Request {
         let xattr = |name| Self::Change { name, change: Change::Extended };
         let task = |id: u64| Self::Reach(Reach::Task(Pid(id as i32)));
         match syscall {
-            Execve => Self::Exec { name: Name::plain(a).followed(), argv: b },
-            Execveat => Self::Exec { name: Name::at(a, b).with_flags(e), argv: c },
+            Execve => Self::Exec { name: Name::plain(a).followed(), argv: b, envp: c },
+            Execveat => Self::Exec { name: Name::at(a, b).with_flags(e), argv: c, envp: d },
             Openat => open(Name::at(a, b), c, d),
             Openat2 => Self::OpenHow { name: Name::at(a, b), how: c },
             Unlinkat => {

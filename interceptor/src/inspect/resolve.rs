@@ -3,60 +3,29 @@
 //! No path is cached, so a rename, a `chdir` or a reused descriptor cannot make an answer stale.
 //! Most names hold no symlink, which the kernel confirms in one call; the rest are followed.
 
-use std::ffi::OsString;
 use std::mem::{self, MaybeUninit};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::ffi::OsStringExt;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use edward_core::{FileFacts, FileId, FileKind, Pid, Target};
-use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, RawDir, ResolveFlags, Statx, StatxFlags};
+use edward_core::{FileKind, Pid};
+use rustix::fs::{self, CWD, Mode, OFlags, RawDir, ResolveFlags, Statx};
 use rustix::io::{Errno, Result as SysResult};
 
+use super::found::Found;
 use super::links::{Link, Links};
-use super::miss::{Miss, only_if};
 use super::naming;
 use super::request::Name;
+use super::stat::{DELETED, FOLDER, HANDLE, into_path, is_same_place, kind, lstat};
 use super::walk::Walk;
-
-pub const DELETED: &[u8] = b" (deleted)";
-pub const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
-pub const FOLDER: OFlags = HANDLE.union(OFlags::DIRECTORY);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
-    Named,
-    /// A pipe, a socket, or a file that is deleted or was never linked.
-    Nameless,
-    /// On a file system that only the caller's mount namespace has.
-    Private,
-}
-
-pub struct Found {
-    pub target: Target,
-    pub standing: Standing,
-    /// Reached through a descriptor of the caller's, `/dev/stdout` included.
-    pub by_descriptor: bool,
-}
-
-impl Found {
-    fn at(path: Vec<u8>, stat: Option<&Statx>) -> Self {
-        let target = Target::new(into_path(path), stat.map(facts));
-        Self { target, standing: Standing::Named, by_descriptor: false }
-    }
-
-    pub fn named(self) -> Result<Target, Miss> {
-        only_if(self.standing == Standing::Named).map(|()| self.target)
-    }
-}
+use crate::miss::{Miss, only_if};
 
 pub struct Resolver {
     links: Links,
     own_root: Statx,
     /// Some process of the tree has changed its root or its mounts.
     views_may_differ: bool,
-    /// The folder in which the last name was vacant. Every other look-up drops it, and so does the
-    /// one for a call that would remove or rename that folder.
+    /// The folder in which the last name did not exist, kept to speed up a run of creations there.
+    /// Any other look-up clears it, including one for a call that removes or renames the folder.
     filling: Vec<u8>,
 }
 
@@ -167,7 +136,7 @@ impl Resolver {
         let stat = if last == known {
             lstat(CWD, &full[..])
         } else if filling == full[..last] && leads_nowhere(&full) {
-            // Should an outsider have removed the folder, the event is of a call that then fails.
+            // If another process has removed the folder, the call is reported and then fails.
             self.filling = filling;
             Err(Errno::NOENT)
         } else {
@@ -273,50 +242,4 @@ pub fn holds_entries(folder: &Path) -> bool {
         }
     }
     false
-}
-
-pub const WANTED: StatxFlags =
-    StatxFlags::BASIC_STATS.union(StatxFlags::BTIME).union(StatxFlags::MNT_ID);
-
-/// An empty path stands for `folder` itself.
-pub fn lstat(folder: impl AsFd, path: impl rustix::path::Arg) -> SysResult<Statx> {
-    let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH | AtFlags::NO_AUTOMOUNT;
-    fs::statx(folder, path, flags, WANTED)
-}
-
-pub fn kind(stat: &Statx) -> FileKind {
-    FileKind::from_mode(stat.stx_mode.into())
-}
-
-pub fn is_same_file(one: &Statx, other: &Statx) -> bool {
-    let id = |stat: &Statx| (stat.stx_dev_major, stat.stx_dev_minor, stat.stx_ino);
-    id(one) == id(other)
-}
-
-pub fn is_same_place(one: &Statx, other: &Statx) -> bool {
-    is_same_file(one, other) && one.stx_mnt_id == other.stx_mnt_id
-}
-
-pub fn into_path(bytes: Vec<u8>) -> PathBuf {
-    OsString::from_vec(bytes).into()
-}
-
-/// The same facts as `FileFacts::from(&Metadata)` gives.
-pub fn facts(stat: &Statx) -> FileFacts {
-    let nanoseconds = |time: fs::StatxTimestamp| {
-        time.tv_sec.saturating_mul(1_000_000_000).saturating_add(time.tv_nsec.into())
-    };
-    let has_birth = stat.stx_mask & StatxFlags::BTIME.bits() != 0;
-    FileFacts {
-        id: FileId {
-            device: fs::makedev(stat.stx_dev_major, stat.stx_dev_minor),
-            inode: stat.stx_ino,
-            born_ns: if has_birth { nanoseconds(stat.stx_btime).max(0) as u64 } else { 0 },
-        },
-        kind: kind(stat),
-        mode: u32::from(stat.stx_mode) & 0o7777,
-        size: stat.stx_size,
-        links: stat.stx_nlink.into(),
-        modified_ns: nanoseconds(stat.stx_mtime),
-    }
 }

@@ -9,9 +9,10 @@ use edward_core::{FileKind, Pid, Target};
 use rustix::fs::{self, Mode, OFlags, PROC_SUPER_MAGIC, Statx};
 use rustix::io::Errno;
 
-use super::miss::{Miss, only_if};
+use super::found::{Found, Standing};
 use super::naming;
-use super::resolve::{Found, HANDLE, Standing, facts, is_same_place, kind, lstat};
+use super::stat::{HANDLE, facts, is_same_place, kind, lstat};
+use crate::miss::{Miss, only_if};
 use crate::proc::Fields;
 
 /// The kernel's own limit.

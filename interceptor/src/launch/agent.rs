@@ -11,11 +11,11 @@ use nix::sys::prctl;
 use rustix::fs::Access;
 use rustix::io::Errno;
 
-use super::Launch;
-use super::channel::{Channel, Kind};
+use crate::channel::{Channel, Kind};
 use crate::error::{LaunchError, cannot};
 use crate::features::Features;
 use crate::filter::Shape;
+use crate::options::Launch;
 use crate::protection::Backend;
 use crate::ptrace::ROLL_CALL_ANSWER;
 use crate::sys::signal::{self, SignalSet};
@@ -102,7 +102,7 @@ fn check_executable(path: &Path) -> io::Result<()> {
 
 pub struct Agent<'a> {
     pub command: Command,
-    pub floor: Option<RulesetCreated>,
+    pub sandbox: Option<RulesetCreated>,
     pub shape: Shape,
     pub features: &'a Features,
     /// As edward was started with them.
@@ -111,15 +111,15 @@ pub struct Agent<'a> {
 }
 
 impl Agent<'_> {
-    /// Does as the supervisor says. Returns only where the exec did not happen.
+    /// Confines itself and execs, on the supervisor's orders. Returns only if the exec failed.
     pub fn start(mut self, supervisor: &Channel) {
         let _ = prctl::set_pdeathsig(nix::sys::signal::Signal::SIGKILL);
         if let Err(error) = prctl::set_no_new_privs() {
             return supervisor.send(Kind::Failed, error as i32);
         }
-        let restricted = self.floor.take().map(RulesetCreated::restrict_self);
+        let restricted = self.sandbox.take().map(RulesetCreated::restrict_self);
         if let Some(Err(error)) = restricted {
-            supervisor.send(Kind::NoFloor, *landlock::Errno::from(error));
+            supervisor.send(Kind::NoSandbox, *landlock::Errno::from(error));
             self.shape.signals_scoped = false;
         }
         supervisor.send(Kind::Born, crate::proc::own_pid().0);
@@ -159,8 +159,8 @@ impl Agent<'_> {
     }
 }
 
-/// Makes each guarded call, and finds one that ran without the tracer's having seen it. One that
-/// an outer filter refuses outright does no harm.
+/// Makes each guarded call, and returns the first that ran without reaching the tracer. A call
+/// that an outer filter refuses does not count, since it can change nothing.
 fn first_masked(shape: Shape) -> Option<i64> {
     let harmless = [ROLL_CALL_ANSWER, Errno::NOSYS, Errno::PERM, Errno::ACCESS];
     let masked = shape.guarded().find(|call| {

@@ -4,7 +4,7 @@ use std::io;
 
 use edward_core::Pid;
 
-use super::channel::{Channel, Kind, Message};
+use crate::channel::{Channel, Kind, Message};
 use crate::error::{LaunchError, cannot};
 use crate::features::Features;
 use crate::protection::{BackendChoice, Gap};
@@ -27,14 +27,16 @@ pub fn open(choice: BackendChoice, features: &Features, agent: &Channel) {
     }
 }
 
-/// The agent's pid, and why it has no floor though it was given one.
+/// The agent's pid, and the error if it could not enter the Landlock sandbox.
 pub fn meet(agent: &Channel) -> Result<(Pid, Option<io::Error>), LaunchError> {
-    let mut floor_error = None;
+    let mut sandbox_error = None;
     loop {
         match agent.receive() {
-            Some(Message { kind: Kind::Born, value, .. }) => return Ok((Pid(value), floor_error)),
-            Some(Message { kind: Kind::NoFloor, value, .. }) => {
-                floor_error = Some(io::Error::from_raw_os_error(value));
+            Some(Message { kind: Kind::Born, value, .. }) => {
+                return Ok((Pid(value), sandbox_error));
+            }
+            Some(Message { kind: Kind::NoSandbox, value, .. }) => {
+                sandbox_error = Some(io::Error::from_raw_os_error(value));
             }
             other => return Err(cannot("start the agent's process")(failure(other))),
         }

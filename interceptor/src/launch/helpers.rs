@@ -6,19 +6,19 @@ use std::time::Duration;
 
 use edward_core::Pid;
 
-use super::channel::{Channel, Kind, readable};
+use crate::channel::{Channel, Kind, readable};
 use crate::proc;
 use crate::sys::process::{OnlyThread, wait};
 use crate::sys::signal::{self, SignalFd, SignalSet};
 use crate::sys::startup;
+use crate::tree::REAPER_NAME;
 
-/// Neither name holds "edward", so that `pkill edward` reaches the supervisor alone.
-pub const KEEPER_NAME: &CStr = c"edw-keeper";
-const WITNESS_NAME: &CStr = c"edw-witness";
+/// Like the reaper's, it does not hold "edward".
+const GROUP_PROBE_NAME: &CStr = c"edw-witness";
 
 /// The agent's parent. It adopts orphans, so the tree is exactly its descendants, and it ends the
 /// tree when the supervisor is gone.
-pub fn keep(only_thread: &OnlyThread, supervisor: &Channel, agent: impl FnOnce()) {
+pub fn reap(only_thread: &OnlyThread, supervisor: &Channel, agent: impl FnOnce()) {
     SignalSet::ALL.block();
     let supervisor_pid = Pid(nix::unistd::getppid().as_raw());
     let Ok(()) = nix::sys::prctl::set_child_subreaper(true) else { return };
@@ -27,7 +27,7 @@ pub fn keep(only_thread: &OnlyThread, supervisor: &Channel, agent: impl FnOnce()
     // In a session of its own, it outlives a SIGKILL to the process group, and has no bearing on
     // whether that group counts as orphaned.
     let _ = nix::unistd::setsid();
-    withdraw(only_thread, KEEPER_NAME, &[supervisor.as_fd(), children.as_fd()]);
+    detach(only_thread, REAPER_NAME, &[supervisor.as_fd(), children.as_fd()]);
     supervisor.send(Kind::Born, 0);
 
     // While a listener is open, guarded calls wait instead of failing.
@@ -84,19 +84,19 @@ pub fn kill_descendants() {
     }
 }
 
-/// Stays in the supervisor's process group with all signals blocked. A signal that is pending here
-/// too was sent to the group, so the agent has it already. The kernel signals the newest member of
-/// a group first, so it is here by the time that the supervisor asks.
-pub fn witness(only_thread: &OnlyThread, supervisor: &Channel) {
+/// Tells whether a signal was sent to the whole process group, in which case the agent already has
+/// it. The probe stays in the group with all signals blocked, and reports which are pending. The
+/// kernel signals a group's newest member first, so the probe has a signal before the supervisor.
+pub fn probe_group(only_thread: &OnlyThread, supervisor: &Channel) {
     SignalSet::ALL.block();
-    withdraw(only_thread, WITNESS_NAME, &[supervisor.as_fd()]);
+    detach(only_thread, GROUP_PROBE_NAME, &[supervisor.as_fd()]);
     while let Some(question) = supervisor.receive() {
         supervisor.send(Kind::Signal, SignalSet::of(&[question.value]).take_pending().into());
     }
 }
 
-/// Lets go of all that the helper took over from the supervisor.
-fn withdraw(only_thread: &OnlyThread, name: &CStr, kept: &[BorrowedFd]) {
+/// Drops the name, descriptors and working directory that a helper inherited from the supervisor.
+fn detach(only_thread: &OnlyThread, name: &CStr, kept: &[BorrowedFd]) {
     startup::retitle(only_thread, name);
     only_thread.close_all_but(kept.iter().map(AsRawFd::as_raw_fd).collect());
     let _ = nix::sys::prctl::set_dumpable(false);

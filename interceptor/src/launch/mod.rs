@@ -1,8 +1,8 @@
 //! From a command line to a supervised tree.
 
 mod agent;
-pub mod channel;
 mod family;
+mod forwarder;
 mod handshake;
 mod helpers;
 
@@ -10,49 +10,33 @@ use std::ffi::OsString;
 use std::io;
 use std::marker::PhantomData;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
 
 use edward_core::{ExitStatus, Pid};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::agent::{Agent, Command};
-use self::channel::{Channel, Kind};
-pub use self::family::Family;
+use self::family::Family;
+use self::forwarder::SignalForwarder;
 use self::handshake::Interception;
-pub use self::helpers::KEEPER_NAME;
-use crate::attendant::{self, Attendant, Progress};
-use crate::call::Powers;
+use crate::channel::{Channel, Kind};
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
 use crate::features::{self, Features};
 use crate::filter::Shape;
-use crate::floor::{self, Floor, Inherited};
+use crate::handler::Handler;
 use crate::inspect::Inspector;
 use crate::lineage::Lineage;
-use crate::protection::{Backend, BackendChoice, FloorChoice, Gap, Protection};
+use crate::options::Launch;
+use crate::progress::Progress;
+use crate::protection::{Backend, FloorChoice, Gap, KernelCaps, Protection};
+use crate::sandbox::{self, Inherited, Sandbox};
 use crate::sys::process::OnlyThread;
 use crate::sys::{signal, startup};
 use crate::tree::Tree;
-use crate::{Handler, notify, proc, ptrace};
+use crate::{notify, proc, ptrace};
 
 /// Half of the limit goes to watching processes, and the supervisor's threads share the rest.
 const MIN_FREE_DESCRIPTORS: u64 = 96;
-
-#[derive(Clone, Debug, Default)]
-pub struct Launch {
-    pub argv: Vec<OsString>,
-    pub env_set: Vec<(OsString, OsString)>,
-    /// These are also wiped from the supervisor's `/proc/PID/environ`.
-    pub env_remove: Vec<OsString>,
-    pub backend: BackendChoice,
-    pub floor: FloorChoice,
-    /// Files or folders. Missing ones are skipped.
-    pub write_roots: Vec<PathBuf>,
-    /// To make unreadable. What is later made in a folder on the way to one is unreadable too.
-    pub hide: Vec<PathBuf>,
-    /// No floor, and nothing is refused that the handler does not refuse.
-    pub observe: bool,
-}
 
 #[derive(Clone, Debug)]
 pub struct Ended {
@@ -71,7 +55,7 @@ pub struct Prepared {
     family: Family,
     interception: Interception,
     inspector: Inspector,
-    powers: Powers,
+    caps: KernelCaps,
     kernel_keeps_exit_status: bool,
     /// Only the thread that seized a process can trace it.
     _stays_on_its_thread: PhantomData<*const ()>,
@@ -83,8 +67,8 @@ pub struct Starting {
     launch: Launch,
     features: Features,
     inherited: Vec<Inherited>,
-    floor: Floor,
-    has_floor: bool,
+    sandbox: Sandbox,
+    has_sandbox: bool,
     family: Family,
 }
 
@@ -98,7 +82,7 @@ pub fn start(launch: Launch) -> Result<Starting, LaunchError> {
 fn with_cause(error: LaunchError) -> LaunchError {
     use LaunchError::*;
     match error {
-        NoListener(_) | NoTracer(_) | NoBackend { .. } | Masked(_) | KeeperLost | System(..)
+        NoListener(_) | NoTracer(_) | NoBackend { .. } | Masked(_) | ReaperLost | System(..)
             if features::is_gvisor() =>
         {
             GVisor(Box::new(error))
@@ -128,27 +112,27 @@ fn fork_agent(launch: Launch) -> Result<Starting, LaunchError> {
     let only_thread = OnlyThread::check().ok_or_else(threads)?;
     let command = Command::new(&launch)?;
     launch.env_remove.iter().for_each(|name| startup::conceal_variable(&only_thread, name));
-    let inherited = floor::inherited_outputs();
-    let mut floor = Floor::build(&launch, &features, &inherited)?;
-    let has_floor = floor.ruleset.is_some();
+    let inherited = sandbox::inherited_outputs();
+    let mut sandbox = Sandbox::build(&launch, &features, &inherited)?;
+    let has_sandbox = sandbox.ruleset.is_some();
 
     let agent = Agent {
         command,
-        floor: floor.ruleset.take(),
+        sandbox: sandbox.ruleset.take(),
         shape: Shape {
             backend: Backend::Notify,
             observe: launch.observe,
-            signals_scoped: floor.signals_scoped,
+            signals_scoped: sandbox.signals_scoped,
             kernel_keeps_exit_status: features.exit_status,
         },
         features: &features,
-        signal_mask: attendant::blocked_signals().block(),
+        signal_mask: forwarder::blocked_signals().block(),
         ignores_children: signal::set_ignored(libc::SIGCHLD, false),
     };
     let family = Family::fork(&only_thread, agent).map_err(cannot("start the agent's process"))?;
     harden();
     handshake::open(launch.backend, &features, &family.agent);
-    Ok(Starting { launch, features, inherited, floor, has_floor, family })
+    Ok(Starting { launch, features, inherited, sandbox, has_sandbox, family })
 }
 
 impl Starting {
@@ -162,49 +146,49 @@ impl Starting {
     }
 
     fn confine(self) -> Result<Prepared, LaunchError> {
-        let Self { launch, features, inherited, mut floor, mut has_floor, family } = self;
-        let (root, floor_error) = handshake::meet(&family.agent)?;
-        if let Some(error) = floor_error {
-            let lost = format!("Landlock could not be applied ({error}), so the floor is off");
+        let Self { launch, features, inherited, mut sandbox, mut has_sandbox, family } = self;
+        let (root, sandbox_error) = handshake::meet(&family.agent)?;
+        if let Some(error) = sandbox_error {
+            let lost = format!("Landlock could not be applied ({error}), so the sandbox is off");
             if launch.floor == FloorChoice::Require {
-                return Err(LaunchError::NoFloor(lost));
+                return Err(LaunchError::NoSandbox(lost));
             }
             let gap = Gap::new("floor", lost, "start edward under fewer Landlock layers");
-            (floor, has_floor) = (Floor { gaps: vec![gap], ..Floor::default() }, false);
+            (sandbox, has_sandbox) = (Sandbox { gaps: vec![gap], ..Sandbox::default() }, false);
         }
         let (interception, fallback) =
             handshake::intercept(launch.backend, &features, root, &family.agent)?;
         let backend = match &interception {
             Interception::Notify(listener) => {
-                family.keeper.send_with(Kind::Hold, 0, Some(listener.as_fd()));
+                family.reaper.send_with(Kind::Hold, 0, Some(listener.as_fd()));
                 Backend::Notify
             }
             Interception::Ptrace(_) => Backend::Ptrace,
         };
-        // Until then, a SIGKILL to the process group would take the keeper along.
+        // Wait until the reaper has left the process group, where a SIGKILL would reach it.
         family
-            .keeper
+            .reaper
             .receive()
             .filter(|ready| ready.kind == Kind::Born)
-            .ok_or(LaunchError::KeeperLost)?;
-        let gaps = fallback.into_iter().chain(floor.gaps).chain(features.backend_gaps(backend));
-        let signals_need_no_help = floor.signals_scoped || launch.observe;
+            .ok_or(LaunchError::ReaperLost)?;
+        let gaps = fallback.into_iter().chain(sandbox.gaps).chain(features.backend_gaps(backend));
+        let signals_need_no_help = sandbox.signals_scoped || launch.observe;
         let inspector = Inspector::new(family.tree.clone(), inherited, signals_need_no_help);
         Ok(Prepared {
             name: launch.argv.into_iter().next().unwrap_or_default(),
             protection: Protection {
                 backend,
-                floor: has_floor,
+                floor: has_sandbox,
                 landlock_abi: features.landlock_abi,
-                hidden: floor.hidden,
+                hidden: sandbox.hidden,
                 gaps: gaps.collect(),
             },
             root,
             inspector: inspector.map_err(cannot("open /proc"))?,
             family,
             interception,
-            powers: Powers {
-                has_floor,
+            caps: KernelCaps {
+                has_sandbox,
                 copies_descriptors: features.pidfd_getfd,
                 holds_through_signals: features.wait_killable || backend == Backend::Ptrace,
                 may_fail_unreceived: backend == Backend::Notify && !features.restart_before_receive,
@@ -215,10 +199,10 @@ impl Starting {
     }
 }
 
-/// What the agent must not inherit.
+/// Changes to the supervisor that come after the fork, so that the agent does not inherit them.
 fn harden() {
     let _ = nix::sys::prctl::set_dumpable(false);
-    // If the keeper is killed, the tree comes here.
+    // If the reaper is killed, its descendants are reparented to the supervisor.
     let _ = nix::sys::prctl::set_child_subreaper(true);
     // Each live process takes a descriptor.
     let most = getrlimit(Resource::Nofile).maximum;
@@ -240,10 +224,10 @@ impl Prepared {
 
     /// Runs the agent until the tree is empty. Its own exec is the first event.
     pub fn supervise(self, handler: &mut dyn Handler) -> Result<Ended, LaunchError> {
-        let Self { name, root, family, interception, inspector, powers, .. } = self;
+        let Self { name, root, family, interception, inspector, caps, .. } = self;
         let progress = Progress::new().map_err(cannot("make an eventfd"))?;
-        let attendant = Attendant::new(root, &family, &progress);
-        let attendant = attendant.map_err(cannot("receive signals"))?;
+        let forwarder = SignalForwarder::new(root, &family, &progress);
+        let forwarder = forwarder.map_err(cannot("receive signals"))?;
         let lineage = match &interception {
             Interception::Notify(_) => {
                 Lineage::watching(&family.tree, root, self.kernel_keeps_exit_status)
@@ -252,14 +236,14 @@ impl Prepared {
         };
         let lineage = lineage.map_err(cannot("watch processes"))?;
         let mut dispatcher =
-            Dispatcher { handler, inspector, lineage, powers, group_signals: Default::default() };
+            Dispatcher { handler, inspector, lineage, caps, group_signals: Default::default() };
 
-        let attended = std::thread::scope(|scope| {
-            let thread = std::thread::Builder::new().name("attendant".into());
-            let thread = thread.spawn_scoped(scope, || attendant.attend());
+        let outcome = std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().name("signals".into());
+            let thread = thread.spawn_scoped(scope, || forwarder.run());
             let thread = thread.map_err(cannot("start a thread"))?;
-            // Should the handler panic, this ends the tree, and with it the attendant.
-            let _end_of_tree = HangUp(&family.keeper);
+            // Should the handler panic, this ends the tree, and with it the signal forwarder.
+            let _end_of_tree = HangUp(&family.reaper);
             family.agent.send(Kind::Go, 0);
             match interception {
                 Interception::Notify(listener) => {
@@ -271,9 +255,9 @@ impl Prepared {
             }?;
             thread.join().map_err(|panic| std::panic::resume_unwind(panic))
         })?;
-        let Some((status, leftovers)) = attended else {
+        let Some((status, leftovers)) = outcome else {
             helpers::kill_descendants();
-            return Err(LaunchError::KeeperLost);
+            return Err(LaunchError::ReaperLost);
         };
         dispatcher.lineage.finish(status, dispatcher.handler);
         match family.agent.receive().map(|failure| failure.value) {

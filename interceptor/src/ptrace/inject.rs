@@ -7,7 +7,7 @@ use libc::c_long;
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use crate::launch::channel::send_file;
+use crate::channel::send_file;
 use crate::proc;
 use crate::sys::process::{WaitStatus, read_memory, wait, write_memory};
 use crate::sys::ptrace::{Registers, Tracee};
@@ -16,7 +16,7 @@ use crate::sys::signal::{self, SignalSet};
 const SCRATCH_BYTES: u64 = 4096;
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
-/// At a seccomp stop. Leaves the thread running, or returns the status with which it left our hands.
+/// At a seccomp stop. Leaves the thread running, or returns its status if it died meanwhile.
 pub fn give(tracee: Tracee, file: BorrowedFd, close_on_exec: bool) -> Option<WaitStatus> {
     let mut saved = tracee.registers().ok()?;
     let mask = tracee.swap_signal_mask(SignalSet::ALL).ok()?;

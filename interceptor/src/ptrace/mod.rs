@@ -2,7 +2,6 @@
 
 mod exec;
 mod inject;
-mod mailbox;
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
@@ -12,13 +11,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::io::Errno;
 
 use self::exec::Judged;
-pub use self::mailbox::{Mailbox, Ticket};
-use crate::attendant::Progress;
-use crate::call::{Answer, Line, Recipe};
+use crate::call::{Answer, Mailbox, Responder, SyscallArgs};
+use crate::channel::{Channel, readable};
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
 use crate::inspect::Finding;
-use crate::launch::channel::{Channel, readable};
+use crate::progress::Progress;
 use crate::sys::process::{WaitStatus, wait};
 use crate::sys::ptrace::Tracee;
 use crate::sys::signal::{self, SignalFd};
@@ -27,7 +25,7 @@ use crate::tree::Tree;
 /// What each guarded call returns while the agent tests that the tracer sees it.
 pub const ROLL_CALL_ANSWER: Errno = Errno::NOTRECOVERABLE;
 
-/// Children of the supervisor's other threads are theirs to reap.
+/// Leaves the children of the supervisor's other threads for those threads to reap.
 const WAIT_FLAGS: i32 = libc::__WALL | libc::__WNOTHREAD | libc::WNOHANG;
 /// `wait` favours the newest threads, so this many stops are taken at once and served in turn.
 const BATCH: usize = 256;
@@ -69,11 +67,11 @@ pub fn serve(
             tracer.deliver_answers();
         }
         if is_drained {
-            let sources = [stops.as_fd(), mailbox.bell.as_fd(), progress.bell.as_fd()];
+            let sources = [stops.as_fd(), mailbox.wake_up.as_fd(), progress.wake_up.as_fd()];
             let [stopped, answered, progressed] = readable(sources, None);
             stopped.then(|| stops.take());
-            answered.then(|| mailbox.bell.silence());
-            progressed.then(|| progress.bell.silence());
+            answered.then(|| mailbox.wake_up.clear());
+            progressed.then(|| progress.wake_up.clear());
             tracer.deliver_answers();
         }
     }
@@ -114,7 +112,8 @@ impl Tracer<'_, '_> {
     fn on_call(&mut self, tracee: Tracee) -> Result<(), Errno> {
         let stopped = tracee.stopped_call()?;
         let finding = match self.dispatcher.inspector.inspect(&stopped) {
-            // Every thread has its tracer. One that escaped ours must not get another's blessing.
+            // Only a thread that escaped edward's tracing can be attached to, and its new tracer
+            // could then approve its calls.
             Finding::Nothing if stopped.number == libc::SYS_ptrace => {
                 Finding::Answered(Err(Errno::PERM))
             }
@@ -124,7 +123,7 @@ impl Tracer<'_, '_> {
         if let Finding::Event(Operation::Exec(exec), _) = &finding {
             self.judged.insert(tracee.0, Judged::new(exec, self.dispatcher.inspector.last_exec()));
         }
-        self.dispatcher.dispatch(&stopped, finding, self.line(tracee.0));
+        self.dispatcher.dispatch(&stopped, finding, self.responder(tracee.0));
         Ok(())
     }
 
@@ -138,7 +137,12 @@ impl Tracer<'_, '_> {
             return tracee.resume(0);
         };
         self.past_exec.insert(tracee.0);
-        self.dispatcher.ask(tracee.0, Operation::Exec(exec), Recipe::None, self.line(tracee.0));
+        self.dispatcher.ask(
+            tracee.0,
+            Operation::Exec(exec),
+            SyscallArgs::None,
+            self.responder(tracee.0),
+        );
         Ok(())
     }
 
@@ -162,8 +166,8 @@ impl Tracer<'_, '_> {
         }
     }
 
-    fn line(&self, thread: Pid) -> Line {
-        Line::Ptrace(self.mailbox.clone(), self.mailbox.issue(thread))
+    fn responder(&self, thread: Pid) -> Responder {
+        Responder::Ptrace(self.mailbox.clone(), self.mailbox.issue(thread))
     }
 
     fn forget(&mut self, thread: Pid) {

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use edward_core::Pid;
 use rustix::io::Errno;
 
-use super::miss::Miss;
+use crate::miss::Miss;
 use crate::sys::process::read_memory;
 
 /// No read crosses a multiple of this, since the next page may not be mapped.
@@ -26,7 +26,7 @@ impl Memory {
         let address = if cfg!(target_arch = "aarch64") { address << 8 >> 8 } else { address };
         match read_memory(self.0, address, into) {
             Ok(length) if length == into.len() => Ok(()),
-            // Some memory is closed to us and open to the call, so it must not go on.
+            // The kernel can read some memory that the supervisor cannot, so the call must fail here.
             Ok(_) | Err(Errno::FAULT) => Err(Miss::Fails(Errno::FAULT)),
             Err(error) => Err(Miss::unreadable(error)),
         }

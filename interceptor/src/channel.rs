@@ -13,7 +13,7 @@ use rustix::net::{
 /// Each kind carries one number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// From the agent: its pid. From the keeper: it is in place.
+    /// From the agent: its pid. From the reaper: it is in place.
     Born,
     /// To the agent: install the filter for this back end.
     TryNotify,
@@ -23,23 +23,26 @@ pub enum Kind {
     /// From the agent: the number of a call that the tracer did not see.
     Masked,
     /// From the agent, each with an errno.
-    NoFloor,
+    NoSandbox,
     Failed,
     /// To the agent: exec.
     Go,
-    /// To the keeper, with the listener.
+    /// To the reaper, with the listener.
     Hold,
-    /// From the keeper: a status word of the agent's.
+    /// From the reaper: a status word of the agent's.
     Status,
-    /// From the keeper: the tree is empty.
+    /// From the reaper: the tree is empty.
     Empty,
-    /// To the witness: a signal. From it: whether it got that one too.
+    /// To the process-group probe: a signal. From it: whether it got that one too.
     Signal,
 }
 
 const KINDS: [Kind; 12] = {
     use Kind::*;
-    [Born, TryNotify, TryPtrace, Filtered, Masked, NoFloor, Failed, Go, Hold, Status, Empty, Signal]
+    [
+        Born, TryNotify, TryPtrace, Filtered, Masked, NoSandbox, Failed, Go, Hold, Status, Empty,
+        Signal,
+    ]
 };
 
 pub struct Message {

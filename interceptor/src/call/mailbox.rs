@@ -6,8 +6,8 @@ use edward_core::Pid;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use crate::attendant::Bell;
-use crate::call::Answer;
+use super::answer::Answer;
+use crate::event_fd::EventFd;
 
 /// One stop of one thread.
 #[derive(Clone, Copy)]
@@ -17,7 +17,7 @@ pub struct Ticket {
 }
 
 pub struct Mailbox {
-    pub bell: Bell,
+    pub wake_up: EventFd,
     tracer: ThreadId,
     state: Mutex<State>,
 }
@@ -31,7 +31,11 @@ struct State {
 
 impl Mailbox {
     pub fn new() -> rustix::io::Result<Self> {
-        Ok(Self { bell: Bell::new()?, tracer: thread::current().id(), state: Mutex::default() })
+        Ok(Self {
+            wake_up: EventFd::new()?,
+            tracer: thread::current().id(),
+            state: Mutex::default(),
+        })
     }
 
     pub fn issue(&self, thread: Pid) -> Ticket {
@@ -55,7 +59,7 @@ impl Mailbox {
         self.state.lock().answers.push((ticket, answer));
         // The tracer looks after each call that it hands out.
         if thread::current().id() != self.tracer {
-            self.bell.ring();
+            self.wake_up.notify();
         }
     }
 

@@ -14,7 +14,7 @@ use rustix::fs::{FileType, Mode, OFlags};
 
 use crate::error::LaunchError;
 use crate::features::{Features, REFER, SIGNAL_SCOPE, TRUNCATE};
-use crate::launch::Launch;
+use crate::options::Launch;
 use crate::proc::{self, Fields};
 use crate::protection::{FloorChoice, Gap};
 
@@ -22,7 +22,7 @@ use crate::protection::{FloorChoice, Gap};
 const MOST_NEIGHBOURS: usize = 5_000;
 
 #[derive(Default)]
-pub struct Floor {
+pub struct Sandbox {
     pub ruleset: Option<RulesetCreated>,
     pub signals_scoped: bool,
     pub hidden: bool,
@@ -50,7 +50,7 @@ pub fn inherited_outputs() -> Vec<Inherited> {
     proc::own_descriptors().into_iter().filter_map(inherited).collect()
 }
 
-impl Floor {
+impl Sandbox {
     pub fn build(
         launch: &Launch,
         features: &Features,
@@ -59,7 +59,7 @@ impl Floor {
         if launch.observe || launch.floor == FloorChoice::Off {
             return Ok(Self::default());
         }
-        let mut gaps = Vec::from_iter(features.floor_gap());
+        let mut gaps = Vec::from_iter(features.sandbox_gap());
         if features.landlock_abi >= REFER {
             let readable = readable_without(&launch.hide);
             let roots = launch.write_roots.iter().chain(inherited.iter().map(|file| &file.path));
@@ -70,13 +70,13 @@ impl Floor {
                     return Ok(Self { ruleset: Some(ruleset), signals_scoped, hidden, gaps });
                 }
                 Err(error) => {
-                    let lost = format!("Landlock failed ({error}), so the floor is off");
+                    let lost = format!("Landlock failed ({error}), so the sandbox is off");
                     gaps = vec![Gap::new("floor", lost, "check the write roots")];
                 }
             }
         }
         match (launch.floor, gaps.first()) {
-            (FloorChoice::Require, Some(gap)) => Err(LaunchError::NoFloor(gap.lost.clone())),
+            (FloorChoice::Require, Some(gap)) => Err(LaunchError::NoSandbox(gap.lost.clone())),
             _ => Ok(Self { gaps, ..Self::default() }),
         }
     }

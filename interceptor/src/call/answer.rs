@@ -1,0 +1,19 @@
+//! What a held call returns.
+
+use std::os::fd::OwnedFd;
+
+use rustix::io::{Errno, Result};
+
+pub enum Answer {
+    Continue,
+    Return(Result<i64>),
+    /// The call returns a copy of this descriptor.
+    Opened {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
+}
+
+impl Answer {
+    pub const REFUSED: Self = Self::Return(Err(Errno::PERM));
+}

@@ -1,0 +1,22 @@
+//! What to launch, and how to confine it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use crate::protection::{BackendChoice, FloorChoice};
+
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub argv: Vec<OsString>,
+    pub env_set: Vec<(OsString, OsString)>,
+    /// These are also wiped from the supervisor's `/proc/PID/environ`.
+    pub env_remove: Vec<OsString>,
+    pub backend: BackendChoice,
+    pub floor: FloorChoice,
+    /// Files or folders. Missing ones are skipped.
+    pub write_roots: Vec<PathBuf>,
+    /// To make unreadable. What is later made in a folder on the way to one is unreadable too.
+    pub hide: Vec<PathBuf>,
+    /// No Landlock sandbox, and nothing is refused that the handler does not refuse.
+    pub observe: bool,
+}
