@@ -140,7 +140,7 @@ pub enum Observation {
         step: StepId,
         status: Option<ExitStatus>,
     },
-    /// An agent's command has exited and left processes running, or the last of those has exited.
+    /// A command has exited and left processes running, or the last of those has exited.
     Background {
         step: StepId,
         is_running: bool,
@@ -194,7 +194,7 @@ pub enum Observation {
     Slept,
     Tick(Work),
     DiskShort(DiskShortage),
-    /// Time stands still from here until `Resumed`.
+    /// The time from here until `Resumed` counts against no limit.
     Paused {
         rule_id: String,
     },

@@ -1,8 +1,8 @@
 //! Whether the run made a file or found it.
 //!
-//! Origin is kept by file identity, so it follows renames at no cost. Whatever is not known to be
-//! the run's own is found, which covers files that other processes make meanwhile. The caller
-//! reports only what it has confirmed against the file system.
+//! Origin is tracked by file identity, so renames need no bookkeeping. A file that the run is not
+//! known to have made counts as found, including one that another process makes during the run.
+//! Callers report only changes that they have confirmed on the file system.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::FileId;
 
-/// Fills a table of 2^20 slots, 9 MB.
+/// The most entries that fit a hash table of 2^20 slots, which takes 9 MB.
 const MAX_FILES: usize = 917_000;
 const MAX_MOVES: usize = 50_000;
 
@@ -24,16 +24,16 @@ const MAX_MOVES: usize = 50_000;
 pub struct Move {
     /// Where it was at launch.
     pub from: PathBuf,
-    /// It came from a cache or a regenerable folder, so it is still no loss.
+    /// It came from a cache or a regenerable folder, so removing it loses nothing.
     pub disposable: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Origins {
     own: FxHashSet<u64>,
-    /// Once `own` is full, birth time stands in for it.
+    /// Set once `own` is full. From then on, any file born since this time counts as the run's own.
     own_if_born_since_ns: Option<u64>,
-    /// Paths that held a found file. Whatever is put there is found too.
+    /// Paths that a found file has left. A file that is later put at one counts as found too.
     vacated: FxHashSet<u64>,
     /// How many hard links the run has added to a found file.
     added_links: FxHashMap<u64, u32>,
@@ -88,7 +88,7 @@ impl Origins {
 
     /// One name of the file is gone.
     pub fn unlinked(&mut self, path: &Path, file: FileId) {
-        // Other moves are kept, since the file may be put back.
+        // The move of a file that is not disposable is remembered, since the file may be put back.
         if self.moves.get(path).is_some_and(|entry| entry.disposable) {
             self.moves.remove(path);
         }
@@ -100,7 +100,8 @@ impl Origins {
         }
     }
 
-    /// Follows a rename. `found` describes the file itself, unless it is the run's own.
+    /// Records a rename. `found` says where the renamed file came from, and is `None` for the run's
+    /// own.
     pub fn renamed(&mut self, from: &Path, to: &Path, found: Option<Move>) {
         self.moves.remove(to);
         let carried: Vec<_> = self.moves_under(from).map(|(path, _)| path.clone()).collect();
@@ -123,7 +124,7 @@ impl Origins {
         }
     }
 
-    /// The nearest move that brought `path` here, and where it ended.
+    /// The closest ancestor of `path`, or `path` itself, that was moved here, with that move.
     pub fn move_of<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Move)> {
         if self.moves.is_empty() {
             return None;

@@ -11,7 +11,8 @@ use std::path::Path;
 pub fn below<'a>(path: &'a Path, top: &Path) -> Option<&'a Path> {
     let top = top.as_os_str().as_bytes();
     let (start, rest) = path.as_os_str().as_bytes().split_at_checked(top.len())?;
-    // Each call is tried against long lists, and the length alone rules out most of their entries.
+    // A path is compared with long lists of folders, so the cheap tests come before the full
+    // comparison.
     let rest = match rest {
         _ if rest.is_empty() || top == b"/" => rest,
         [b'/', rest @ ..] => rest,

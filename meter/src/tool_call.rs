@@ -1,7 +1,7 @@
 //! A tool call that an agent runs in its own process, where the kernel shows nothing of it.
 
 use edward_core::observation::Observation;
-use edward_core::{mask, text};
+use edward_core::{mask, profile, text};
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -10,9 +10,6 @@ const ARGUMENT_BYTES: usize = 512;
 /// Tools that run a command, which the kernel shows as a step.
 const COMMAND_TOOLS: &[&str] =
     &["bash", "container.exec", "exec_command", "local_shell", "monitor", "shell", "shell_command"];
-/// Tools that wait for a command, a sub-agent or a timer.
-const WAITING_TOOLS: &[&str] =
-    &["bashoutput", "sleep", "taskoutput", "wait", "wait_agent", "write_stdin"];
 /// Codex's tool whose argument is JavaScript that calls the other tools.
 const SCRIPT_TOOL: &str = "exec";
 
@@ -24,7 +21,6 @@ pub fn observe(name: &str, arguments: &Value) -> Option<Observation> {
     // `command` too, such as "view", but then it has a path as well.
     let has = |key: &str| arguments.get(key).is_some();
     let runs_command = (has("command") || has("cmd")) && !has("path");
-    let is_among = |tools: &[&str], name: &str| tools.contains(&name.to_lowercase().as_str());
     let called = match arguments.as_str() {
         Some(script) if name == SCRIPT_TOOL => called_by(script),
         _ => vec![name],
@@ -32,7 +28,8 @@ pub fn observe(name: &str, arguments: &Value) -> Option<Observation> {
     if name.is_empty() || runs_command || called.iter().any(|tool| is_among(COMMAND_TOOLS, tool)) {
         return None;
     }
-    let acting = called.iter().find(|tool| !is_among(WAITING_TOOLS, tool));
+    let is_waiting = |tool: &str| profile::ALL.iter().any(|it| is_among(it.waiting_tools, tool));
+    let acting = called.iter().find(|tool| !is_waiting(tool));
     let waits = acting.is_none() && !called.is_empty();
     let name = acting.or(called.first()).unwrap_or(&name);
     let name = text::clip(name, ARGUMENT_BYTES).into_owned();
@@ -43,6 +40,10 @@ pub fn observe(name: &str, arguments: &Value) -> Option<Observation> {
         true => Observation::Polled { name, arguments },
         false => Observation::ToolCall { name, arguments },
     })
+}
+
+fn is_among(tools: &[&str], name: &str) -> bool {
+    tools.iter().any(|tool| tool.eq_ignore_ascii_case(name))
 }
 
 /// The tools that a script calls as `tools.NAME(` or `tools["NAME"](`. A timer counts as `sleep`.

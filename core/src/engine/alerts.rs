@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{Action, Decision};
 
-/// A plain `watch` costs a receipt and a line on the terminal; more of one kind add nothing.
+/// Each `watch` costs a receipt, so a rule raises only this many in a run. Hints are exempt.
 const WATCHES_OF_A_KIND: u8 = 3;
 
 #[derive(Debug, Default)]

@@ -1,5 +1,5 @@
-//! What the words of a command say about it. This is a reading, not a parse: it feeds detectors
-//! that count, and never decides whether a command may run.
+//! A rough classification of a command's text. It serves the detectors' counts, and never decides
+//! whether a command may run.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -43,7 +43,8 @@ pub(super) struct Command {
     pub is_question: bool,
     /// Scripts run it in case there is something to do, and carry on if it fails.
     pub is_precaution: bool,
-    /// It sifts its input, which may differ each time though its words do not.
+    /// It is a `grep` on its standard input, which may differ each time though the command does
+    /// not.
     pub is_filter: bool,
     /// It does nothing but read, test or sleep.
     pub only_looks: bool,
@@ -138,7 +139,7 @@ fn purpose(program: &str, first_argument: Option<&str>) -> Purpose {
     if READERS.contains(&program) || (program == "git" && git_reads) {
         Purpose::Read
     } else if CHORES.contains(&program) || program.starts_with(|c: char| c.is_ascii_digit()) {
-        // A digit is what `2>&1` leaves behind.
+        // Splitting `2>&1` at the `&` leaves a part that starts with a digit.
         Purpose::Chore
     } else {
         Purpose::Run
@@ -157,7 +158,8 @@ fn is_precaution<'a>(program: &str, mut arguments: impl Iterator<Item = &'a str>
     }
 }
 
-/// How many words after the program are no options. A recursive search names its own input.
+/// Counts the arguments that are not options. `-r` counts as one, since it makes `grep` read files
+/// and not its standard input.
 fn operands(part: &str) -> usize {
     let is_recursive = |word: &str| word.starts_with("-r") || word.starts_with("-R");
     let words = shlex::Shlex::new(part).skip(1);

@@ -69,7 +69,7 @@ pub fn is_noise(path: &str) -> bool {
 #[derive(Debug, Default)]
 struct File {
     content: Option<u64>,
-    /// The stretch without progress that the counts below belong to.
+    /// The stretch that the counts below belong to.
     stretch: u64,
     flips: u64,
     same_rewrites: u64,

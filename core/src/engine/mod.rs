@@ -1,7 +1,8 @@
 //! The cross-turn engine: finds loops, stalls and spent budgets in the shape of a run.
 //!
 //! Progress is content in the workspace that the run has not produced before, or a failing command
-//! that now passes. Each progress starts a new *stretch*, and the detectors count within one.
+//! that now passes. The time from one progress to the next is a *stretch*, and the detectors start
+//! counting again with each.
 
 mod alerts;
 mod command;
@@ -40,9 +41,9 @@ use stall::Stall;
 const MAX_OPEN_STEPS: usize = 4_096;
 const CLOSED_PIPE: i32 = 141;
 /// Tools that wait for a timer or a sub-agent, and so need no command to be running.
-const SLEEPING_TOOLS: [&str; 3] = ["sleep", "wait_agent", "monitor"];
+const SLEEPING_TOOLS: [&str; 2] = ["sleep", "wait_agent"];
 
-/// Where a run stands.
+/// A run's totals so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Counters {
     pub steps: u64,
@@ -68,7 +69,7 @@ pub struct Counters {
     pub budgets: Budgets,
 }
 
-/// What every detector may know of the present.
+/// The state that all detectors share.
 #[derive(Debug)]
 struct Moment {
     limits: Thresholds,
@@ -77,14 +78,15 @@ struct Moment {
     /// A model drives the run: it has a known agent, a task, or tokens. Otherwise it is a batch job.
     is_agent: bool,
     stretch: u64,
-    /// Running counts of sleeps, and of steps that were new in their stretch.
+    /// How many times the run has waited, and how many steps were the first of their kind in their
+    /// stretch. Detectors compare these totals with earlier ones to see what came between.
     waits: u64,
     novelties: u64,
     /// The latest step to have produced new content.
     last_edit: StepId,
 }
 
-/// Brings a remembered count up to date, and says whether it had moved.
+/// Stores `present` in `remembered`, and returns whether they differed.
 fn differs(remembered: &mut u64, present: u64) -> bool {
     std::mem::replace(remembered, present) != present
 }
@@ -166,7 +168,8 @@ impl Engine {
         }
     }
 
-    /// A `watch` that has a `safer_way` is a hint, meant for the agent.
+    /// Returns the decisions that this observation leads to. A `watch` with a `safer_way` is a hint
+    /// for the agent.
     pub fn observe(&mut self, timed: &Timed) -> Vec<Decision> {
         let passed_ms = timed.at_ms.saturating_sub(self.last_seen_ms);
         self.last_seen_ms += passed_ms;
@@ -216,12 +219,7 @@ impl Engine {
             Observation::Background { step, is_running } => {
                 self.jobs.set_in_background(*step, *is_running);
             }
-            Observation::ToolCall { name, arguments } => {
-                // `write_stdin` comes as a `ToolCall` only where it types something.
-                let waits = name != "write_stdin"
-                    && self.profile.is_some_and(|it| it.waiting_tools.contains(&&**name));
-                self.tool_called(name, arguments, waits);
-            }
+            Observation::ToolCall { name, arguments } => self.tool_called(name, arguments, false),
             Observation::Polled { name, arguments } => self.tool_called(name, arguments, true),
             Observation::DiskShort(shortage) => self.found.push(disk::verdict(shortage, &self.now)),
             Observation::Usage(usage) => self.spent(usage),
@@ -256,7 +254,7 @@ impl Engine {
         }
     }
 
-    /// Keeps what is worth saying, with at most one decision that stops the run.
+    /// Checks the budgets and drops duplicate alerts. At most one of the decisions stops the run.
     fn decide(&mut self) -> Vec<Decision> {
         let is_paused = self.paused_by.is_some();
         let mut decisions = Vec::new();
@@ -286,7 +284,8 @@ impl Engine {
 
     fn launched(&mut self, launch: &Launch) {
         let is_sub_agent = launch.within.is_some() && self.relaunches.any_running();
-        // Another prompt is another task, which should not pay for those that changed no file.
+        // A new prompt is a new task, so what earlier tasks spent without progress does not count
+        // against it.
         if self.relaunches.is_first(launch) && !is_sub_agent {
             self.start_stretch();
         }
@@ -380,7 +379,8 @@ impl Engine {
         self.resting_since_ms = Some(self.now.elapsed_ms);
         self.found.extend(self.repeats.ran(command, ending, &self.now));
         let is_novel = differs(&mut self.now.novelties, self.repeats.novelties);
-        // A batch job may do all of its work elsewhere, as one that uploads files does.
+        // A batch job may change nothing in the workspace, as when it uploads files, so each new
+        // command that passes restarts its stall timer.
         if is_novel && ending == Ending::Passed && !self.now.is_agent {
             self.stall.restart(self.now.elapsed_ms);
         }

@@ -1,4 +1,4 @@
-//! A map that forgets, so that memory is bounded however long the run lasts.
+//! A map that evicts its least recently used keys, so that memory is bounded in a long run.
 
 use rustc_hash::FxHashMap;
 

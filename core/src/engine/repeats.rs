@@ -1,11 +1,12 @@
-//! Loops, and the command that never passes.
+//! Detects repeated steps, cycles of steps, and a command that never passes.
 
 use super::command::Command;
 use super::recent::Recent;
 use super::{Moment, differs, rules};
 use crate::{Action, Decision, StepId};
 
-/// A gap this long before a step is a wait. A batch job has no model to wait for, so less will do.
+/// A gap this long before a step counts as a deliberate wait. It is longer for an agent, whose
+/// ordinary gaps include the time that its model takes.
 const AGENT_WAIT_MS: u64 = 100_000;
 const BATCH_WAIT_MS: u64 = 450;
 const ADVICE: &str = "running it again will not help: read the error, then change something";
@@ -30,7 +31,7 @@ struct Tries {
     failures: u64,
     /// Tries in a row with nothing new between them.
     stale: u64,
-    /// The run's counts at the last try, to tell what has come between.
+    /// The run's totals at the last try. A total that has changed since shows what came between.
     firsts: u64,
     novelties: u64,
     waits: u64,
@@ -43,7 +44,8 @@ pub(super) struct Repeats {
     pub firsts: u64,
     /// Steps that were the first of their kind since the last progress.
     pub novelties: u64,
-    /// Steps in a row that had all been tried before: a cycle too long to show in any one count.
+    /// Consecutive steps that had all been run before. This catches a cycle too long for any one
+    /// command to reach its limit.
     stale_steps: u64,
     /// How often the latest step has run since the last progress.
     pub latest_count: u64,
@@ -87,12 +89,14 @@ impl Repeats {
         if is_novel {
             (tries.failures, tries.stale, self.stale_steps) = (0, 0, 0);
         }
-        // A script asks the same question of each thing that it works through.
+        // A script may run the same `grep` or `test` on each item of a list, where "no" is not a
+        // failure.
         let is_answer = !now.is_agent && command.is_question && (command.is_filter || met_more);
         let has_got_on = is_novel && last_step.is_some();
         let is_shrugged_off = !now.is_agent && command.is_precaution && has_got_on;
         let failed = ending == Ending::Failed && !is_answer && !is_shrugged_off;
-        // An agent that edits between its tries is not just waiting, whatever else it does.
+        // A try after a wait is not counted, unless the agent also edited a file since the last
+        // one.
         let edited = Some(now.last_edit) > last_step && now.last_edit < now.step;
         if waited && !(now.is_agent && edited) {
             tries.never_passed = tries.never_passed.max(failed.into());

@@ -1,4 +1,4 @@
-//! Repeated refusals, and the signs that are worth a look but prove nothing.
+//! Detects repeated refusals, and weak signs of trouble that only raise a `watch`.
 
 use std::collections::VecDeque;
 
@@ -35,7 +35,7 @@ impl Refusals {
 
 #[derive(Debug, Default)]
 pub(super) struct Signs {
-    /// One bit a command, the latest lowest: set where it failed.
+    /// One bit for each recent command, set if it failed. The lowest bit is the latest.
     failures: u64,
     commands: u64,
     is_failing: bool,

@@ -1,15 +1,15 @@
-//! Budgets, and tokens that go by with nothing to show for them.
+//! Budgets, and the bleed detector: tokens spent with no action or no progress.
 
 use super::stall::in_words;
 use super::{Budgets, Moment, rules};
 use crate::observation::Usage;
 use crate::{Action, Decision};
 
-/// One reply may read a whole context afresh, after a compaction or when a cache has expired, so
-/// no fewer replies than this can make a bleed.
+/// A bleed takes at least this many replies, since a single one may read the whole context
+/// uncached, after a compaction or when the cache has expired.
 const LEAST_REPLIES: u64 = 5;
 const LEAST_REPLIES_WITHOUT_ACTION: u64 = 4;
-/// Replies with no action past which cached tokens count as well.
+/// From this many replies with no action, cached tokens count too.
 const MANY_REPLIES_WITHOUT_ACTION: u64 = 12;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -55,7 +55,8 @@ impl Bleed {
         let limits = now.limits;
         let (tokens, uncached) = (usage.tokens(), usage.tokens() - usage.cached_input);
         self.since_action.add(tokens, uncached);
-        // A server that reports no cache counts the whole context anew in every reply.
+        // A server that reports no cache bills the whole context in every reply, so only a quarter
+        // of its tokens are taken as new.
         self.has_cache |= usage.cached_input > 0;
         let fresh = if self.has_cache { uncached } else { (tokens / 4).max(usage.output) };
         self.since_progress.add(tokens, fresh.min(limits.bleed_tokens.div_ceil(LEAST_REPLIES)));

@@ -1,4 +1,4 @@
-//! The two timers: for a tree that does nothing, and for one that gets nowhere.
+//! The two stall timers: one for an idle tree, and one for a run that makes no progress.
 
 use std::time::Duration;
 
@@ -15,14 +15,14 @@ struct Effort {
 
 const SLIGHT: Effort = Effort { cpu_percent: 1, io_bytes_a_second: 4 };
 /// More than an agent's event loop does while it waits.
-const PAST_HUM: Effort = Effort { cpu_percent: 5, io_bytes_a_second: 4 << 10 };
-/// More than it takes to start a status check now and then.
+const ABOVE_EVENT_LOOP: Effort = Effort { cpu_percent: 5, io_bytes_a_second: 4 << 10 };
+/// More than an occasional status check uses.
 const HEAVY: Effort = Effort { cpu_percent: 25, io_bytes_a_second: 4 << 20 };
 
 /// Received bytes a second from which a connection carries a reply, and not just keep-alives.
 const STREAM_BYTES_A_SECOND: u64 = 32;
 
-/// How much idle time one unit of work beside an agent makes up for.
+/// Beside a known agent, each second of work cancels this many seconds of idle time.
 const BURST_WEIGHT: u64 = 4;
 
 impl Effort {
@@ -34,7 +34,7 @@ impl Effort {
 
 #[derive(Debug, Default)]
 pub(super) struct Stall {
-    /// A log has no ticks, so all of its time counts, and none of it is known to be idle.
+    /// False when a log is replayed. With no ticks, all time counts as stalled and none as idle.
     is_ticking: bool,
     last_tick_ms: u64,
     counted_to_ms: u64,
@@ -84,7 +84,7 @@ impl Stall {
         let stirred = std::mem::take(&mut self.stirred);
         let effort = match (stirred, has_event_loop) {
             (true, _) => HEAVY,
-            (false, true) => PAST_HUM,
+            (false, true) => ABOVE_EVENT_LOOP,
             (false, false) => SLIGHT,
         };
         let is_streaming = work.received_bytes.saturating_mul(1000)
@@ -94,7 +94,8 @@ impl Stall {
         } else if is_streaming && !stirred {
             self.idle_ms = 0;
         } else if span_ms > 0 && effort.is_reached(work, span_ms) {
-            // An agent that hangs still collects its garbage now and then.
+            // A hung agent still has bursts of work, such as garbage collection, so a burst only
+            // reduces its idle time.
             let forgiven_ms =
                 if has_event_loop { span_ms.saturating_mul(BURST_WEIGHT) } else { u64::MAX };
             self.idle_ms = self.idle_ms.saturating_sub(forgiven_ms);

@@ -178,7 +178,8 @@ impl Session {
         Reading { step, state, distance: leap.map(|(_, distance)| distance), findings }
     }
 
-    /// Measured from the opening's median, so that one odd first step does not set the baseline.
+    /// Drift is measured from the median of the first states, so that one odd step does not set the
+    /// baseline.
     fn drift(&mut self, step: StepId, state: State) -> Option<Finding> {
         if self.opening.len() < OPENING_STEPS {
             self.opening.push(state);

@@ -14,7 +14,7 @@ use crate::{ExitStatus, StepId};
 const MOST_OPEN_STEPS: usize = 8;
 /// How many commands, and how many files, are remembered.
 const MEMORY: usize = 10_000;
-/// Between two runs that are both shorter than this, the ratio is noise.
+/// If two runs of a command both take less than this, the ratio of their times is ignored as noise.
 const SHORTEST_TIMED_MS: u64 = 2_000;
 const READING_TOOLS: &[&str] =
     &["fetch", "find", "glob", "grep", "list", "ls", "open", "read", "search", "view"];
@@ -95,7 +95,8 @@ impl Tracker {
         while !self.open.is_empty() && is_due(&self.open) {
             let Some(OpenStep { id: step, signals, .. }) = self.open.pop_front() else { break };
             readings.push(if signals == Signals::default() {
-                // The centre stands for "unknown" here, so a distance to it would mean nothing.
+                // Nothing was seen of this step, so its state is the centre and no distance is
+                // measured.
                 Reading { step, state: State::CENTER, distance: None, findings: Vec::new() }
             } else {
                 self.session.push(step, signals.encode(&self.settings))
@@ -104,7 +105,7 @@ impl Tracker {
         readings
     }
 
-    /// News of a step that has been read already counts for the newest one.
+    /// The signals of `step`, or of the newest step if `step` has been read already.
     fn signals(&mut self, step: StepId) -> &mut Signals {
         if self.open.is_empty() {
             self.open.push_back(OpenStep { id: step, ended: true, ..OpenStep::default() });
@@ -168,7 +169,7 @@ impl Tracker {
     }
 
     fn tool_called(&mut self, name: &str) {
-        // A command is its own tool call, and has been counted from its text.
+        // A command's tool calls were counted from its text, so only an own step counts these.
         let Some(open) = self.open.back_mut().filter(|open| open.command.is_none()) else { return };
         let signals = &mut open.signals;
         signals.tool_calls = Some(signals.tool_calls.unwrap_or(0).saturating_add(1));
@@ -183,7 +184,7 @@ fn hash(text: &str) -> u64 {
     xxh3_64(text.as_bytes())
 }
 
-/// Inserts, and starts afresh when full: forgetting only leaves a dimension at 0.
+/// Inserts, clearing the map first if it is full. A lost entry only leaves a dimension at 0.
 fn remember<T>(memory: &mut FxHashMap<u64, T>, key: u64, value: T) -> Option<T> {
     if memory.len() >= MEMORY && !memory.contains_key(&key) {
         memory.clear();

@@ -32,7 +32,8 @@ impl Wrapper {
         }
     }
 
-    /// The first mark is the wrapper's: a later one is part of the command.
+    /// Returns the wrapped command. It splits at the first `before`, since the command may contain
+    /// one too.
     pub(super) fn unwrap(&self, text: &str) -> Option<String> {
         match *self {
             Self::None => None,
@@ -52,7 +53,7 @@ impl Wrapper {
     }
 }
 
-/// The text that `sh -c TEXT` and its kin are to run.
+/// The TEXT of `sh -c TEXT`, for any known shell.
 pub fn shell_text(argv: &[OsString]) -> Option<&OsStr> {
     let mut words = shell_arguments(argv)?.iter();
     let mut runs_text = false;

@@ -17,7 +17,7 @@ use own::OwnStep;
 
 /// These fork their command, and wait for it.
 const WRAPPERS: &[&str] = &["timeout", "flock", "time", "setsid", "tini", "dumb-init", "uv", "uvx"];
-/// These run one command for each of many files, which together are one deed.
+/// These run a command for each of many files. All of those commands make one step.
 const FAN_OUTS: &[&str] = &["find", "xargs"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -146,9 +146,9 @@ impl Steps {
         }
     }
 
-    /// Reports when a command of an agent starts or stops running in the background.
+    /// Reports when a command starts or stops running in the background.
     fn track_background(&mut self, step: StepId, out: &mut Vec<Observation>) {
-        if self.profile.is_none() || self.open.contains(&step) {
+        if self.open.contains(&step) {
             return;
         }
         let is_member = |process: &Process| matches!(process.role, Role::Member(of) if of == step);
@@ -189,7 +189,7 @@ impl Steps {
         out.extend(open.into_iter().map(|step| Observation::StepEnded { step, status: None }));
     }
 
-    /// An orphan most likely comes from the latest command.
+    /// An orphan's parent is unknown, so it is assigned to the latest command.
     fn role_without_parent(&self, process: Pid) -> Role {
         match self.latest_command {
             _ if process == self.root => Role::Launcher,
@@ -240,7 +240,7 @@ impl Steps {
             (None, unchanged) => unchanged,
         };
         let sleeps = exec.argv.first().is_some_and(|name| profile::base_name(name) == b"sleep");
-        // What a job in the background does says nothing of the steps that came after it.
+        // A `sleep` in an older, background command is not a wait between the current steps.
         if sleeps && matches!(role, Role::Member(step) if Some(step) == self.latest_command) {
             out.push(Observation::Slept);
         }
@@ -270,7 +270,7 @@ impl Steps {
         exec: &Exec,
         out: &mut Vec<Observation>,
     ) -> StepId {
-        // What a child opened before its exec, as for `cmd > file`, is the command's doing.
+        // Files that a child opened before its exec, as for `cmd > file`, belong to the command.
         let step = match self.own.take_if(|own| own.may_become_command_of(process)) {
             Some(own) => own.step,
             None => self.next_step(out),
@@ -282,7 +282,8 @@ impl Steps {
         step
     }
 
-    /// The same words in another directory are another command.
+    /// Prefixes `cd DIR &&` outside the launch directory, since the same text is another command
+    /// there.
     fn in_directory(&self, command: String, directory: &Path) -> String {
         let base = self.launch_directory.as_deref().unwrap_or(directory);
         if directory == base {

@@ -84,7 +84,8 @@ impl OwnStep {
     }
 }
 
-/// Whether this is too slight to be a step: a write to a pipe or a terminal, or an agent's state.
+/// Whether an operation is too minor to start a step: a write to a pipe, a terminal, or an agent's
+/// own state or compile cache.
 pub(super) fn is_incidental(
     operation: &Operation,
     profile: Option<&Profile>,
@@ -108,7 +109,10 @@ pub(super) fn is_incidental(
     profile.is_some_and(|profile| {
         match launch_directory.and_then(|directory| target.path.strip_prefix(directory).ok()) {
             Some(inside) => profile.workspace_state.iter().any(|state| inside.starts_with(state)),
-            None => profile.keeps(&target.path),
+            None => {
+                profile.keeps(&target.path)
+                    || target.path.iter().any(|name| name == "node-compile-cache")
+            }
         }
     })
 }

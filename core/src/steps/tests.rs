@@ -69,7 +69,14 @@ fn a_wrapper_does_not_hide_the_scripts_steps() {
 #[test]
 fn a_launched_find_is_one_step() {
     check(
-        &["1 exec find . -exec rm", "2<1 exec rm a", "3<1 exec rm b", "1 exit 0"],
+        &[
+            "1 exec find . -exec rm",
+            "2<1 exec rm a",
+            "2 exit 0",
+            "3<1 exec rm b",
+            "3 exit 0",
+            "1 exit 0",
+        ],
         &["1 find . -exec rm", "1 exits 0"],
     );
 }
