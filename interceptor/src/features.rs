@@ -72,9 +72,12 @@ pub fn probe() -> Features {
 /// Tells gVisor by the made-up kernel version that it reports.
 pub fn is_gvisor() -> bool {
     nix::sys::utsname::uname().is_ok_and(|name| {
-        name.version() == "#1 SMP Sun Jan 10 15:06:54 PST 2016"
-            || name.release().to_string_lossy().ends_with("gvisor")
+        names_gvisor(&name.release().to_string_lossy(), &name.version().to_string_lossy())
     })
+}
+
+fn names_gvisor(release: &str, version: &str) -> bool {
+    version == "#1 SMP Sun Jan 10 15:06:54 PST 2016" || release.ends_with("gvisor")
 }
 
 fn landlock_abi() -> u32 {
@@ -168,6 +171,12 @@ impl Features {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn gvisor_is_told_from_the_linux_that_it_claims_to_be() {
+        assert!(names_gvisor("4.4.0", "#1 SMP Sun Jan 10 15:06:54 PST 2016"));
+        assert!(!names_gvisor("4.4.0", "#242-Ubuntu SMP Fri Apr 16 09:57:56 UTC 2021"));
+    }
 
     #[test]
     fn the_quick_probe_for_exit_statuses_agrees_with_a_real_child() {

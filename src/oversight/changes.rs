@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use edward_core::engine::rework::Revisions;
 use edward_core::observation::Observation;
-use edward_core::{StepId, mask};
+use edward_core::{StepId, mask, text};
 use rustix::fs::OFlags;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -299,13 +299,7 @@ fn read_ends(path: &Path, length: u64) -> io::Result<Vec<u8>> {
 }
 
 fn as_text(bytes: Vec<u8>) -> Option<String> {
-    if bytes.contains(&0) {
-        return None;
-    }
-    Some(
-        String::from_utf8(bytes)
-            .unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into()),
-    )
+    Some(text::decode(&bytes).into_owned()).filter(|text| !text.contains('\0'))
 }
 
 #[cfg(test)]

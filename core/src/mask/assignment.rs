@@ -15,7 +15,7 @@ const SETTING_WORDS: &str = "file path dir folder home root sock socket id ids n
     username email host hostname domain port url uri endpoint origin origins region zone bucket \
     project env environment mode type method provider driver backend helper command cmd level \
     version branch tag image model module class format algorithm header prefix ttl timeout expiry \
-    length size limit count enabled database db schema locale lang timezone options opts flags";
+    length size limit budget count enabled database db schema locale lang timezone options opts flags";
 /// Defaults and placeholders, which also occur in commands and code for other reasons.
 const COMMON_VALUES: &str = "password passwd secret changeme change-me change_me example default \
     postgres postgresql mariadb mongodb rabbitmq minioadmin elastic docker ubuntu vagrant admin123 \

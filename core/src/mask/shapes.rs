@@ -171,7 +171,11 @@ fn hide_last_group(captures: &Captures<'_>) -> String {
     let secret = captures.iter().flatten().last().unwrap_or(whole);
     let mut text = whole.as_str().to_owned();
     let is_secret = |name: regex::Match<'_>| {
-        assignment::is_secret_name(name.as_str()) && assignment::could_be_secret(secret.as_str())
+        let (name, value) = (name.as_str(), secret.as_str());
+        // Code is full of names like `primaryKey = "user_id"`.
+        let is_identifier = name.ends_with("Key")
+            && value.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_-.:".contains(&byte));
+        assignment::is_secret_name(name) && assignment::could_be_secret(value) && !is_identifier
     };
     if !captures.name("name").is_none_or(is_secret) {
         return text;
@@ -236,6 +240,7 @@ mod tests {
             "TOKEN_FILE=secrets.txt KEYBOARD=english author='Some Body' ./run",
             "tokenizer = load(name); token_count = 5",
             "git clone ssh://git@host/a && docker run -p 80:80 app",
+            "primaryKey: 'user_id', token_budget = '200000'",
             "sorted(items, key=len)",
             "TOKEN=$CI_TOKEN ./deploy",
             "mkdir -p out && curl https://example.com:8080/a",

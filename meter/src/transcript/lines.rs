@@ -46,7 +46,7 @@ impl<F: Format> Lines<F> {
     }
 
     fn take_line(&mut self, line: &[u8], sink: &mut Sink) {
-        let line = String::from_utf8_lossy(line);
+        let line = edward_core::text::decode(line);
         if !F::MARKS.iter().any(|mark| line.contains(mark)) {
             return;
         }
@@ -99,7 +99,6 @@ impl<F: Format> Reader for Lines<F> {
 
 /// JavaScript writes half a surrogate pair where it cuts a string, which serde refuses.
 fn parse(line: &str) -> Option<Value> {
-    let line = line.trim_start_matches('\u{feff}');
     let without_surrogates = || line.replace("\\ud", "\\u0").replace("\\uD", "\\u0");
     serde_json::from_str(line).or_else(|_| serde_json::from_str(&without_surrogates())).ok()
 }
