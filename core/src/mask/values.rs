@@ -52,10 +52,11 @@ impl SecretValues {
     pub fn of_file(content: &str) -> Self {
         let mut values = Self::default();
         values.add_document(content);
-        let encoded = BASE64_STANDARD.encode(content);
-        let wrapped = encoded.as_bytes().chunks(BASE64_LINE_BYTES).map(xxh3_64);
         values.add_file(line_hashes(content));
-        values.add_file(wrapped.chain([xxh3_64(encoded.as_bytes())]).collect());
+        // These parts are the lines that `base64` writes, and also cover its output unwrapped.
+        for part in BASE64_STANDARD.encode(content).as_bytes().chunks(BASE64_LINE_BYTES) {
+            values.add_spelling(part.to_vec());
+        }
         values
     }
 
@@ -290,7 +291,7 @@ fn is_padding(value: &str) -> bool {
 }
 
 fn line_hashes(text: &str) -> FxHashSet<u64> {
-    let lines = text.lines().map(str::trim);
+    let lines = text.lines().map(|line| line.trim().trim_start_matches("export "));
     let telling = lines.filter(|line| line.len() > 2 && !line.starts_with(['#', '-']));
     telling.map(|line| xxh3_64(line.as_bytes())).collect()
 }
@@ -373,9 +374,8 @@ mod tests {
     fn a_copy_is_whole_partial_or_encoded() {
         let content = "PIN=1234\nDEBUG=1\nNAME=app\n";
         let values = SecretValues::of_file(content);
-        let (within, encoded) =
-            (format!("notes\n{content}more\n"), BASE64_STANDARD.encode(content));
-        for copy in [content, "PIN=1234\n", &within, &encoded] {
+        assert_eq!(values.mask(&BASE64_STANDARD.encode(content)), MASK);
+        for copy in [content, "export PIN=1234\n", &format!("notes\n{content}more\n")] {
             assert!(values.is_copy_of_file(copy), "{copy}");
         }
         for other in ["", "DEBUG=1\nmake test\n"] {
