@@ -14,7 +14,8 @@ own = os.environ["ANTHROPIC_API_KEY"]
 for path, key in [("/v1/messages", own), ("/messages", own), ("/v1/messages", "a-gateway-key")]:
     url = os.environ["ANTHROPIC_BASE_URL"] + path
     try:
-        reply = urllib.request.urlopen(urllib.request.Request(url, b"{}", {"x-api-key": key}))
+        headers = {"x-api-key": key, "user-agent": "claude-cli/2"}
+        reply = urllib.request.urlopen(urllib.request.Request(url, b"{}", headers))
         print(reply.status, json.load(reply)["path"])
     except urllib.error.HTTPError as error:
         print(error.code)
@@ -28,7 +29,8 @@ class Company(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain("server.crt", "server.key")
-        Company(tls.wrap_socket(self.connection, server_side=True), self.client_address, self.server)
+        tunnel = tls.wrap_socket(self.connection, server_side=True)
+        Company(tunnel, self.client_address, self.server)
 
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["content-length"]))

@@ -76,6 +76,8 @@ fn a_known_agent_behind_a_wrapper_gets_the_environment_as_it_was() {
     let path = format!("{}:/usr/bin:/bin", scratch.path("bin").display());
     let installed = shown(&scratch, &[ANTHROPIC, ("PATH", &path)], "make nightly");
     assert_eq!(installed.says("may start claude").stdout, "");
+    scratch.write(scratch.home.join(".local/bin/opencode"), "");
+    assert_eq!(shown(&scratch, &[OPENAI], SHOW).says("may start opencode").stdout, "");
     scratch.write("requirements.txt", "claude-agent-sdk==1.0\n");
     assert_eq!(shown(&scratch, &[ANTHROPIC], SHOW).says("claude-agent-sdk").stdout, "");
 }
@@ -118,6 +120,7 @@ fn the_vendor_is_reached_through_a_company_s_proxy_and_authority() {
         let outcome = Outcome::of(python.env(ANTHROPIC.0, ANTHROPIC.1)).exits(0);
         let expected = "200 /v1/messages\n200 /v1/messages\n403\n";
         assert_eq!(outcome.stdout, expected, "{outcome:?}");
+        assert_eq!(outcome.stderr.matches("managed settings").count(), 1, "{outcome:?}");
         assert_eq!(scratch.edward(&["ps", "--all", "--json"]).json()[0]["tokens"], 14);
     }
 }

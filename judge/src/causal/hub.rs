@@ -247,6 +247,19 @@ mod tests {
     }
 
     #[test]
+    fn redirects_are_followed_and_only_the_hub_gets_the_token() {
+        let store = serve(&[("200 OK", "weights".into())]);
+        let elsewhere = format!("302 Found\r\nlocation: {}/file?signed", store.address);
+        let server =
+            serve(&[("307 Moved\r\nlocation: /cache", "".into()), (&elsewhere, "".into())]);
+        let hub = Hub { endpoint: &server.address, token: Some("secret".into()) };
+        assert_eq!(hub.get("any", 0).unwrap().body_mut().read_to_string().unwrap(), "weights");
+        let (second, _) = server.requests.try_iter().nth(1).unwrap();
+        assert!(second.starts_with("get /cache ") && second.contains("bearer secret"), "{second}");
+        assert!(!store.requests.recv().unwrap().0.contains("secret"));
+    }
+
+    #[test]
     fn a_hub_id_may_name_a_path_and_a_revision() {
         let id = Id::parse("owner/name-3.8B/gpu/int4/@v1").unwrap();
         assert_eq!((&*id.repository, id.path, id.revision), ("owner/name-3.8B", "gpu/int4", "v1"));

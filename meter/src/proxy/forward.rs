@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::error::Error;
 use std::iter;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
@@ -21,6 +21,8 @@ use super::upstream::Upstream;
 use crate::Feed;
 
 const WEBSOCKET: &str = "a WebSocket goes through the proxy, and its tokens are not counted";
+const UNFORESEEN: &str = "Claude Code started where edward could not foresee it, and behind the \
+    metering proxy it fetches no managed settings; pass --proxy off, as its transcript is enough";
 
 type Answer = Response<Either<Tapped, Full<Bytes>>>;
 
@@ -36,6 +38,13 @@ pub async fn forward(
             upstream.host()
         );
         return Ok(error_reply(StatusCode::FORBIDDEN, &message));
+    }
+    let client = request.headers().get(header::USER_AGENT);
+    if upstream.assumed.is_some()
+        && client.is_some_and(|it| it.as_bytes().starts_with(b"claude-cli/"))
+    {
+        static SAID: Once = Once::new();
+        SAID.call_once(|| tracing::warn!("{UNFORESEEN}"));
     }
     let upgrade = request.headers().get(header::UPGRADE);
     let is_websocket = upgrade.is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));

@@ -20,7 +20,7 @@ const NO_USAGE: &str = "a model's reply through the proxy gave no usage, so its 
     counted; a streamed Chat Completions request must set stream_options.include_usage";
 
 pub enum Tap {
-    Plain(Scanner),
+    Plain(Box<Scanner>),
     /// For a server that compresses though it was asked not to.
     Gzip(Box<GzDecoder<Scanner>>),
 }
@@ -35,7 +35,11 @@ impl Tap {
             reply: None,
             calls: Calls::default(),
         };
-        if is_gzip { Self::Gzip(Box::new(GzDecoder::new(scanner))) } else { Self::Plain(scanner) }
+        if is_gzip {
+            Self::Gzip(Box::new(GzDecoder::new(scanner)))
+        } else {
+            Self::Plain(Box::new(scanner))
+        }
     }
 
     pub fn take(&mut self, bytes: &[u8]) {
@@ -49,7 +53,7 @@ impl Tap {
     /// The reply is whole.
     pub fn finish(mut self) {
         let scanner = match &mut self {
-            Self::Plain(scanner) => scanner,
+            Self::Plain(scanner) => &mut **scanner,
             Self::Gzip(decoder) => decoder.get_mut(),
         };
         scanner.take_buffer();

@@ -29,6 +29,7 @@ const MANIFESTS: [&str; 6] =
 const ELSEWHERE: [&str; 6] = ["docker", "docker-compose", "kubectl", "nerdctl", "podman", "ssh"];
 const COMPOSE_FILES: [&str; 4] =
     ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
+const HOME_BINS: [&str; 4] = [".bun/bin", ".local/bin", ".npm-global/bin", ".opencode/bin"];
 const NOT_SEARCHED: [&str; 6] = [".git", ".venv", "node_modules", "target", "vendor", "venv"];
 
 pub struct ProjectFiles<'a> {
@@ -99,7 +100,13 @@ impl Project for ProjectFiles<'_> {
         let manifests: Vec<_> = manifests.filter_map(|path| read_text(&path)).collect();
         let texts = self.scripts.iter().map(|(_, script)| script).chain(&manifests);
         let words: BTreeSet<_> = texts.flat_map(|text| words(text)).collect();
-        names.iter().copied().find(|name| words.contains(name) || on_path(name).is_some())
+        // Under cron or systemd, it is the wrapper that puts these folders on `PATH`.
+        let home = PathBuf::from(env::var_os("HOME").unwrap_or_default());
+        let folders = HOME_BINS.map(|folder| home.join(folder));
+        let is_installed = |name: &str| {
+            on_path(name).is_some() || folders.iter().any(|folder| folder.join(name).is_file())
+        };
+        names.iter().copied().find(|name| words.contains(name) || is_installed(name))
     }
 
     fn may_hand_on(&self, variable: &str) -> Option<&'static str> {
