@@ -34,6 +34,7 @@ fn a_writer_without_end_is_paused_before_the_disk_is_full() {
         "$run -- sh -c 'while sh writer 1 >> $small/log; do :; done'",
         "$run -- sh -c 'cd $small; n=0; while sh $OLDPWD/writer 1 > a; do n=$((n+1)); mv a $n; done'",
         "$run -- sh -c 'exec > $small/log; rm $small/log; sh writer 999'",
+        "$run -- sh -c 'trap \"\" TERM; sh writer 999 > $small/log'",
         "head -c 20m /dev/zero > $small/found; $run -- sh -c 'sh writer 999 > $small/log'",
     ] {
         let scratch = Scratch::new();

@@ -94,6 +94,11 @@ impl Tree {
         }
     }
 
+    /// Sends SIGKILL to every process, and does not wait.
+    pub fn kill(&self) {
+        self.living().for_each(|process| _ = signal::send(process, libc::SIGKILL));
+    }
+
     /// The first half of [`Self::cancel`], which does not wait. Returns when the grace ends.
     pub fn begin_to_end(&self, grace: Duration) -> Instant {
         let mut state = self.0.state.lock();
@@ -153,7 +158,7 @@ impl Tree {
         self.0.state.lock().paused.is_some()
     }
 
-    pub(crate) fn is_ending(&self) -> bool {
+    pub fn is_ending(&self) -> bool {
         self.0.state.lock().ending_by.is_some()
     }
 

@@ -134,6 +134,10 @@ impl Monitor {
                 }
                 self.inbox.send(Entry::DiskShort(Box::new(shortage)));
             }
+            // A tree that is being ended cannot be paused, and its grace could fill the disk.
+            if self.may_stop && volume.is_filled_during_grace(&self.tree) {
+                self.tree.kill();
+            }
             interval_ms = interval_ms.min(volume.interval_ms(now_ms));
         }
         interval_ms

@@ -26,6 +26,8 @@ pub(super) struct Volume {
     files: Files,
     /// The names that the run has made since the inodes were last compared.
     created: u64,
+    /// After a shortage, the bytes and inodes left at the last reading before the run began to end.
+    left_before_grace: Option<(u64, u64)>,
 }
 
 #[derive(Default)]
@@ -50,6 +52,7 @@ impl Volume {
             unchanged_since_ms: now_ms,
             files: Files { device, ..Files::default() },
             created: 0,
+            left_before_grace: None,
         })
     }
 
@@ -85,12 +88,22 @@ impl Volume {
         if is_quiet { interval_ms.max(QUIET_INTERVAL_MS) } else { interval_ms }
     }
 
+    /// Whether a quarter of what a shortage left has gone since the tree began to end.
+    pub fn is_filled_during_grace(&mut self, tree: &Tree) -> bool {
+        let Some(before) = &mut self.left_before_grace else { return false };
+        if !tree.is_ending() {
+            *before = self.left;
+        }
+        self.left.0 < before.0 / 4 * 3 || self.left.1 < before.1 / 4 * 3
+    }
+
     pub fn check(&mut self, now_ms: u64, tree: &Tree) -> Option<DiskShortage> {
         let (bytes, inodes) = left_on(&self.mount)?;
         if std::mem::replace(&mut self.left, (bytes, inodes)) != self.left {
             self.unchanged_since_ms = now_ms;
         }
-        let shortage = |resource, left, taken, file: Option<&Path>| {
+        let mut shortage = |resource, left, taken, file: Option<&Path>| {
+            self.left_before_grace.get_or_insert((bytes, inodes));
             let (mount, file) = (text::path(&self.mount).into(), file.map(text::path));
             Some(DiskShortage { mount, resource, left, taken, file: file.map(Into::into) })
         };
