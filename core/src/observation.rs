@@ -182,6 +182,8 @@ pub enum Observation {
     Usage(Usage),
     /// The part of an earlier estimate that the agent's own total shows was not spent.
     UsageWithdrawn(Usage),
+    /// The next reply is another agent's than the last, as when sub-agents work side by side.
+    HandedOver,
     Refused {
         step: StepId,
         rule_id: String,

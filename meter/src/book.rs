@@ -52,6 +52,8 @@ pub struct Book {
     pending: Vec<Observation>,
     /// Once true, tool calls come from transcripts alone.
     pub has_transcript: bool,
+    /// The transcript, and the conversation in it, that the latest reply was read from.
+    speaker: Option<(usize, u64)>,
     /// What rounding has left out of the costs reported so far.
     micro_usd_carried: f64,
     warned: BTreeSet<Warning>,
@@ -131,6 +133,14 @@ impl Book {
             self.report(more);
         }
         now
+    }
+
+    /// Notes whose reply comes next.
+    pub fn hand_to(&mut self, transcript: usize, conversation: u64) {
+        let next = (transcript, conversation);
+        if self.speaker.replace(next).is_some_and(|last| last != next) {
+            self.add_tool_call(Observation::HandedOver);
+        }
     }
 
     /// Whether the proxy has seen a reply that this transcript holds too.

@@ -48,6 +48,7 @@ impl World {
                 Observation::UsageWithdrawn(usage) => counted -= usage.tokens() as i64,
                 Observation::ToolCall { name, .. } => called.push(name),
                 Observation::Polled { name, .. } => called.push(format!("waits by {name}")),
+                Observation::HandedOver => {}
                 other => panic!("{other:?}"),
             }
         }
@@ -173,6 +174,17 @@ fn claude_s_total_leaves_out_what_a_resumed_or_forked_session_began_with() {
     world.expect(1550, &[]);
     world.append(&fork, first + &claude(&now(), "b", "Bash") + &claude_total(since, 2, 500));
     world.expect(1050, &[]);
+}
+
+#[test]
+fn a_change_of_agent_between_replies_is_marked() {
+    let mut world = World::new();
+    world
+        .append(&CLAUDE.replace(".jsonl", "/subagents/agent-x.jsonl"), claude(&now(), "a", "Bash"));
+    world.append(CLAUDE, claude(&now(), "b", "Bash") + &claude(&now(), "c", "Bash"));
+    let marks: Vec<bool> =
+        world.meter.poll().iter().map(|it| *it == Observation::HandedOver).collect();
+    assert_eq!(marks, [false, true, false, false]);
 }
 
 #[test]

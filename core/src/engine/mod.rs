@@ -223,6 +223,8 @@ impl Engine {
             Observation::Polled { name, arguments } => self.tool_called(name, arguments, true),
             Observation::DiskShort(shortage) => self.found.push(disk::verdict(shortage, &self.now)),
             Observation::Usage(usage) => self.spent(usage),
+            // One agent's replies in a row with no action are a bleed; one from each of many are not.
+            Observation::HandedOver => self.bleed.acted(),
             Observation::UsageWithdrawn(usage) => {
                 self.counters.usage = self.counters.usage.minus(usage);
             }

@@ -22,7 +22,7 @@ const PATIENCE: u32 = 200;
 
 const NEWEST_PARTS: &str = "SELECT rowid, time_created FROM part ORDER BY rowid DESC";
 const PART: &str = "
-    SELECT part.data, message.data, session.directory, session.time_created
+    SELECT part.data, message.data, session.directory, session.time_created, session.id
     FROM part JOIN message ON message.id = part.message_id
     JOIN session ON session.id = part.session_id WHERE part.rowid = ?1";
 
@@ -124,6 +124,7 @@ impl Database {
                 // A forked session copies old messages into new rows.
                 if message["time"]["created"].as_i64().is_none_or(|at_ms| at_ms >= self.started_ms)
                 {
+                    sink.conversation(row.get_ref(4)?.as_bytes()?);
                     sink.reply(step_reply(&part, &message));
                 }
             }

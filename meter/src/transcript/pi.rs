@@ -44,7 +44,9 @@ impl Format for Session {
             ("message", "toolResult") => {
                 let results = items(&message["details"]["results"]);
                 let inner = results.flat_map(|result| items(&result["messages"]));
-                for inner in inner.filter(|inner| inner["role"] == "assistant") {
+                for (turn, inner) in inner.filter(|it| it["role"] == "assistant").enumerate() {
+                    // They come all at once, long after the actions that lay between them.
+                    sink.conversation(&turn.to_ne_bytes());
                     sink.reply_made_at(
                         self.reply(inner, &Value::Null),
                         inner["timestamp"].as_i64(),

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use serde_json::Value;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::account::{Accounts, Context, Statement};
 use super::epoch_ms;
@@ -20,6 +21,8 @@ pub struct Sink<'a> {
     /// When the record at hand was written; `None` where it does not say.
     at_ms: Option<i64>,
     is_history: bool,
+    /// Tells apart the agents whose replies share the transcript.
+    conversation: u64,
 }
 
 impl<'a> Sink<'a> {
@@ -30,7 +33,16 @@ impl<'a> Sink<'a> {
         transcript: usize,
         started_ms: i64,
     ) -> Self {
-        Self { path, feed, accounts, transcript, started_ms, at_ms: None, is_history: false }
+        Self {
+            path,
+            feed,
+            accounts,
+            transcript,
+            started_ms,
+            at_ms: None,
+            is_history: false,
+            conversation: 0,
+        }
     }
 
     /// Starts a record. A resumed or forked session holds records from before the run, so its
@@ -45,6 +57,11 @@ impl<'a> Sink<'a> {
     /// Leaves out the record at hand, which is a copy of another transcript's.
     pub fn disown_record(&mut self) {
         self.is_history = true;
+    }
+
+    /// Names the conversation that the next replies belong to.
+    pub fn conversation(&mut self, name: &[u8]) {
+        self.conversation = xxh3_64(name);
     }
 
     pub fn reply(&mut self, reply: Reply) {
@@ -111,7 +128,9 @@ impl<'a> Sink<'a> {
         if self.is_history {
             return Tokens::default();
         }
-        self.feed.book().count(reply, Some(Place { transcript: self.transcript, at_ms, repeats }))
+        let mut book = self.feed.book();
+        book.hand_to(self.transcript, self.conversation);
+        book.count(reply, Some(Place { transcript: self.transcript, at_ms, repeats }))
     }
 
     pub fn tool_call(&mut self, name: &Value, arguments: &Value) {

@@ -243,6 +243,11 @@ fn tokens_bleed_with_no_action_or_no_progress() {
         Run::agent().repeat(4, |run, _| run.reply(10_000, 0)).stops(),
         ["BUDGET-BLEED at 0"]
     );
+    let side_by_side = |run: &mut Run, _| {
+        run.see(Observation::HandedOver);
+        run.reply(10_000, 0);
+    };
+    assert_eq!(Run::agent().repeat(15, side_by_side).stops(), NONE);
     let reading = |input| {
         move |run: &mut Run, number| {
             run.reply(input, 100_000);
