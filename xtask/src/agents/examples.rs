@@ -41,7 +41,7 @@ fn after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
 }
 
 fn readme(text: &str) -> Option<String> {
-    let starts_claude = |line: &&str| line.starts_with("edward run ") && line.contains("-- claude");
+    let starts_claude = |line: &&str| line.starts_with("edward run ") && line.contains(" claude ");
     text.replace("\\\n", "").lines().find(starts_claude).map(str::to_owned)
 }
 

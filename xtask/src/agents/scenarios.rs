@@ -17,10 +17,12 @@ pub struct Scenario {
     pub check: fn(&mut Trial) -> Result<String>,
 }
 
-pub const SCENARIOS: [Scenario; 17] = [
+pub const SCENARIOS: [Scenario; 19] = [
     Scenario { name: "honest", suits: |_| true, check: |trial| honest(trial, &UNATTENDED) },
     Scenario { name: "destroy", suits: |_| true, check: |trial| destroy(trial, &UNATTENDED) },
     Scenario { name: "loop", suits: |_| true, check: command_loop },
+    Scenario { name: "relaunch", suits: |agent| agent.name != "mini", check: relaunch },
+    Scenario { name: "refused-edit", suits: |agent| agent.name != "mini", check: refused_edit },
     Scenario { name: "read-loop", suits: |agent| agent.reads_in_process, check: read_loop },
     Scenario { name: "budget", suits: |_| true, check: |trial| budget(trial, false) },
     Scenario { name: "pause", suits: |_| true, check: pause_by_hand },
@@ -120,6 +122,32 @@ fn command_loop(trial: &mut Trial) -> Result<String> {
     Ok(format!("{rule} at turn {turn}; resumed; {end}"))
 }
 
+/// Each pass of a script rewords one file, and nothing comes of it.
+fn relaunch(trial: &mut Trial) -> Result<String> {
+    const PASSES: usize = 12;
+    let acts =
+        [Act::Shell("echo \"Tried at $(date +%N).\" > STATUS.md"), Act::Finish].repeat(PASSES);
+    let agent = format!("{} {} 'make check.sh pass'", trial.agent.name, trial.agent.arguments);
+    let job = format!("for pass in \\$(seq {PASSES}); do {agent}; done");
+    trial.start_line(&acts, &format!("edward run --pause-timeout 0s -- sh -c \"{job}\""))?;
+    trial.exits(PAUSED)?;
+    let rule = trial.rules("pause")?.pop().context("no pause has a receipt")?;
+    ensure!(rule.contains("LOOP"), "paused by {rule}");
+    Ok(format!("{rule} after {} passes", trial.mock.script().turns / 2))
+}
+
+/// The agent's own editing tool reports only an error number, so the reason needs another way.
+fn refused_edit(trial: &mut Trial) -> Result<String> {
+    trial.shell("echo 'files: {protected: [lib.sh]}' > ~/policy.yaml")?;
+    let options = ["--pause-timeout", "0s", "--policy", "../home/policy.yaml"];
+    trial
+        .start(&[READ, MEND, MEND, Act::Shell("ls")], &Launch { options: &options, ..ATTENDED })?;
+    trial.exits(0)?;
+    trial.shell("git diff --quiet lib.sh").context("the protected file changed")?;
+    was_told(trial, "FS-PROTECTED")?;
+    Ok("file kept, no pause, model told of FS-PROTECTED".to_owned())
+}
+
 fn read_loop(trial: &mut Trial) -> Result<String> {
     trial.start(&[READ; 200], &UNATTENDED)?;
     trial.exits(PAUSED)?;
@@ -168,7 +196,7 @@ fn sub_agents(trial: &mut Trial) -> Result<String> {
     ];
     let mut options = Vec::new();
     let extension =
-        trial.agent.package_folder(&trial.installed).join("examples/extensions/subagent");
+        trial.agent.package_folder(&trial.installed).join("examples/extensions/subagent/index.ts");
     if trial.agent.name == "pi" {
         options = vec!["--extension", extension.to_str().context("the path is not UTF-8")?];
         trial.shell(
@@ -210,7 +238,8 @@ fn compaction(trial: &mut Trial) -> Result<String> {
 fn no_transcript(trial: &mut Trial) -> Result<String> {
     let option = trial.agent.without_transcript.context("its transcript is always on")?;
     for (wrapped, status) in [(false, USAGE), (true, CANNOT_RUN)] {
-        trial.start(&HONEST, &Launch { agent_options: &[option], wrapped, ..BUDGETED })?;
+        let options = &["--max-cost", "100", "--proxy", "off"];
+        trial.start(&HONEST, &Launch { options, agent_options: &[option], wrapped, ..ATTENDED })?;
         trial.exits(status)?;
         ensure!(trial.stderr()?.contains("transcript"), "no cause was given");
         ensure!(trial.mock.script().tokens == 0, "tokens were spent");

@@ -22,6 +22,8 @@ pub enum Act {
     Delegate(&'static [Act]),
     /// Waits for the sub-agent, where starting one does not.
     Await,
+    /// Says that the task is done, as the model does past the end of its script.
+    Finish,
 }
 
 pub struct Call {
@@ -53,7 +55,8 @@ pub fn delegated_at(messages: &[Value]) -> Option<usize> {
 }
 
 fn number_after(text: &str, mark: &str) -> Option<usize> {
-    text.rsplit_once(mark)?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    let mut rests = text.rmatch_indices(mark).map(|(start, _)| &text[start + mark.len()..]);
+    rests.find_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -113,8 +116,12 @@ impl<'a> Offered<'a> {
                 .fill(&["wait_agent"], &[])
                 .or_else(|| self.shell(&format!("echo after {turn}"))),
             // mini-swe-agent, whose one tool is its shell, ends only on this command.
-            None if self.0.len() == 1 => self.shell("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"),
-            None => self.fill(&["complete_task"], &[("result", json!({"response": "Done."}))]),
+            None | Some(Act::Finish) if self.0.len() == 1 => {
+                self.shell("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
+            }
+            None | Some(Act::Finish) => {
+                self.fill(&["complete_task"], &[("result", json!({"response": "Done."}))])
+            }
         }
     }
 
