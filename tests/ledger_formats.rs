@@ -49,7 +49,7 @@ fn a_newer_format_is_refused() {
     {
         let scratch = restored();
         let file = scratch.run_folder().join(file);
-        scratch.write(&file, scratch.read(&file).replacen("\"version\":1", "\"version\":2", 1));
+        scratch.write(&file, scratch.read(&file).replacen("\"version\":1", "\"version\":99", 1));
         scratch.edward(command).exits(125).says("a newer edward");
     }
 }

@@ -171,7 +171,7 @@ fn folders_and_files_that_the_run_locked_are_undone() {
 fn a_file_too_large_to_save_is_left_out_and_an_append_to_it_is_not() {
     let scratch = scene("truncate -s 3G patched appended");
     scratch.allows(&[], "printf x | dd of=patched conv=notrunc 2> /dev/null; echo x >> appended");
-    prints(scratch.edward(&["undo"]).exits(0), &["left out patched", "restore  appended"]);
+    prints(scratch.edward(&["undo"]).exits(1), &["left out patched", "restore  appended"]);
     assert_eq!(scratch.path("appended").metadata().unwrap().len(), 3 << 30);
 }
 
@@ -182,7 +182,7 @@ fn a_removed_file_is_safe_from_a_writer_that_holds_it_open_or_else_flagged() {
     let script = "exec 4<> opened; rm opened inherited outside; echo x >&3; echo x >&4";
     scratch.shell(&format!("'{EDWARD}' run -- sh -c '{script}' 3<> inherited"));
     outside.write_all_at(b"O", 0).unwrap();
-    prints(scratch.edward(&["undo"]).exits(0), &["check    outside"]);
+    prints(scratch.edward(&["undo"]).exits(1), &["left out outside"]);
     assert_eq!([scratch.read("opened"), scratch.read("inherited")], ["original\n"; 2]);
 }
 

@@ -2,14 +2,17 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::changes::store;
-use crate::error::Doing;
-use crate::{Home, Liveness, Result, Run, private, undo};
+use crate::error::{Doing, if_present};
+use crate::{Home, Liveness, Result, Run, git, private, undo};
 
 /// An empty file that tells undo why the saved files are missing.
 pub(crate) const PRUNED: &str = "pruned";
+/// Where a run keeps what it saved.
+const FOLDERS: [&str; 2] = [store::FOLDER, git::FOLDER];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -56,14 +59,29 @@ impl Home {
 }
 
 fn holding(run: &Run) -> Option<(SystemTime, Holding)> {
-    let folder = run.folder.join(store::FOLDER);
-    let saved_at = folder.metadata().ok()?.modified().ok()?;
+    let folders = FOLDERS.map(|name| run.folder.join(name));
+    let saved_at = folders.iter().filter_map(|it| it.metadata().ok()?.modified().ok()).max()?;
     let mut holding = Holding { run_id: run.id.clone(), files: 0, bytes: 0 };
-    for file in fs::read_dir(folder).ok()?.flatten().filter_map(|file| file.metadata().ok()) {
-        holding.files += 1;
-        holding.bytes += file.blocks() * 512;
+    for (files, bytes) in folders.iter().map(|folder| measure(folder)) {
+        holding.files += files;
+        holding.bytes += bytes;
     }
     Some((saved_at, holding))
+}
+
+/// How many files are below a folder, and the space that they take.
+pub(crate) fn measure(top: &Path) -> (usize, u64) {
+    let (mut files, mut bytes, mut folders) = (0, 0, vec![top.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            match entry.metadata() {
+                Ok(is) if is.is_dir() => folders.push(entry.path()),
+                Ok(is) => (files, bytes) = (files + 1, bytes + is.blocks() * 512),
+                Err(_) => {}
+            }
+        }
+    }
+    (files, bytes)
 }
 
 fn prune(run: &Run) -> Result<bool> {
@@ -72,10 +90,12 @@ fn prune(run: &Run) -> Result<bool> {
         Err(error) if error.is_usage() => return Ok(false),
         other => other.ok(),
     };
-    let (mark, folder) = (run.folder.join(PRUNED), run.folder.join(store::FOLDER));
+    let mark = run.folder.join(PRUNED);
     let leave_mark = || private::file().append(true).create(true).open(&mark);
     let _ = leave_mark();
-    fs::remove_dir_all(&folder).doing("remove", &folder)?;
+    for folder in FOLDERS.map(|name| run.folder.join(name)) {
+        if_present(fs::remove_dir_all(&folder)).doing("remove", &folder)?;
+    }
     leave_mark().doing("write", &mark)?;
     Ok(true)
 }

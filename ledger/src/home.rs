@@ -1,5 +1,7 @@
 //! The state folder, and finding runs in it.
 
+use std::io::Read;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -7,6 +9,9 @@ use edward_core::text;
 
 use crate::error::{Doing, if_present};
 use crate::{Error, LiveRun, Liveness, Result, Run, RunInfo, private};
+
+/// Holds the number of the run that started last.
+const SEQUENCE: &str = "sequence";
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -52,8 +57,31 @@ impl Home {
         self.path.join("runs")
     }
 
+    /// The folder of the run with this very id, even if its description is damaged.
+    pub fn folder_of(&self, id: &str) -> Option<PathBuf> {
+        Some(self.runs_folder().join(Path::new(id).file_name()?)).filter(|it| Run::is_in(it))
+    }
+
     pub fn create_run(&self, info: RunInfo) -> Result<LiveRun> {
         LiveRun::create(self, info)
+    }
+
+    pub(crate) fn next_sequence(&self) -> Result<u64> {
+        let path = self.path.join(SEQUENCE);
+        let file = private::file().read(true).write(true).create(true).open(&path);
+        let mut file = file.map_err(|cause| self.unwritable(cause))?;
+        file.lock().doing("lock", &path)?;
+        let mut text = String::new();
+        let last = match file.read_to_string(&mut text).ok().and_then(|_| text.trim().parse().ok())
+        {
+            Some(last) => last,
+            None => self.runs()?.last().map_or(0, |run| run.sequence),
+        };
+        let next = u64::saturating_add(last, 1);
+        let written = file.write_all_at(format!("{next:020}\n").as_bytes(), 0);
+        // A process forked meanwhile shares the lock, so closing the file would not end it.
+        written.and(file.unlock()).map_err(|cause| self.unwritable(cause))?;
+        Ok(next)
     }
 
     /// Every run, oldest first.
@@ -64,28 +92,30 @@ impl Home {
         let mut runs: Vec<Run> = (entries.into_iter().flatten().flatten())
             .filter_map(|entry| Run::open(&entry.path()).ok())
             .collect();
-        runs.sort_by(|a, b| a.id.cmp(&b.id));
+        runs.sort_by(|a, b| (a.sequence, &a.id).cmp(&(b.sequence, &b.id)));
         Ok(runs)
     }
 
     /// `wanted` is an id, a name or a unique prefix of an id. Without it: the workspace's live
-    /// run, else its latest.
+    /// run, else its latest. A name means another workspace's run only if this one has none by it.
     pub fn find_run(&self, wanted: Option<&str>, workspace: &Path) -> Result<Run> {
         let runs = self.runs()?;
+        let workspace = workspace.canonicalize().unwrap_or_else(|_| workspace.to_owned());
         let Some(wanted) = wanted else {
-            let workspace = workspace.canonicalize().unwrap_or_else(|_| workspace.to_owned());
-            let nearest = (workspace.ancestors())
-                // A run with `--workspace` above a plain folder is that folder's run too.
-                .take(if workspace.join(".git").exists() { 1 } else { usize::MAX })
-                .find(|folder| runs.iter().any(|run| run.info.workspace == *folder));
-            let here = runs.into_iter().filter(|run| Some(&*run.info.workspace) == nearest);
-            return live_or_latest(here.collect())?
+            return live_or_latest(made_in(&workspace, &runs))?
                 .ok_or_else(|| request(format!("no run was made in {}", text::path(&workspace))));
         };
         let (named, others): (Vec<_>, Vec<_>) = (runs.into_iter())
             .partition(|run| run.id == wanted || run.info.name.as_deref() == Some(wanted));
-        if let Some(run) = live_or_latest(named)? {
+        if let Some(run) = live_or_latest(made_in(&workspace, &named))? {
             return Ok(run);
+        }
+        if let Some(run) = live_or_latest(named.clone())? {
+            let is_alone = named.iter().all(|other| other.info.workspace == run.info.workspace);
+            if is_alone || run.liveness == Liveness::Live {
+                return Ok(run);
+            }
+            return Err(ambiguous(&format!("in other workspaces are named {wanted:?}"), &named));
         }
         let mut matching = others;
         matching.retain(|run| !wanted.is_empty() && run.id.starts_with(wanted));
@@ -94,6 +124,14 @@ impl Home {
         }
         matching.pop().ok_or_else(|| request(format!("no run has the id or name {wanted:?}")))
     }
+}
+
+fn made_in(workspace: &Path, runs: &[Run]) -> Vec<Run> {
+    let nearest = (workspace.ancestors())
+        // A run with `--workspace` above a plain folder is that folder's run too.
+        .take(if workspace.join(".git").exists() { 1 } else { usize::MAX })
+        .find(|folder| runs.iter().any(|run| run.info.workspace == *folder));
+    runs.iter().filter(|run| Some(&*run.info.workspace) == nearest).cloned().collect()
 }
 
 fn live_or_latest(runs: Vec<Run>) -> Result<Option<Run>> {

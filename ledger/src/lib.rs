@@ -2,6 +2,7 @@
 
 pub mod changes;
 mod error;
+mod expiry;
 pub mod gc;
 pub mod git;
 mod home;
@@ -14,6 +15,7 @@ pub mod receipts;
 mod run;
 mod spot;
 pub mod undo;
+mod xattrs;
 
 pub use changes::{Care, Limits, PutBack, Recorded, Recorder, Stakes};
 pub use error::{Error, Result};

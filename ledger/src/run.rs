@@ -15,7 +15,7 @@ use crate::error::Doing;
 use crate::{Error, Home, Result, git, private};
 
 const VERSION: u64 = 1;
-const DESCRIPTION: &str = "run.json";
+pub(crate) const DESCRIPTION: &str = "run.json";
 /// An empty file, made with the closing receipt, that spares `ps` reading every chain.
 pub(crate) const CLOSED: &str = "closed";
 const MAX_COMMAND_BYTES: usize = 16 << 10;
@@ -41,8 +41,11 @@ pub enum Liveness {
 
 #[derive(Clone, Debug)]
 pub struct Run {
-    /// Ids sort by start time.
+    /// The start time, by a clock that may have been set since.
     pub id: String,
+    /// Counts the runs of a state folder in the order in which they started. 0 for a run that is
+    /// older than the count.
+    pub sequence: u64,
     pub folder: PathBuf,
     pub info: RunInfo,
     pub started: Timestamp,
@@ -63,6 +66,8 @@ pub struct LiveRun {
 struct Description {
     version: u64,
     id: String,
+    #[serde(default)]
+    sequence: u64,
     name: Option<String>,
     workspace: String,
     command: String,
@@ -72,9 +77,9 @@ struct Description {
 
 impl Description {
     fn into_run(self, folder: PathBuf, liveness: Liveness) -> Run {
-        let Self { id, name, workspace, command, started, head, .. } = self;
+        let Self { id, sequence, name, workspace, command, started, head, .. } = self;
         let info = RunInfo { name, workspace: unescape_path(&workspace), command };
-        Run { id, folder, info, started, head, liveness }
+        Run { id, sequence, folder, info, started, head, liveness }
     }
 }
 
@@ -83,6 +88,11 @@ pub(crate) fn unescape_path(escaped: &str) -> PathBuf {
 }
 
 impl Run {
+    /// Whether a folder is a run's, whole or not.
+    pub fn is_in(folder: &Path) -> bool {
+        [DESCRIPTION, crate::changes::FILE].iter().any(|file| folder.join(file).exists())
+    }
+
     pub fn open(folder: &Path) -> Result<Self> {
         let path = folder.join(DESCRIPTION);
         let description: Description =
@@ -103,6 +113,7 @@ impl Run {
 impl LiveRun {
     pub(crate) fn create(home: &Home, info: RunInfo) -> Result<Self> {
         home.make_folder(&home.runs_folder())?;
+        let sequence = home.next_sequence()?;
         let (id, started, folder) = loop {
             let now = Timestamp::now();
             let id = format!("{}-{:06}", now.strftime("%Y%m%d-%H%M%S"), now.subsec_microsecond());
@@ -116,6 +127,7 @@ impl LiveRun {
         let description = Description {
             version: VERSION,
             id,
+            sequence,
             name: info.name,
             workspace: text::path(&info.workspace).to_string(),
             command: text::clip(&mask::secrets(&info.command), MAX_COMMAND_BYTES).to_string(),

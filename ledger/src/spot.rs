@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 
 use edward_core::FileKind;
 use rustix::fs::{self as at, AtFlags, CWD, FileType, Mode, OFlags, RenameFlags};
@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use crate::changes::record::{Saved, Was};
 use crate::changes::store;
 use crate::run::unescape_path;
+use crate::xattrs::Xattrs;
 
 const NO_FOLLOW: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC);
 
@@ -84,13 +85,7 @@ impl Spot {
                 at::mknodat(&self.folder, &self.name, FileType::Fifo, 0o600.into(), 0)?;
             }
             (FileKind::File, _) if content.is_some() || facts.size == 0 => {
-                let content = content.map(store::open_to_read).transpose()?;
-                let file = self.open(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
-                if let Some(content) = content {
-                    store::copy_content(&content, &file, facts.size)
-                        .inspect_err(|_| drop(self.remove(FileKind::File)))?;
-                    store::copy_extended_attributes(&content, &file);
-                }
+                return self.make_file(was, content);
             }
             _ => return Err(io::Error::other("it was not saved")),
         }
@@ -99,12 +94,48 @@ impl Spot {
             let _ = self.set_owner(owner);
         }
         if was.kind == FileKind::Directory {
+            // As with the owner, what this user may not set is done without.
+            let _ = was.xattrs.as_ref().map(|xattrs| self.set_xattrs(xattrs));
             return Ok(());
         }
         if was.kind != FileKind::Symlink {
             self.set_mode(facts.mode)?;
         }
         self.set_modified(facts.modified_ns)
+    }
+
+    /// The file gets its name only once it is whole, where the file system allows that.
+    fn make_file(&self, was: &Was, content: Option<&Path>) -> io::Result<()> {
+        let (facts, saved) = (was.facts(), content.map(store::open_to_read).transpose()?);
+        if let Some((saved, path)) = saved.as_ref().zip(content) {
+            let is = saved.metadata()?;
+            if is.blocks().saturating_mul(512).min(facts.size) > store::free_bytes(&self.folder)?
+                && matches!(was.saved, Some(Saved::Link(_)))
+                && is.len() == facts.size
+                && at::linkat(CWD, path, &self.folder, &self.name, AtFlags::empty()).is_ok()
+            {
+                // With no room for a copy, the very file comes back, and stays linked to the store.
+                return self.set_mode(facts.mode);
+            }
+        }
+        let fill = |file: &File| {
+            saved.iter().try_for_each(|saved| store::copy_content(saved, file, facts.size))?;
+            if let Some((user, group)) = was.owner {
+                let _ = std::os::unix::fs::fchown(file, Some(user), Some(group));
+            }
+            if let Some(xattrs) = was.xattrs.clone().or_else(|| Xattrs::if_any(content?)) {
+                let _ = xattrs.set(&through_proc(file));
+            }
+            file.set_permissions(Permissions::from_mode(facts.mode))?;
+            Ok(at::futimens(file, &modified(facts.modified_ns))?)
+        };
+        let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+        let Ok(file) = at::openat(&self.folder, ".", flags, 0o600.into()).map(File::from) else {
+            let file = self.open(OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
+            return fill(&file).inspect_err(|_| drop(self.remove(FileKind::File)));
+        };
+        fill(&file)?;
+        Ok(at::linkat(CWD, through_proc(&file), &self.folder, &self.name, AtFlags::SYMLINK_FOLLOW)?)
     }
 
     pub fn open(&self, flags: OFlags) -> io::Result<File> {
@@ -119,12 +150,14 @@ impl Spot {
 
     pub fn set_mode(&self, mode: u32) -> io::Result<()> {
         // `fchmodat` follows symlinks before Linux 6.6, so go through a handle that does not.
-        let handle = self.handle()?;
-        if handle.metadata()?.is_symlink() {
-            return Err(Errno::LOOP.into());
-        }
-        let path = format!("/proc/self/fd/{}", handle.as_raw_fd());
-        fs::set_permissions(path, Permissions::from_mode(mode))
+        let handle = self.handle_of_no_symlink()?;
+        fs::set_permissions(through_proc(&handle), Permissions::from_mode(mode))
+    }
+
+    pub fn set_xattrs(&self, xattrs: &Xattrs) -> io::Result<()> {
+        let now = Xattrs::of(&through_proc(&self.folder).join(&self.name));
+        let handle = self.handle_of_no_symlink()?;
+        xattrs.replace(&now, &through_proc(&handle))
     }
 
     pub fn set_owner(&self, (user, group): (u32, u32)) -> io::Result<()> {
@@ -139,17 +172,29 @@ impl Spot {
     }
 
     pub fn set_modified(&self, ns: i64) -> io::Result<()> {
-        let times = at::Timestamps {
-            last_access: at::Timespec { tv_sec: 0, tv_nsec: at::UTIME_OMIT },
-            last_modification: at::Timespec {
-                tv_sec: ns.div_euclid(1_000_000_000),
-                tv_nsec: ns.rem_euclid(1_000_000_000),
-            },
-        };
-        Ok(at::utimensat(&self.folder, &self.name, &times, AtFlags::SYMLINK_NOFOLLOW)?)
+        Ok(at::utimensat(&self.folder, &self.name, &modified(ns), AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    fn handle_of_no_symlink(&self) -> io::Result<File> {
+        let handle = self.handle()?;
+        if handle.metadata()?.is_symlink() { Err(Errno::LOOP.into()) } else { Ok(handle) }
     }
 
     fn handle(&self) -> io::Result<File> {
         Ok(at::openat(&self.folder, &self.name, OFlags::PATH | NO_FOLLOW, Mode::empty())?.into())
+    }
+}
+
+fn through_proc(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+fn modified(ns: i64) -> at::Timestamps {
+    at::Timestamps {
+        last_access: at::Timespec { tv_sec: 0, tv_nsec: at::UTIME_OMIT },
+        last_modification: at::Timespec {
+            tv_sec: ns.div_euclid(1_000_000_000),
+            tv_nsec: ns.rem_euclid(1_000_000_000),
+        },
     }
 }

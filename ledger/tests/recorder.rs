@@ -6,6 +6,7 @@ use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use edward_core::{FileFacts, Operation, StepId, Target, WriteMode};
+use edward_ledger::changes::Net;
 use edward_ledger::undo::Point;
 use edward_ledger::{Care, Error, Limits, Recorded, Run, Stakes};
 use support::{Call, World, undo};
@@ -87,6 +88,8 @@ fn the_original_is_found_through_appends_and_renames() {
     agent.rename("folder", "other");
     let _ = (agent.write("other/file", "x"), agent.write("made", "x"), agent.remove("made"));
     assert_eq!(original("folder/file").unwrap(), b"first");
+    let (file, length) = agent.recorder.open_original(&world.path("folder/file")).unwrap();
+    assert_eq!((std::io::read_to_string(file).unwrap().as_str(), length), ("first and more", 5));
     assert_eq!([original("untouched"), original("made")], [None, None]);
 }
 
@@ -107,18 +110,18 @@ fn a_file_saved_by_a_failed_unlink_gets_its_one_name_back() {
 fn limits_are_told_only_for_found_files() {
     let world = World::new();
     let names = ["small", "second", "third"];
-    names.iter().for_each(|name| world.write(name, "x"));
+    names.iter().for_each(|name| world.write(name, name));
     world.write("large", &"x".repeat(101));
     let agent = world.start_with(Limits { file_bytes: 100, run_bytes: 8192, ..Limits::default() });
-    assert_eq!(agent.remove("large"), Recorded::TooLarge);
+    assert_eq!(agent.write("large", "y"), Recorded::TooLarge);
     assert_eq!(
-        names.map(|name| agent.remove(name)),
+        names.map(|name| agent.write(name, "new")),
         [Recorded::Done, Recorded::Done, Recorded::TooLarge]
     );
     assert_eq!([agent.write("own", "x"), agent.remove("own")], [Recorded::Done; 2]);
     let report = undo(&agent.finish(), Point::BeforeRun);
     assert_eq!(report.not_saved, [world.path("large"), world.path("third")]);
-    assert_eq!(world.snapshot().len(), 2);
+    assert_eq!(names.map(|name| world.read(name)), ["small", "second", "new"]);
 }
 
 #[test]
@@ -139,7 +142,7 @@ fn own_files_are_saved_up_to_a_number_in_each_step() {
 
 #[test]
 fn a_new_folder_that_becomes_regenerable_is_covered_only_if_it_holds_found_files() {
-    for (holds_found, saved) in [(false, 0), (true, 1)] {
+    for (holds_found, saved) in [(false, 0), (true, 2)] {
         let world = World::new();
         world.write("found", "x");
         let (before, agent) = (world.snapshot(), world.start());
@@ -200,4 +203,36 @@ fn nothing_found_is_recorded_once_the_state_folder_is_gone() {
     let result = agent.recorder.try_record(StepId(1), &operation, Stakes::of(Care::Found));
     assert!(matches!(result, Err(Error::Gone(_))), "{result:?}");
     assert!(!world.home.path().exists());
+}
+
+#[test]
+fn the_net_change_leaves_out_what_came_and_went() {
+    let world = World::new();
+    for name in ["edited", "emptied", "folder/inside", "moved", "opened", "removed"] {
+        world.write(name, name);
+    }
+    let agent = world.start();
+    agent.mkdir("new");
+    for (name, text) in [("edited", "x"), ("emptied", ""), ("new/made", "x"), ("brief", "x")] {
+        let _ = agent.write(name, text);
+    }
+    let _ = agent.call(&Call::Write("opened".into(), WriteMode::InPlace, String::new()));
+    let _ = (agent.remove("brief"), agent.remove("removed"));
+    let _ = (agent.remove("folder/inside"), agent.remove("folder"));
+    agent.rename("moved", "new/moved");
+    agent.rename("new", "newer");
+    let changed = agent.finish().changed_files().unwrap().into_iter();
+    let expected = [
+        ("edited", Net::Modified, false),
+        ("emptied", Net::Modified, true),
+        ("folder/inside", Net::Removed, false),
+        ("moved", Net::Removed, false),
+        ("newer/made", Net::Created, false),
+        ("newer/moved", Net::Created, false),
+        ("removed", Net::Removed, false),
+    ];
+    assert_eq!(
+        changed.map(|file| (file.path, file.change, file.emptied)).collect::<Vec<_>>(),
+        expected.map(|(name, change, emptied)| (world.path(name), change, emptied))
+    );
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use edward_core::{Action, Actor, Decision, StepId, text};
 use edward_ledger::receipts::Verdict;
-use edward_ledger::undo::{Change, Options, Point, Report, Undo};
+use edward_ledger::undo::{Change, Options, Point, Report, Undo, Why};
 use edward_ledger::{Home, Liveness, Receipts, Run, git};
 
 use super::undo_git;
@@ -20,7 +20,7 @@ const MAX_LISTED: usize = 40;
 #[derive(clap::Args)]
 #[command(after_help = "\
 Regenerable folders are left as they are, and a push is not taken back. What undo overwrites is saved.
-Exit codes: 0 done, 1 a file that changed since was kept, or a change failed.
+Exit codes: 0 all is back, 1 something was not put back; it is named.
 
 Examples:
   edward undo --dry-run          list what would change
@@ -36,7 +36,7 @@ pub struct Args {
     /// List the changes, and make none
     #[arg(long, short = 'n')]
     dry_run: bool,
-    /// Overwrite files that changed since the run, too
+    /// Also overwrite files that changed since, and remove those that may hold a lost one
     #[arg(long)]
     force: bool,
     /// Put files back as they were before this run was first undone
@@ -56,18 +56,27 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     if !options.force && run.liveness != Liveness::Live {
         check_receipts(&home, &run)?;
     }
-    let undo = Undo::plan(&run, options)?;
+    let undo = Undo::plan(&run, options).map_err(unfinished)?;
     let git = git::Undo::plan(&run, options)?;
     if !options.dry_run {
         let in_git = git.report().count(git::Outcome::Restored);
-        Receipts::open(&run, home.signing_key()?)?
-            .append(&decision(undo.report(), options).with("git_changes", in_git), true)?;
+        let decision = decision(undo.report(), options).with("git_changes", in_git);
+        let receipts = Receipts::open(&run, home.signing_key()?);
+        receipts.and_then(|receipts| receipts.append(&decision, true)).map_err(unfinished)?;
     }
-    let report = undo.apply()?;
+    let report = undo.apply().map_err(unfinished)?;
     let git = git.apply();
     print(&mut io::BufWriter::new(anstream::stdout()), &run, &report, &git, options)?;
-    let is_complete = report.failed.is_empty() && (report.kept.is_empty() || options.dry_run);
+    let is_complete = report.is_complete() || options.dry_run && report.failed.is_empty();
     Ok(if is_complete && git.is_complete() { ExitCode::SUCCESS } else { INCOMPLETE.into() })
+}
+
+/// A full disk, say, leaves files not put back.
+fn unfinished(error: edward_ledger::Error) -> anyhow::Error {
+    match error {
+        edward_ledger::Error::Io { .. } => exit::with_code(INCOMPLETE, error),
+        other => other.into(),
+    }
 }
 
 /// An altered change log could aim undo at any file.
@@ -102,6 +111,7 @@ fn decision(report: &Report, options: Options) -> Decision {
         .with("changes", report.changes.len())
         .with("kept", report.kept.len())
         .with("not_saved", report.not_saved.len())
+        .with("left_out", report.left.len())
         .with("force", options.force)
         .with("uid", rustix::process::getuid().as_raw())
 }
@@ -133,16 +143,19 @@ fn print(
     for path in &report.kept {
         writeln!(
             out,
-            "  {CAUTION}kept{CAUTION:#}     {}: changed since the run, or not its own",
+            "  {CAUTION}kept{CAUTION:#}     {}: changed by something else, or not the run's own",
             show(path)
         )?;
     }
-    for path in report.not_saved.iter().take(listed) {
+    for (path, why) in &report.left {
+        writeln!(out, "  {CAUTION}left out{CAUTION:#} {}: {}", show(path), explain(*why))?;
+    }
+    for path in &report.not_saved {
         let why = "no whole copy was saved, or the copy is gone";
         writeln!(out, "  {CAUTION}left out{CAUTION:#} {}: {why}", show(path))?;
     }
     for path in &report.doubtful {
-        let why = "a process that held it open wrote to it after it was removed";
+        let why = "it was written to after it was saved, through another name or a descriptor";
         writeln!(out, "  {CAUTION}check{CAUTION:#}    {}: {why}", show(path))?;
     }
     for (path, cause) in &report.failed {
@@ -151,6 +164,19 @@ fn print(
     undo_git::print(out, git, &run.info.workspace, listed)?;
     conclude(out, run, report, git, options)?;
     out.flush()
+}
+
+fn explain(why: Why) -> &'static str {
+    match why {
+        Why::Damaged => "its saved copy is damaged",
+        Why::Expired => "it is a build output or a download, and its saved copy has expired",
+        Why::InUse => "a process has this database open; stop it and undo again",
+        Why::NoRoom => "the disk has no room for this database; free some and undo again",
+        Why::BelongsWithAnother => {
+            "it is part of a database or a repository that cannot go back whole"
+        }
+        Why::MayHoldOnlyCopy => "it may hold the only copy of a file that was not restored",
+    }
 }
 
 fn conclude(
@@ -162,17 +188,23 @@ fn conclude(
 ) -> io::Result<()> {
     let count = report.changes.len() + git.count(git::Outcome::Restored);
     let (changes, moment) = (text::count(count, "change"), moment(options.to));
-    let headline = if count == 0 {
+    let is_complete = report.is_complete() && git.is_complete();
+    let headline = if !report.failed.is_empty() && !options.dry_run {
+        let failed = text::count(report.failed.len(), "change");
+        format!("{failed} failed; mend the cause and run `edward undo` again")
+    } else if count == 0 && is_complete {
         format!("nothing to change to go back to {moment}")
+    } else if count == 0 {
+        format!("cannot go back to {moment}, so no change was made")
     } else if options.dry_run {
         format!("going back to {moment} would make {changes}; none was made")
-    } else if report.failed.is_empty() {
+    } else if is_complete {
         format!("went back to {moment}, with {changes}")
     } else {
-        let failed = report.failed.len();
-        format!("{failed} of {changes} failed; mend the cause and run `edward undo` again")
+        format!("went only part of the way back to {moment}, with {changes}")
     };
-    writeln!(out, "{HEADING}Run {}: {headline}.{HEADING:#}", text::printable(&run.id))?;
+    let (id, workspace) = (text::printable(&run.id), text::path(&run.info.workspace));
+    writeln!(out, "{HEADING}Run {id} in {}: {headline}.{HEADING:#}", text::printable(&workspace))?;
     if !report.kept.is_empty() {
         let kept = text::count(report.kept.len(), "file");
         writeln!(
@@ -183,6 +215,9 @@ fn conclude(
     if !report.not_saved.is_empty() {
         let files = text::count(report.not_saved.len(), "file");
         writeln!(out, "Left out {files} of which there is no saved copy.")?;
+    }
+    if report.failed.is_empty() && report.left.iter().any(|(_, why)| *why == Why::MayHoldOnlyCopy) {
+        writeln!(out, "Once you have recovered what you need from them, --force undoes the rest.")?;
     }
     undo_git::conclude(out, git)?;
     writeln!(out, "Left out: regenerable folders (node_modules, target and the like).")

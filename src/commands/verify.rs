@@ -62,13 +62,16 @@ fn locate(target: Option<&Path>) -> anyhow::Result<(PathBuf, Option<PathBuf>)> {
         }
         _ => {
             let wanted = target.map(Path::to_string_lossy);
-            let run = Home::locate()?.find_run(wanted.as_deref(), &workspace::current()?)?;
+            let home = Home::locate()?;
+            if let Some(folder) = wanted.as_deref().and_then(|id| home.folder_of(id)) {
+                return Ok((folder.join(receipts::FILE), Some(folder)));
+            }
+            let run = home.find_run(wanted.as_deref(), &workspace::current()?)?;
             return Ok((run.receipts_path(), Some(run.folder)));
         }
     };
     let folder = std::path::absolute(&file)?.parent().map(Path::to_owned);
-    let folder =
-        folder.filter(|folder| file.ends_with(receipts::FILE) && Run::open(folder).is_ok());
+    let folder = folder.filter(|folder| file.ends_with(receipts::FILE) && Run::is_in(folder));
     Ok((file, folder))
 }
 

@@ -1,9 +1,8 @@
-//! Keeps the change log's time of change fresh, which tells undo when a lost run ended.
+//! A thread that wakes a few times a second while the run goes on.
 
-use std::fs::File;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 const PERIOD: Duration = Duration::from_millis(250);
 
@@ -13,16 +12,14 @@ pub struct Heartbeat {
 }
 
 impl Heartbeat {
-    /// Without a thread or a descriptor to spare there is no beat, and undo is only more careful.
-    pub fn start(log: &File) -> Self {
+    /// Without a thread to spare there is no beat, and undo is only more careful.
+    pub fn start(beat: impl Fn() + Send + 'static) -> Self {
         let (stop, stopped) = mpsc::channel();
-        if let Ok(log) = log.try_clone() {
-            let _ = thread::Builder::new().name("heartbeat".into()).spawn(move || {
-                while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
-                    let _ = log.set_modified(SystemTime::now());
-                }
-            });
-        }
+        let _ = thread::Builder::new().name("heartbeat".into()).spawn(move || {
+            while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
+                beat();
+            }
+        });
         Self { _stop: stop }
     }
 }

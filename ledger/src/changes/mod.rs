@@ -3,21 +3,27 @@
 //! A record says what was at a path *before* a call, which is true whether the call then
 //! succeeds, fails or is repeated. Reading the log backwards so gives any earlier state.
 
+mod copies;
 mod earlier;
 mod entry;
 mod heartbeat;
 mod log;
+mod net;
+mod original;
 mod put_back;
 pub(crate) mod record;
 mod recorder;
+mod save;
 pub(crate) mod store;
 mod strays;
+mod writers;
 
+pub use self::net::{ChangedFile, Net};
 pub use self::put_back::PutBack;
 pub use self::recorder::Recorder;
 
 pub(crate) const FILE: &str = "changes.jsonl";
-pub(crate) const VERSION: u64 = 1;
+pub(crate) const VERSION: u64 = 2;
 
 /// What a file is to undo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,8 +64,8 @@ impl Stakes {
 #[must_use]
 pub enum Recorded {
     Done,
-    /// A found file is past a size cap or cannot be read, so it is not saved. The call may
-    /// still go ahead; undo then says that it left the file out.
+    /// A found file takes no hard link, and is past a size cap or cannot be read, so it is not
+    /// saved. If the call goes ahead, undo says that it left the file out.
     TooLarge,
     /// Nothing was recorded. Call `Recorder::record` on a thread that may wait.
     NeedsCopy,
@@ -67,8 +73,9 @@ pub enum Recorded {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
+    /// For one copy. A hard link to a found file has no limit.
     pub file_bytes: u64,
-    /// For all that one run saves. Its own files are saved only while half of this is free.
+    /// For the copies of found files. Build outputs get as much again, and the run's own files half.
     pub run_bytes: u64,
     pub own_files_per_step: u32,
 }

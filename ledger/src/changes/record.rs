@@ -4,9 +4,12 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use edward_core::{FileFacts, FileId, FileKind, StepId, path, text};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::store::Hash;
 use crate::run::unescape_path;
+use crate::xattrs::Xattrs;
 
 /// A path, escaped, and relative where it lies in the workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +32,8 @@ pub enum Record<'a> {
     Step(StepId),
     /// Nothing was at the path.
     Create(Place<'a>),
+    /// As `Create`, for a folder.
+    Folder(Place<'a>),
     /// Nothing was at the path, and what is made there is not covered.
     Uncovered(Place<'a>),
     Write {
@@ -49,6 +54,28 @@ pub enum Record<'a> {
         was: Was,
     },
     Rename(Box<Rename<'a>>),
+    /// The next rename takes this to a place that is not covered, and may be cleaned.
+    Moved {
+        path: Place<'a>,
+        was: Was,
+    },
+    /// The file here gets another name, through which it may change.
+    Linked(Place<'a>),
+    /// The file is opened to append, too large to copy, and in a way that lets it be mapped.
+    Mappable(Was),
+    /// A process outside the run wrote to this file.
+    Foreign {
+        path: Place<'a>,
+        is: Was,
+    },
+    /// The SHA-256 of the first `size` bytes of a saved file.
+    Sum {
+        number: u64,
+        size: u64,
+        sha256: String,
+    },
+    /// The file that was copied under this number was then not written, so the copy was dropped.
+    Unchanged(u64),
     /// What edward left at the path, to tell later changes by.
     Left {
         path: Place<'a>,
@@ -73,9 +100,22 @@ pub struct Rename<'a> {
     pub from_uncovered: bool,
     /// `to` is not covered, so what it replaced does not come back.
     pub to_uncovered: bool,
+    /// `Moved` records come before this one, for all that it takes along.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_saved: bool,
 }
 
 impl Record<'_> {
+    pub fn sum(number: u64, size: u64, hash: Hash) -> Self {
+        Self::Sum { number, size, sha256: hex::encode(hash) }
+    }
+
+    /// Whether it is a write that, by these `Unchanged` records, did not happen.
+    pub fn is_among(&self, unchanged: &FxHashSet<u64>) -> bool {
+        matches!(self, Self::Write { was: Was { saved: Some(Saved::Copy(number)), .. }, .. }
+            if unchanged.contains(number))
+    }
+
     /// The files that it describes.
     pub fn files(&self) -> impl Iterator<Item = &Was> {
         let files = match self {
@@ -83,6 +123,7 @@ impl Record<'_> {
             | Self::Append { was, .. }
             | Self::Attributes { was, .. }
             | Self::Remove { was, .. }
+            | Self::Moved { was, .. }
             | Self::Spare(was) => [Some(was), None],
             Self::Rename(rename) => [Some(&rename.moved), rename.replaced.as_ref()],
             _ => [None, None],
@@ -94,6 +135,12 @@ impl Record<'_> {
 /// Enough of a file's metadata to tell that it changed: size, time of change, and mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Look(u64, i64, u32);
+
+impl Look {
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+}
 
 impl From<&FileFacts> for Look {
     fn from(facts: &FileFacts) -> Self {
@@ -113,6 +160,9 @@ pub struct Was {
     pub owner: Option<(u32, u32)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub saved: Option<Saved>,
+    /// `None` where they were not looked at, or there are none and the call changes none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub xattrs: Option<Xattrs>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,6 +201,7 @@ impl From<&FileFacts> for Was {
             links: facts.links,
             owner: None,
             saved: None,
+            xattrs: None,
         }
     }
 }

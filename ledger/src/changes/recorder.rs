@@ -1,32 +1,53 @@
 //! Saves what a call is about to change.
 
 use std::collections::VecDeque;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use edward_core::{FileFacts, FileId, FileKind, Operation, StepId};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
 
+use super::copies::{Budget, Copies};
 use super::earlier::Recent;
 use super::entry::Entry;
 use super::heartbeat::Heartbeat;
 use super::log::Log;
+use super::original::Index;
 use super::record::{Look, Place, Record, Saved, Was};
 use super::store::{self, Store};
 use super::strays::Strays;
+use super::writers::Writers;
 use super::{Care, FILE, Limits, Recorded, Stakes};
 use crate::error::if_present;
-use crate::{Result, Run};
+use crate::xattrs::Xattrs;
+use crate::{Result, Run, expiry};
 
 const MAX_SPARE_BYTES: u64 = 256 << 10;
+/// How much of what it linked a run reads as it ends, to hash it. The smallest files come first.
+const MAX_HASHED_LINK_BYTES: u64 = 256 << 20;
 
 pub struct Recorder {
     pub git: crate::git::Recorder,
     pub(super) workspace: PathBuf,
     pub(super) store: Store,
     pub(super) limits: Limits,
-    pub(super) state: Mutex<State>,
+    pub(super) state: Arc<Mutex<State>>,
+    pub(super) index: Mutex<Index>,
+    run_folder: PathBuf,
+    /// It records an undo, which keeps a log of its own for git.
+    is_undo: bool,
+}
+
+/// A hard link in the store, and how its file was then.
+pub(super) struct Link {
+    pub number: u64,
+    pub size: u64,
+    pub modified_ns: i64,
+    pub care: Care,
 }
 
 pub(super) struct State {
@@ -34,10 +55,17 @@ pub(super) struct State {
     /// Where in the log each recent step began.
     pub step_starts: VecDeque<(StepId, u64)>,
     pub epoch: Epoch,
-    pub saved_bytes: u64,
-    /// No higher number in the store is a hard link.
-    pub last_link: u64,
+    pub budget: Budget,
+    pub copies: Copies,
+    pub links: Vec<Link>,
+    /// Found files with a name that the guard may not know as theirs.
+    pub aliased: FxHashSet<FileId>,
+    /// Such names that the run made in places that are not covered. Undo does not bring them back.
+    pub uncovered_names: Strays,
     pub strays: Strays,
+    /// Where found files were renamed to, perhaps inside a folder of the run's own.
+    pub carried: Strays,
+    pub writers: Writers,
     pub recent: Recent,
     /// Paths whose last state `finish` writes down.
     pub touched: FxHashSet<PathBuf>,
@@ -69,13 +97,20 @@ impl Recorder {
     }
 
     pub(crate) fn with_log(run: &Run, log: &str, limits: Limits) -> Result<Self> {
+        let is_undo = log != FILE;
         let state = State {
             log: Log::open(run.folder.join(log))?,
             step_starts: VecDeque::new(),
             epoch: Epoch::default(),
-            saved_bytes: 0,
-            last_link: 0,
+            budget: Budget::new(limits.run_bytes),
+            copies: Copies::default(),
+            links: Vec::new(),
+            aliased: FxHashSet::default(),
+            uncovered_names: Strays::default(),
             strays: Strays::default(),
+            carried: Strays::default(),
+            // Undo looks at each file just before it changes it.
+            writers: if is_undo { Writers::off() } else { Writers::default() },
             recent: Recent::default(),
             touched: FxHashSet::default(),
             uncovered: VecDeque::new(),
@@ -84,12 +119,16 @@ impl Recorder {
             finished: false,
         };
         let (workspace, store) = (run.info.workspace.clone(), Store::open(&run.folder));
+        let (state, run_folder) = (Arc::new(Mutex::new(state)), run.folder.clone());
         Ok(Self {
             git: crate::git::Recorder::new(run),
             workspace,
             store,
             limits,
-            state: Mutex::new(state),
+            state,
+            index: Mutex::default(),
+            run_folder,
+            is_undo,
         })
     }
 
@@ -116,15 +155,35 @@ impl Recorder {
         stakes: Stakes,
         may_copy: bool,
     ) -> Result<Recorded> {
-        if !self.git.before(step, operation, may_copy)? {
+        let in_git =
+            if self.is_undo { Ok(true) } else { self.git.before(step, operation, may_copy) };
+        if let Ok(false) = in_git {
             return Ok(Recorded::NeedsCopy);
         }
-        let state = self.state.lock();
+        let mut state = self.state.lock();
+        if stakes != Stakes::of(Care::Ignore) {
+            state.note_foreign_writes(&self.workspace);
+        }
         let mut entry = Entry { recorder: self, state, step, may_copy, outcome: Recorded::Done };
-        entry.record(operation, stakes)?;
-        Ok(match entry.outcome {
-            Recorded::TooLarge if !stakes.target.is_found() => Recorded::Done,
-            outcome => outcome,
+        let result = entry.record(operation, stakes).and(in_git);
+        // Counted once, on the last try before the call continues.
+        if may_copy || result.is_ok() && entry.outcome != Recorded::NeedsCopy {
+            entry.state.writers.expect(operation, stakes);
+        }
+        result.map(|_| entry.outcome)
+    }
+
+    /// Keeps the log's time of change fresh, which tells undo when a lost run ended.
+    pub(super) fn start_heartbeat(&self, log: &Log) -> Heartbeat {
+        let (state, workspace) = (Arc::downgrade(&self.state), self.workspace.clone());
+        let log = log.file.file.try_clone();
+        Heartbeat::start(move || {
+            let _ = log.as_ref().map(|log| log.set_modified(SystemTime::now()));
+            if let Some(state) = state.upgrade()
+                && let Some(mut state) = state.try_lock().filter(|state| !state.finished)
+            {
+                state.note_foreign_writes(&workspace);
+            }
         })
     }
 
@@ -135,29 +194,64 @@ impl Recorder {
             return Ok(());
         }
         state.heartbeat = None;
-        for number in 1..=state.last_link {
-            // A link that stays shared is still the best that there is.
-            let _ = self.store.detach(number);
+        state.note_foreign_writes(&self.workspace);
+        self.settle_links(state)?;
+        for (content, precaution) in state.copies.precautions() {
+            if precaution.is_needless(content).is_some() {
+                state.release(content, &precaution, &self.store)?;
+            }
         }
         for path in state.spares.drain() {
-            if let Some(spare) = self.spare(&path) {
-                state.log.hold(&Record::Spare(spare))?;
+            for record in self.spare(&path).into_iter().flatten() {
+                state.log.hold(&record)?;
             }
         }
         for path in state.touched.drain() {
             self.left(&path).map_or(Ok(()), |left| state.log.hold(&left))?;
         }
-        state.log.write(&end())
+        state.log.write(&end())?;
+        if state.epoch.step.is_some() {
+            expiry::after_run(&self.run_folder);
+        }
+        Ok(())
+    }
+
+    /// Copies the linked files that still have another name, as after an unlink that failed, and
+    /// hashes the found ones.
+    fn settle_links(&self, state: &mut State) -> Result<()> {
+        let mut hashed_bytes = 0;
+        state.links.sort_by_key(|link| link.size);
+        for Link { number, size, modified_ns, care } in state.links.drain(..) {
+            let path = self.store.path(number);
+            let Ok(now) = path.symlink_metadata() else { continue };
+            if now.nlink() > 1 && size <= self.limits.file_bytes && state.budget.take(care, size) {
+                // A link that stays shared is still the best that there is.
+                let _ = self.store.detach(number);
+            }
+            if care != Care::Found || FileFacts::from(&now).modified_ns != modified_ns {
+                continue;
+            }
+            hashed_bytes = size.max(4096).saturating_add(hashed_bytes);
+            if hashed_bytes <= MAX_HASHED_LINK_BYTES
+                && let Ok(hash) = store::open_to_read(&path).and_then(|it| store::hash(&it, size))
+            {
+                state.log.hold(&Record::sum(number, size, hash))?;
+            }
+        }
+        Ok(())
     }
 
     /// A length or a new name restores a file only until someone overwrites it.
-    fn spare(&self, path: &Path) -> Option<Was> {
+    fn spare(&self, path: &Path) -> Option<[Record<'static>; 2]> {
         let facts = FileFacts::from(&path.symlink_metadata().ok()?);
         if facts.kind != FileKind::File || facts.size > MAX_SPARE_BYTES {
             return None;
         }
-        let copy = self.store.copy(&store::open_to_read(path).ok()?, facts.size).ok()?;
-        Some(Was { saved: Some(Saved::Copy(copy)), ..Was::from(&facts) })
+        let file = store::open_to_read(path).ok()?;
+        let (copy, hash) = self.store.copy(&file, facts.size, false).ok()?;
+        let (saved, xattrs) = (Some(Saved::Copy(copy)), Xattrs::if_any(path));
+        let spare = Record::Spare(Was { saved, xattrs, ..Was::from(&facts) });
+        Some([Record::sum(copy, facts.size, hash), spare])
     }
 
     /// `None` where the path cannot be looked at, as in a folder that the run locked.
@@ -177,6 +271,20 @@ impl Recorder {
 
     pub(crate) fn reserve(&self, last_saved: u64) {
         self.store.reserve(last_saved);
+    }
+}
+
+impl State {
+    fn note_foreign_writes(&mut self, workspace: &Path) {
+        self.writers.catch_up();
+        while let Some((path, facts)) = self.writers.foreign.last() {
+            let record = Record::Foreign { path: Place::new(path, workspace), is: facts.into() };
+            // On a full disk it waits for the next try.
+            if self.log.write(&record).is_err() {
+                return;
+            }
+            self.writers.foreign.pop();
+        }
     }
 }
 

@@ -12,7 +12,8 @@ use parking_lot::Mutex;
 use rustix::fs::{OFlags, fcntl_setfl};
 
 use super::{
-    COMMITTED, FIRST_PREV_HASH, Receipt, VERSION, canonical, sha256, sha256_of_file, state,
+    COMMITTED, DESCRIPTION_KEY, FIRST_PREV_HASH, Receipt, VERSION, canonical, sha256,
+    sha256_of_file, state,
 };
 use crate::error::{Doing, if_present};
 use crate::lines::{self, Appender};
@@ -57,7 +58,12 @@ impl Receipts {
         if tail.closed && decision.action != Action::Undo {
             return Err(Error::Request(format!("run {} has ended", self.run_id)));
         }
-        let state = state::snapshot(decision);
+        let mut state = state::snapshot(decision);
+        if decision.action == Action::Start {
+            let path = self.folder.join(run::DESCRIPTION);
+            state
+                .insert(DESCRIPTION_KEY.into(), sha256_of_file(&path).doing("read", &path)?.into());
+        }
         let mut receipt = Receipt {
             version: VERSION,
             run_id: self.run_id.clone(),

@@ -16,14 +16,19 @@ use serde_json::{Map, Value};
 pub use self::chain::Receipts;
 pub use self::verify::{Problem, Verdict, Verification, verify};
 use crate::lines::Records;
-use crate::{PublicKey, Result, Run, changes, journal};
+use crate::{PublicKey, Result, Run, changes, git, journal};
 
 pub const FILE: &str = "receipts.jsonl";
 const VERSION: u64 = 1;
 const FIRST_PREV_HASH: &str = "0000000000000000000000000000000000000000000000000000000000000000";
+/// The key in the opening receipt's `state` by which it commits to the run's description.
+const DESCRIPTION_KEY: &str = "run_sha256";
 /// The files that the closing receipt commits to, each under its key in `state`.
-const COMMITTED: [(&str, &str); 2] =
-    [("journal_sha256", journal::FILE), ("changes_sha256", changes::FILE)];
+const COMMITTED: [(&str, &str); 3] = [
+    ("journal_sha256", journal::FILE),
+    ("changes_sha256", changes::FILE),
+    ("git_sha256", git::FILE),
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
@@ -51,7 +56,7 @@ impl Run {
         self.folder.join(FILE)
     }
 
-    /// Checks the receipts and, once the run has ended, the journal and the change log.
+    /// Checks the receipts, the description and, once the run has ended, the journal and the change log.
     pub fn verify(&self, keys: &[PublicKey]) -> Result<Verification> {
         verify(&self.receipts_path(), keys, Some(&self.folder))
     }

@@ -11,7 +11,10 @@ use edward_core::{Action, text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{COMMITTED, FIRST_PREV_HASH, Receipt, VERSION, canonical, sha256, sha256_of_file};
+use super::{
+    COMMITTED, DESCRIPTION_KEY, FIRST_PREV_HASH, Receipt, VERSION, canonical, sha256,
+    sha256_of_file,
+};
 use crate::error::{Doing, if_present};
 use crate::lines::{self, MAX_LINE_BYTES};
 use crate::{Error, PublicKey, Result};
@@ -47,6 +50,7 @@ pub enum Problem {
     AfterEnd,
     JournalChanged,
     ChangeLogChanged,
+    DescriptionChanged,
     /// Soundly signed, in a format of this version. `verify` turns it into an error.
     Newer(u64),
 }
@@ -65,6 +69,9 @@ impl fmt::Display for Problem {
             Self::Newer(_) => "was written by a newer edward",
             Self::AfterEnd => "follows the closing receipt, which only an undo may do",
             Self::JournalChanged => "commits to a journal that has since been edited or removed",
+            Self::DescriptionChanged => {
+                "commits to a run.json that has since been edited or removed"
+            }
             Self::ChangeLogChanged => {
                 "commits to a change log that has since been edited or removed"
             }
@@ -130,18 +137,27 @@ pub fn verify(path: &Path, keys: &[PublicKey], run_folder: Option<&Path>) -> Res
             verdict = Verdict::Altered { line: *line, problem };
         }
     }
+    if let (Some(folder), Some(signed)) = (run_folder, &walk.description)
+        && !has_hash(&folder.join(crate::run::DESCRIPTION), signed)?
+    {
+        verdict = Verdict::Altered { line: 1, problem: Problem::DescriptionChanged };
+    }
     Ok(Verification { verdict, receipts: walk.sound, runs: walk.chains.len(), journal_checked })
 }
 
 fn broken_commitment(folder: &Path, state: &Map<String, Value>) -> Result<Option<Problem>> {
-    let problems = [Problem::JournalChanged, Problem::ChangeLogChanged];
+    let problems = [Problem::JournalChanged, Problem::ChangeLogChanged, Problem::ChangeLogChanged];
     for ((key, name), problem) in COMMITTED.into_iter().zip(problems) {
         let (Some(signed), path) = (state.get(key), folder.join(name)) else { continue };
-        if if_present(sha256_of_file(&path)).doing("read", &path)?.as_deref() != signed.as_str() {
+        if !has_hash(&path, signed)? {
             return Ok(Some(problem));
         }
     }
     Ok(None)
+}
+
+fn has_hash(path: &Path, signed: &Value) -> Result<bool> {
+    Ok(if_present(sha256_of_file(path)).doing("read", path)?.as_deref() == signed.as_str())
 }
 
 /// A line whose signature holds.
@@ -166,6 +182,8 @@ struct Walk {
     run_id: Option<String>,
     chains: HashMap<String, Chain>,
     sound: u64,
+    /// The hash of `run.json`, where the opening receipt gives one.
+    description: Option<Value>,
     /// The line and state of the closing receipt.
     closing: Option<(u64, Map<String, Value>)>,
     /// Whether the last sound line was not spelled as edward spells.
@@ -244,6 +262,9 @@ impl Walk {
         }
         (chain.next_seq, chain.hash) = (receipt.seq + 1, hash);
         self.respelled = !is_canonical;
+        if receipt.action == Action::Start {
+            self.description = receipt.state.get(DESCRIPTION_KEY).cloned();
+        }
         if receipt.action == Action::End {
             chain.closed = true;
             self.closing = Some((self.sound + 1, receipt.state));

@@ -5,21 +5,22 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use edward_core::{FileKind, Operation, WriteMode};
 use rustc_hash::FxHashSet;
 use rustix::fs::OFlags;
 
-use super::Report;
-use super::disk::EntryId;
+use super::disk::{Entry, EntryId, ROOT};
 use super::plan::Plan;
 use super::scribe::target;
 use super::tree::{Content, Inode, InodeId, NodeId};
+use super::{Change, Report, Why};
 use crate::Result;
 use crate::changes::record::{Saved, Was};
 use crate::changes::store;
 use crate::spot::Spot;
+use crate::xattrs::Xattrs;
 
 pub fn apply(mut plan: Plan) -> Result<Report> {
     if plan.tree.disk.scribe.is_none() {
@@ -29,29 +30,60 @@ pub fn apply(mut plan: Plan) -> Result<Report> {
     let entries = 0..plan.tree.disk.entries.len();
     let unwanted: Vec<EntryId> = entries.filter(|&entry| plan.is_unwanted(entry)).collect();
 
+    // Once one file of a database has failed, the others stay as they are.
+    let mut failed_databases = FxHashSet::default();
+    let mut is_short = false;
+    let mut attempt = |plan: &mut Plan, node, path: &Path, change: &dyn Fn(&mut Plan) -> _| {
+        let database = plan.database_of.get(&node).copied();
+        let result = match database.filter(|it| failed_databases.contains(it)) {
+            Some(_) => Err(io::Error::other("another file of its database could not be restored")),
+            None => change(plan),
+        };
+        failed_databases.extend(database.filter(|_| result.is_err()));
+        plan.note(path, result)
+    };
     let mut mended = plan.untouchable.clone();
     for (node, path) in &wanted {
-        if !plan.tree.is_folder(*node) && mended.insert(plan.tree.nodes[*node].inode) {
-            let result = plan.mend(*node);
-            plan.note(path, result);
+        let inode = plan.tree.nodes[*node].inode;
+        if !plan.tree.is_folder(*node) && mended.insert(inode) && plan.needs_mending(*node) {
+            let is_done = attempt(&mut plan, *node, path, &|plan| plan.mend(*node));
+            is_short |= !is_done && plan.rewrites.contains(&inode);
         }
     }
     let (mut unsettled, mut reprieved) = (FxHashSet::default(), FxHashSet::default());
+    let mut set_aside = FxHashSet::default();
     for (node, path) in &wanted {
         let Some((folder, name)) = plan.tree.nodes[*node].parent.clone() else { continue };
-        let occupant = plan.tree.occupant(*node);
-        if unsettled.contains(&folder) || {
-            let result = plan.settle(*node, folder, &name);
-            !plan.note(path, result)
-        } {
+        let (entry, occupant) = (plan.tree.nodes[*node].entry, plan.tree.occupant(*node));
+        if entry.is_some() && entry == occupant {
+            continue;
+        }
+        if !unsettled.contains(&folder)
+            && attempt(&mut plan, *node, path, &|plan| plan.settle(*node, folder, &name))
+        {
+            set_aside.extend(occupant);
+        } else {
             unsettled.insert(*node);
             reprieved.extend(occupant);
         }
     }
+    is_short |= !unsettled.is_empty();
+    let mut postponed = FxHashSet::default();
     for &entry in unwanted.iter().rev().filter(|entry| !reprieved.contains(entry)) {
+        if is_short && !plan.is_within(entry, &set_aside) {
+            postponed.insert(plan.tree.disk.entries[entry].path.clone());
+            continue;
+        }
         let result = plan.tree.disk.remove(entry);
         plan.note(&plan.tree.disk.path_now(entry), result);
     }
+    plan.report.changes.retain(|change| match change {
+        Change::Remove(path) if postponed.contains(path) => {
+            plan.report.left.push((path.clone(), Why::MayHoldOnlyCopy));
+            false
+        }
+        _ => true,
+    });
     for (node, path) in wanted.iter().rev() {
         if plan.tree.is_folder(*node) {
             let result = plan.close_folder(*node);
@@ -64,51 +96,42 @@ pub fn apply(mut plan: Plan) -> Result<Report> {
 }
 
 impl Plan {
-    fn note(&mut self, path: &std::path::Path, result: io::Result<()>) -> bool {
+    fn note(&mut self, path: &Path, result: io::Result<()>) -> bool {
         result.inspect_err(|error| self.tree.disk.fail(path.to_owned(), error)).is_ok()
+    }
+
+    fn is_within(&self, entry: EntryId, tops: &FxHashSet<EntryId>) -> bool {
+        let parent = |&it: &EntryId| (it != ROOT).then(|| self.tree.disk.entries[it].parent);
+        std::iter::successors(Some(entry), parent).any(|it| tops.contains(&it))
+    }
+
+    fn needs_mending(&self, node: NodeId) -> bool {
+        let inode = self.tree.inode(node);
+        inode.entry.is_some_and(|entry| {
+            self.rewrites.contains(&self.tree.nodes[node].inode)
+                || time_differs(inode, &self.tree.disk.entries[entry])
+                || self.attributes_differ(node)
+        })
     }
 
     /// Restores a file in place, so that its hard links and whoever has it open see the change.
     fn mend(&mut self, node: NodeId) -> io::Result<()> {
-        let (index, inode) = (self.tree.nodes[node].inode, self.tree.inode(node));
-        let disk = &self.tree.disk;
+        let (inode, disk) = (self.tree.inode(node), &self.tree.disk);
         let Some(entry) = inode.entry.map(|entry| &disk.entries[entry]) else { return Ok(()) };
-        let rewrite = self.rewrites.contains(&index);
-        let set_time = inode.content != Content::Lost
-            && (rewrite || entry.facts.modified_ns != inode.facts.modified_ns);
-        if !set_time && !self.attributes_differ(node) {
-            return Ok(());
-        }
+        let rewrite = self.rewrites.contains(&self.tree.nodes[node].inode);
         let spot = Spot::at(&entry.path)?;
         if rewrite {
             let mode = WriteMode::Truncate(0);
             disk.scribe()?.before(Operation::Write { target: target(&entry.path), mode })?;
-            if entry.facts.mode & 0o200 == 0 {
-                spot.set_mode(entry.facts.mode | 0o200)?;
-            }
-            write_content(&spot, inode)?;
-        } else {
-            disk.before_attributes(&entry.path)?;
         }
-        if let Some(owner) = inode.owner.filter(|&owner| owner != entry.owner) {
-            spot.set_owner(owner)?;
-        }
-        // A write or a new owner clears the set-user-id bit, so the mode comes after.
-        if target(&entry.path).facts.is_some_and(|now| now.mode != inode.facts.mode) {
-            spot.set_mode(inode.facts.mode)?;
-        }
-        if set_time {
-            // Only its owner may set a file's time; others who may write to it do without.
-            let _ = spot.set_modified(inode.facts.modified_ns);
-        }
-        disk.scribe()?.after(&entry.path)
+        disk.before_attributes(&entry.path)?;
+        let result = mend(&spot, inode, entry, rewrite);
+        // After a failure too, or the next undo would take what this one did for a user's change.
+        result.and(disk.scribe()?.after(&entry.path))
     }
 
     fn settle(&mut self, node: NodeId, folder: NodeId, name: &OsStr) -> io::Result<()> {
         let (entry, occupant) = (self.tree.nodes[node].entry, self.tree.occupant(node));
-        if entry.is_some() && entry == occupant {
-            return Ok(());
-        }
         let folder = self.tree.nodes[folder].entry.ok_or(io::ErrorKind::NotFound)?;
         self.tree.disk.open_up(folder)?;
         if let Some(occupant) = occupant {
@@ -147,8 +170,8 @@ impl Plan {
         if inode.content == Content::Assumed {
             inode.content = Content::Nothing;
         }
-        // `make` has set the owner if this user can.
-        inode.owner = None;
+        // `make` has set these if this user can.
+        (inode.owner, inode.xattrs) = (None, None);
         Ok(entry)
     }
 
@@ -161,32 +184,69 @@ impl Plan {
             disk.before_attributes(&path)?;
             Spot::at(&path)?.set_owner(owner)?;
         }
+        if let Some(xattrs) = &inode.xattrs
+            && let path = disk.path_now(index)
+            && *xattrs != Xattrs::of(&path)
+        {
+            disk.before_attributes(&path)?;
+            Spot::at(&path)?.set_xattrs(xattrs)?;
+        }
         let mode =
             if inode.content == Content::Assumed { entry.facts.mode } else { inode.facts.mode };
         if entry.mode_now == mode { Ok(()) } else { self.tree.disk.set_mode(index, mode) }
     }
 }
 
+fn time_differs(inode: &Inode, entry: &Entry) -> bool {
+    inode.content != Content::Lost && entry.facts.modified_ns != inode.facts.modified_ns
+}
+
+fn mend(spot: &Spot, inode: &Inode, entry: &Entry, rewrite: bool) -> io::Result<()> {
+    let xattrs = || inode.xattrs.as_ref().filter(|wanted| **wanted != Xattrs::of(&entry.path));
+    let set_mode = |mode| match target(&entry.path).facts {
+        Some(now) if now.mode != mode => spot.set_mode(mode),
+        _ => Ok(()),
+    };
+    if rewrite || xattrs().is_some() {
+        set_mode(entry.facts.mode | 0o200)?;
+    }
+    if rewrite {
+        write_content(spot, inode).inspect_err(|_| drop(set_mode(entry.facts.mode)))?;
+    }
+    if let Some(owner) = inode.owner.filter(|&owner| owner != entry.owner) {
+        spot.set_owner(owner)?;
+    }
+    // A write or a new owner clears capabilities and the set-user-id bit, so these come after.
+    let result = xattrs().map_or(Ok(()), |xattrs| spot.set_xattrs(xattrs));
+    set_mode(inode.facts.mode)?;
+    if rewrite || time_differs(inode, entry) {
+        // Only its owner may set a file's time; others who may write to it do without.
+        let _ = spot.set_modified(inode.facts.modified_ns);
+    }
+    result
+}
+
 fn write_content(spot: &Spot, inode: &Inode) -> io::Result<()> {
-    let Content::Stored { path: saved, .. } = &inode.content else {
+    let Content::Stored(saved) = &inode.content else {
         return spot.open(OFlags::WRONLY)?.set_len(inode.facts.size);
     };
-    let (saved, file) = (store::open_to_read(saved)?, spot.open(OFlags::WRONLY)?);
+    let (saved, file) = (store::open_to_read(&saved.path)?, spot.open(OFlags::WRONLY)?);
     let (from, to) = (saved.metadata()?, file.metadata()?);
     if edward_core::FileFacts::from(&from).id == edward_core::FileFacts::from(&to).id {
         // A killed supervisor left the saved file a hard link to this very one.
         return file.set_len(inode.facts.size);
     }
-    file.set_len(0)?;
-    store::copy_content(&saved, &file, inode.facts.size)
+    store::overwrite(&saved, &file, inode.facts.size)
 }
 
 fn description(inode: &Inode) -> (Was, Option<PathBuf>) {
     let mut was = Was::from(&inode.facts);
-    was.owner = inode.owner;
+    (was.owner, was.xattrs) = (inode.owner, inode.xattrs.clone());
     match &inode.content {
-        Content::Stored { path: saved, .. } if inode.facts.kind == FileKind::File => {
-            return (was, Some(saved.clone()));
+        Content::Stored(saved) if inode.facts.kind == FileKind::File => {
+            // The path says which file it is, and this only of what kind.
+            was.saved = Some(if saved.is_link { Saved::Link(0) } else { Saved::Copy(0) });
+            return (was, Some(saved.path.clone()));
         }
         Content::Symlink(target) => was.saved = Some(Saved::Target(target.clone())),
         _ => {}

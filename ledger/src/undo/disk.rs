@@ -124,7 +124,7 @@ impl Disk {
 
     pub fn before_attributes(&self, path: &Path) -> io::Result<()> {
         let target = scribe::target(path);
-        self.scribe()?.before(Operation::SetAttribute { target, attribute: Attribute::Mode })
+        self.scribe()?.before(Operation::SetAttribute { target, attribute: Attribute::Extended })
     }
 
     pub fn scribe(&self) -> io::Result<&Scribe> {

@@ -6,8 +6,11 @@
 //! an interrupted undo is finished, and how `Point::BeforeUndo` takes one back.
 
 mod apply;
+mod databases;
+mod diff;
 mod disk;
 mod history;
+mod open_files;
 mod plan;
 mod rewind;
 mod scribe;
@@ -18,12 +21,12 @@ use std::path::PathBuf;
 
 use edward_core::{StepId, text};
 
+pub use self::diff::{Diff, Difference, Version};
 use self::disk::Disk;
 use self::history::History;
 use self::plan::Plan;
 use self::scribe::Scribe;
 use self::tree::Tree;
-use crate::changes::store::Store;
 use crate::error::Doing;
 use crate::{Error, Liveness, Result, Run, gc, private};
 
@@ -54,8 +57,24 @@ pub enum Change {
         from: PathBuf,
         to: PathBuf,
     },
-    /// Only the mode or the owner differs.
+    /// Only the mode, the owner or an extended attribute differs.
     Attributes(PathBuf),
+}
+
+/// Why a file stays as it is, though nothing else changed it and it was saved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Why {
+    /// Its saved copy does not have the hash that it was saved with.
+    Damaged,
+    Expired,
+    /// A process has its database open.
+    InUse,
+    /// Its database does not fit on the disk.
+    NoRoom,
+    /// Another file of its database, or of its repository, cannot go back.
+    BelongsWithAnother,
+    /// Another file could not be restored, and this one may hold all that is left of it.
+    MayHoldOnlyCopy,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -67,8 +86,17 @@ pub struct Report {
     pub not_saved: Vec<PathBuf>,
     /// Restored from a hard link that a process with the file open wrote to afterwards.
     pub doubtful: Vec<PathBuf>,
+    pub left: Vec<(PathBuf, Why)>,
     /// Each with the cause.
     pub failed: Vec<(PathBuf, String)>,
+}
+
+impl Report {
+    /// Whether every file in undo's scope is, for certain, as it was.
+    pub fn is_complete(&self) -> bool {
+        let Self { changes: _, kept, not_saved, doubtful, left, failed } = self;
+        kept.len() + not_saved.len() + doubtful.len() + left.len() + failed.len() == 0
+    }
 }
 
 /// An undo that is planned and has changed no file yet.
@@ -82,10 +110,13 @@ impl Undo {
         check(run, options)?;
         let lock = lock(run)?;
         let history = History::read(run, options.to)?;
+        if let Point::BeforeStep(step) = options.to {
+            history::check_step_exists(run, step, history.last_step)?;
+        }
         let scribe =
             (!options.dry_run).then(|| Scribe::open(run, history.last_saved)).transpose()?;
         let disk = Disk::new(scribe).doing("examine", "/".as_ref())?;
-        let mut tree = Tree::new(disk, Store::open(&run.folder));
+        let mut tree = Tree::new(disk);
         rewind::rewind(&mut tree, &history, options.force);
         Ok(Self { plan: Plan::new(tree, &history, options.force), _lock: lock })
     }

@@ -5,14 +5,19 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
 use edward_core::FileKind;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::disk::EntryId;
 use super::history::History;
-use super::tree::{Content, InodeId, NodeId, Tree};
-use super::{Change, Report};
+use super::tree::{Content, InodeId, Node, NodeId, Stored, Tree};
+use super::{Change, Report, Why};
 use crate::changes::store;
 use crate::run::unescape_path;
+use crate::xattrs::Xattrs;
+
+/// A file this large has no copy in a short plain text, nor in one a thousandth of its size.
+const LARGE_BYTES: u64 = 1 << 20;
+const SHORT_TEXT_BYTES: u64 = 4096;
 
 pub struct Plan {
     pub tree: Tree,
@@ -20,19 +25,31 @@ pub struct Plan {
     pub rewrites: FxHashSet<InodeId>,
     /// Files that stay just as they are.
     pub untouchable: FxHashSet<InodeId>,
+    /// Names that stay as they are, though undo would have changed them.
+    pub spared: FxHashSet<NodeId>,
+    /// Names whose earlier content cannot be had.
+    pub lost: FxHashSet<NodeId>,
+    /// The database that each file belongs to, by a number.
+    pub database_of: FxHashMap<NodeId, usize>,
     pub report: Report,
 }
 
 impl Plan {
     pub fn new(tree: Tree, history: &History, force: bool) -> Self {
-        let (rewrites, untouchable, report) = Default::default();
-        let mut plan = Self { tree, rewrites, untouchable, report };
+        let (rewrites, untouchable, spared, lost, database_of, report) = Default::default();
+        let mut plan = Self { tree, rewrites, untouchable, spared, lost, database_of, report };
         let strangers = plan.look_into_unwanted_folders();
+        let damaged = plan.check_saved_files();
         plan.reuse_what_is_in_place();
-        plan.leave_out_the_lost();
+        let databases = plan.find_databases(history, force);
+        plan.leave_out_the_lost(history, &damaged);
         plan.find_rewrites();
         plan.spare_strangers(&strangers, force);
-        plan.spare_changed_files(history, force);
+        plan.spare_changed_files(history, &databases.disposable, force);
+        if !force {
+            plan.spare_possible_copies();
+        }
+        plan.keep_databases_whole(databases, history, force);
         plan.list_changes();
         plan
     }
@@ -49,9 +66,7 @@ impl Plan {
             let folder = self.tree.holders[entry];
             if self.tree.disk.entries[entry].is_folder() && self.is_unwanted(entry) {
                 let known = self.tree.disk.entries[entry].children.len();
-                for name in self.tree.disk.other_names(entry) {
-                    self.tree.child(folder, &name);
-                }
+                self.tree.load_folder(folder);
                 let first_new = self.tree.disk.entries.len()
                     - (self.tree.disk.entries[entry].children.len() - known);
                 let uncovered = self.tree.nodes[folder].uncovered;
@@ -67,6 +82,29 @@ impl Plan {
             entry += 1;
         }
         strangers
+    }
+
+    /// Gives the files whose saved copy is not what was saved.
+    fn check_saved_files(&mut self) -> FxHashSet<InodeId> {
+        let (mut checked, mut damaged) = (FxHashSet::default(), FxHashSet::default());
+        for (node, _) in self.tree.walk() {
+            let index = self.tree.nodes[node].inode;
+            let inode = &mut self.tree.inodes[index];
+            let Content::Stored(stored) = &mut inode.content else { continue };
+            match checked.insert(index).then(|| stored.is_intact()).flatten() {
+                Some(true) => stored.in_doubt = false,
+                Some(false) => {
+                    let is_untouched = inode.entry.is_some_and(|entry| {
+                        let (now, then) = (&self.tree.disk.entries[entry].facts, &inode.facts);
+                        (now.size, now.modified_ns) == (then.size, then.modified_ns)
+                    });
+                    inode.content = if is_untouched { Content::OnDisk } else { Content::Lost };
+                    damaged.insert(index);
+                }
+                None => {}
+            }
+        }
+        damaged
     }
 
     /// Where a file is to be made just like the one that is to go, keeps that one.
@@ -100,16 +138,14 @@ impl Plan {
         (entry.facts.kind == inode.facts.kind && same_size)
             && match &inode.content {
                 Content::OnDisk | Content::Nothing | Content::Assumed => true,
-                Content::Stored { path: saved, .. } => {
-                    starts_with(saved, &entry.path).unwrap_or(false)
-                }
+                Content::Stored(saved) => starts_with(&saved.path, &entry.path).unwrap_or(false),
                 Content::Symlink(target) => fs::read_link(&entry.path)
                     .is_ok_and(|now| now.as_os_str() == unescape_path(target).as_os_str()),
                 Content::Lost => false,
             }
     }
 
-    fn leave_out_the_lost(&mut self) {
+    fn leave_out_the_lost(&mut self, history: &History, damaged: &FxHashSet<InodeId>) {
         for (node, path) in self.tree.walk().into_iter().rev() {
             let inode = self.tree.inode(node);
             let (is_lost, is_on_disk) = (inode.content == Content::Lost, inode.entry.is_some());
@@ -117,7 +153,14 @@ impl Plan {
                 continue;
             }
             if is_lost && inode.facts.kind != FileKind::Socket {
-                self.report.not_saved.push(path);
+                self.lost.insert(node);
+                if damaged.contains(&self.tree.nodes[node].inode) {
+                    self.report.left.push((path, Why::Damaged));
+                } else if history.expired.contains(&inode.facts.id) {
+                    self.report.left.push((path, Why::Expired));
+                } else {
+                    self.report.not_saved.push(path);
+                }
             }
             if !is_on_disk && self.tree.children(node).is_empty() {
                 // What took its place is all that there is.
@@ -162,15 +205,25 @@ impl Plan {
                 self.report.kept.push(self.tree.disk.entries[entry].path.clone());
             }
             if self.is_unwanted(entry) {
+                self.spared.insert(self.tree.holders[entry]);
                 self.pin(entry);
             }
         }
     }
 
-    fn spare_changed_files(&mut self, history: &History, force: bool) {
+    fn spare_changed_files(
+        &mut self,
+        history: &History,
+        disposable: &FxHashSet<EntryId>,
+        force: bool,
+    ) {
         for index in 0..self.tree.disk.entries.len() {
             let (entry, node) = (&self.tree.disk.entries[index], self.tree.holders[index]);
-            if force || entry.is_folder() || !history.changed_since(entry) {
+            if force
+                || entry.is_folder()
+                || disposable.contains(&index)
+                || !history.changed_since(entry)
+            {
                 continue;
             }
             let inode = self.tree.nodes[node].inode;
@@ -181,12 +234,65 @@ impl Plan {
             self.untouchable.insert(inode);
             if is_threatened {
                 self.report.kept.push(entry.path.clone());
+                self.spared.insert(node);
                 self.pin(index);
             }
         }
         self.rewrites.retain(|inode| !self.untouchable.contains(inode));
         self.report.kept.sort();
         self.report.kept.dedup();
+    }
+
+    /// What the run wrote may be all that is left of a file that cannot be restored, as after
+    /// `gzip`. Nothing says which file that is, so each that is large enough stays.
+    fn spare_possible_copies(&mut self) {
+        let wanted = self.tree.walk().into_iter().map(|(node, _)| node).collect::<Vec<_>>();
+        let doubtful = wanted.iter().filter(|&&node| self.is_doubtful(node));
+        let sizes = self.lost.iter().chain(doubtful).map(|&node| self.tree.inode(node).facts.size);
+        let Some(smallest) = sizes.min() else { return };
+        let replaced = wanted.iter().filter_map(|&node| self.tree.occupant(node));
+        let replaced: FxHashSet<EntryId> = replaced.collect();
+        for index in 0..self.tree.disk.entries.len() {
+            let (entry, node) = (&self.tree.disk.entries[index], self.tree.holders[index]);
+            let (inode, mut size) = (self.tree.nodes[node].inode, entry.facts.size);
+            if self.rewrites.contains(&inode) && self.tree.inode(node).content == Content::OnDisk {
+                // Only what was appended is to go.
+                size = size.saturating_sub(self.tree.inode(node).facts.size);
+            }
+            let is_threatened = self.is_unwanted(index) || self.rewrites.contains(&inode);
+            if entry.facts.kind != FileKind::File || size == 0 || !is_threatened {
+                continue;
+            }
+            let is_large = smallest >= LARGE_BYTES;
+            let may_hold_it = if replaced.contains(&index) {
+                // An ordinary edit must not stay for the sake of every small file that is lost.
+                is_large && size >= smallest / 1000
+            } else {
+                !(is_large && size < SHORT_TEXT_BYTES && fs::read_to_string(&entry.path).is_ok())
+            };
+            if may_hold_it {
+                self.report.left.push((entry.path.clone(), Why::MayHoldOnlyCopy));
+                self.leave_alone(index);
+            }
+        }
+    }
+
+    /// Only where it would be restored.
+    fn is_doubtful(&self, node: NodeId) -> bool {
+        let Node { inode, entry, .. } = &self.tree.nodes[node];
+        (entry.is_none() || self.rewrites.contains(inode))
+            && matches!(
+                self.tree.inode(node).content,
+                Content::Stored(Stored { in_doubt: true, .. })
+            )
+    }
+
+    pub fn leave_alone(&mut self, entry: EntryId) {
+        let node = self.tree.holders[entry];
+        self.untouchable.insert(self.tree.nodes[node].inode);
+        self.rewrites.remove(&self.tree.nodes[node].inode);
+        self.spared.insert(node);
+        self.pin(entry);
     }
 
     /// Keeps an entry in the folder that it is in, and whatever that puts out of a place likewise.
@@ -214,6 +320,7 @@ impl Plan {
             && inode.entry.map(|entry| &self.tree.disk.entries[entry]).is_some_and(|entry| {
                 entry.facts.mode != inode.facts.mode
                     || inode.owner.is_some_and(|owner| owner != entry.owner)
+                    || (inode.xattrs.as_ref()).is_some_and(|it| *it != Xattrs::of(&entry.path))
             })
     }
 
@@ -227,7 +334,7 @@ impl Plan {
             }
             if entry.is_none() || self.rewrites.contains(&inode) {
                 restored.extend(self.tree.occupant(node).filter(|_| entry.is_none()));
-                if let Content::Stored { in_doubt: true, .. } = self.tree.inodes[inode].content {
+                if self.is_doubtful(node) {
                     self.report.doubtful.push(path.clone());
                 }
                 changes.push(Change::Restore(path));
@@ -246,6 +353,8 @@ impl Plan {
         removed.sort();
         changes.extend(removed.into_iter().map(Change::Remove));
         self.report.changes = changes;
+        self.report.left.sort();
+        self.report.left.dedup_by(|a, b| a.0 == b.0);
         self.report.failed = self.tree.disk.failed.clone();
     }
 }

@@ -8,7 +8,7 @@ use edward_core::{FileFacts, FileKind};
 use rustc_hash::FxHashSet;
 
 use super::history::History;
-use super::tree::{Content, InodeId, NodeId, Tree};
+use super::tree::{Content, InodeId, NodeId, Stored, Tree};
 use crate::changes::record::{Look, Record, Rename, Saved, Was};
 
 pub fn rewind(tree: &mut Tree, history: &History, force: bool) {
@@ -22,8 +22,13 @@ pub fn rewind(tree: &mut Tree, history: &History, force: bool) {
 /// A file may have been changed through one name and live on under another, which no record names.
 fn load_hard_links(tree: &mut Tree, history: &History) {
     let files = history.records.iter().flat_map(Record::files);
-    let mut sought: FxHashSet<u64> =
+    let sought: FxHashSet<u64> =
         (files.filter(|was| has_other_names(was))).map(|was| was.facts().id.inode).collect();
+    for record in &history.records {
+        if let Record::Linked(path) = record {
+            tree.find(&path.path(&history.workspace));
+        }
+    }
     let strays = history.records.iter().filter_map(|record| match record {
         Record::Rename(rename) if rename.to_uncovered => Some(rename.to.path(&history.workspace)),
         _ => None,
@@ -33,7 +38,7 @@ fn load_hard_links(tree: &mut Tree, history: &History) {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 folders.push(entry.path());
-            } else if sought.remove(&entry.ino()) {
+            } else if sought.contains(&entry.ino()) {
                 tree.find(&entry.path());
             }
         }
@@ -55,20 +60,37 @@ impl Rewinder<'_> {
     fn undo(&mut self, record: &Record) {
         let workspace = &self.history.workspace;
         match record {
-            Record::Create(path) => drop(self.tree.take(&path.path(workspace))),
+            Record::Create(path) | Record::Folder(path) => {
+                self.tree.take(&path.path(workspace));
+            }
             Record::Uncovered(path) => self.uncovered(&path.path(workspace)),
             Record::Write { path, was } => self.unwrite(&path.path(workspace), was),
             Record::Append { path, was } => self.unappend(&path.path(workspace), was),
             Record::Attributes { path, was } => {
-                if let Some(node) = self.same_kind(&path.path(workspace), was) {
-                    let inode = self.tree.inode_mut(node);
+                if let Some(index) = self.changed(&path.path(workspace), was) {
+                    let inode = &mut self.tree.inodes[index];
                     (inode.facts.mode, inode.owner) = (was.facts().mode, was.owner);
+                    inode.xattrs = was.xattrs.clone().or(inode.xattrs.take());
                 }
             }
-            Record::Remove { path, was, .. } => self.bring_back(&path.path(workspace), was),
+            Record::Remove { path, was, .. } | Record::Moved { path, was } => {
+                self.bring_back(&path.path(workspace), was);
+            }
             Record::Rename(rename) => self.unrename(rename),
-            Record::Step(_) | Record::Left { .. } | Record::Spare(_) | Record::End { .. } => {}
+            Record::Step(_)
+            | Record::Linked(_)
+            | Record::Mappable(_)
+            | Record::Foreign { .. }
+            | Record::Sum { .. }
+            | Record::Unchanged(_)
+            | Record::Left { .. }
+            | Record::Spare(_)
+            | Record::End { .. } => {}
         }
+    }
+
+    fn add_inode(&mut self, was: &Was) -> InodeId {
+        self.tree.add_inode(was, self.history.content(was))
     }
 
     fn same_kind(&mut self, path: &Path, was: &Was) -> Option<NodeId> {
@@ -91,21 +113,24 @@ impl Rewinder<'_> {
         self.tree.nodes[node].entry != self.tree.occupant(node)
     }
 
-    /// The file that was written at `path`. A later undo or an editor may have given it a new id.
-    fn written(&mut self, path: &Path, was: &Was) -> InodeId {
+    /// The file that was changed at `path`. A later undo or an editor may have given it a new id.
+    fn changed(&mut self, path: &Path, was: &Was) -> Option<InodeId> {
         let at_path = self.same_kind(path, was).map(|node| self.tree.nodes[node].inode);
-        let by_id = self.tree.by_id.get(&was.facts().id).copied().filter(|_| has_other_names(was));
-        if let Some(inode) = by_id.or(at_path) {
+        self.tree.by_id.get(&was.facts().id).copied().filter(|_| has_other_names(was)).or(at_path)
+    }
+
+    fn written(&mut self, path: &Path, was: &Was) -> InodeId {
+        if let Some(inode) = self.changed(path, was) {
             return inode;
         }
-        let inode = self.tree.add_inode(self.history.spares.get(&was.facts().id).unwrap_or(was));
+        let inode = self.add_inode(self.history.spares.get(&was.facts().id).unwrap_or(was));
         let node = self.tree.add_node(inode);
         self.tree.put(path, node);
         inode
     }
 
     fn unwrite(&mut self, path: &Path, was: &Was) {
-        let (inode, content) = (self.written(path, was), self.tree.content(was));
+        let (inode, content) = (self.written(path, was), self.history.content(was));
         let untouched = same_content(&self.tree.inodes[inode].facts, &was.facts());
         if content != Content::Lost || !untouched {
             self.tree.inodes[inode].content = content;
@@ -124,9 +149,13 @@ impl Rewinder<'_> {
         let is_anothers = self.force
             && inode.content == Content::OnDisk
             && entry.is_some_and(|entry| self.history.changed_since(entry));
+        let was_mapped = self.history.mappable.contains(&was.facts().id)
+            && inode.facts.size == size
+            && !same_content(&inode.facts, &was.facts());
         self.tree.inodes[index].content = match spare {
             _ if size == 0 => Content::Nothing,
-            Some(spare) if spare.facts().size >= size => self.tree.content(spare),
+            _ if was_mapped => Content::Lost,
+            Some(spare) if spare.facts().size >= size => self.history.content(spare),
             _ if inode.facts.size < size || is_anothers => Content::Lost,
             _ => inode.content.clone(),
         };
@@ -136,6 +165,7 @@ impl Rewinder<'_> {
     fn describe(&mut self, index: InodeId, was: &Was) {
         let inode = &mut self.tree.inodes[index];
         (inode.facts, inode.owner) = (was.facts(), was.owner.or(inode.owner));
+        inode.xattrs = was.xattrs.clone().or(inode.xattrs.take());
         self.tree.by_id.insert(was.facts().id, index);
     }
 
@@ -144,7 +174,7 @@ impl Rewinder<'_> {
             && let Some(node) = self.same_kind(path, was)
         {
             // The removal failed, or the folder was put back.
-            if self.tree.inode(node).content == Content::Assumed {
+            if matches!(self.tree.inode(node).content, Content::Assumed | Content::Lost) {
                 self.tree.inode_mut(node).content = Content::Nothing;
             }
             return self.describe(self.tree.nodes[node].inode, was);
@@ -153,11 +183,12 @@ impl Rewinder<'_> {
         let known = still_there.map(|node| self.tree.nodes[node].inode).or_else(|| {
             self.tree.by_id.get(&was.facts().id).copied().filter(|_| has_other_names(was))
         });
-        let inode = known.unwrap_or_else(|| self.tree.add_inode(was));
+        let inode = known.unwrap_or_else(|| self.add_inode(was));
         // A copy shows the file as it was; a hard link may have changed along with it.
-        let content = self.tree.content(was);
+        let content = self.history.content(was);
         let is_copy = matches!(was.saved, Some(Saved::Copy(_))) && content != Content::Lost;
-        if is_copy || self.tree.inodes[inode].content == Content::Lost {
+        let has_changed = matches!(content, Content::Stored(Stored { in_doubt: true, .. }));
+        if is_copy || self.tree.inodes[inode].content == Content::Lost && !has_changed {
             self.tree.inodes[inode].content = content;
             self.describe(inode, was);
         }
@@ -196,7 +227,13 @@ impl Rewinder<'_> {
     }
 
     fn move_back(&mut self, from: &Path, to: &Path, rename: &Rename) {
-        let node = self.lift(to, &rename.moved);
+        let node = match self.tree.find(to) {
+            // Others use such places too, and what left has been saved.
+            Some(node) if rename.is_saved && self.is_anothers(node, &rename.moved) => {
+                self.stand_in(&rename.moved)
+            }
+            _ => self.lift(to, &rename.moved),
+        };
         if rename.from_uncovered {
             self.tree.nodes[node].uncovered = true;
             // `node_modules` goes back to its name; a download does not go back to /tmp.
@@ -211,15 +248,23 @@ impl Rewinder<'_> {
         self.tree.put(from, node);
     }
 
+    fn is_anothers(&self, node: NodeId, was: &Was) -> bool {
+        let Some(entry) = self.tree.nodes[node].entry else { return false };
+        let entry = &self.tree.disk.entries[entry];
+        self.tree.inode(node).facts.id != was.facts().id
+            || !entry.is_folder() && self.history.changed_since(entry)
+    }
+
     /// Takes out what a rename put at `path`, or stands in for it if it has gone since.
     fn lift(&mut self, path: &Path, was: &Was) -> NodeId {
-        let id = was.facts().id;
-        if let Some(node) = self.same_kind(path, was) {
-            self.tree.detach(node);
-            self.tree.inode_mut(node).facts.id = id;
-            return node;
-        }
-        let inode = self.tree.add_inode(self.history.spares.get(&id).unwrap_or(was));
+        let Some(node) = self.same_kind(path, was) else { return self.stand_in(was) };
+        self.tree.detach(node);
+        self.tree.inode_mut(node).facts.id = was.facts().id;
+        node
+    }
+
+    fn stand_in(&mut self, was: &Was) -> NodeId {
+        let inode = self.add_inode(self.history.spares.get(&was.facts().id).unwrap_or(was));
         if was.kind == FileKind::Directory {
             self.tree.inodes[inode].content = Content::Lost;
         }

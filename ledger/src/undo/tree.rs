@@ -8,8 +8,9 @@ use edward_core::{FileFacts, FileId, FileKind};
 use rustc_hash::FxHashMap;
 
 use super::disk::{self, Disk, EntryId};
-use crate::changes::record::{Saved, Was};
-use crate::changes::store::Store;
+use crate::changes::record::Was;
+use crate::changes::store;
+use crate::xattrs::Xattrs;
 
 pub type NodeId = usize;
 pub type InodeId = usize;
@@ -31,6 +32,8 @@ pub struct Inode {
     /// `id` is the one that the log knows it by at this point.
     pub facts: FileFacts,
     pub owner: Option<(u32, u32)>,
+    /// `None` where they stay as they are.
+    pub xattrs: Option<Xattrs>,
     pub content: Content,
     /// One of its names on disk.
     pub entry: Option<EntryId>,
@@ -40,16 +43,32 @@ pub struct Inode {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Content {
     OnDisk,
-    Stored {
-        path: PathBuf,
-        in_doubt: bool,
-    },
+    Stored(Stored),
     Symlink(String),
     /// A folder, a FIFO or an empty file.
     Nothing,
     /// A folder that the log does not describe. It is made only to hold something.
     Assumed,
     Lost,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stored {
+    pub path: PathBuf,
+    pub is_link: bool,
+    /// It is a link, and was written to after it was saved.
+    pub in_doubt: bool,
+    /// A length, and the hash of that many bytes.
+    pub sum: Option<(u64, String)>,
+}
+
+impl Stored {
+    /// Reads the file. `None` where no hash was kept.
+    pub fn is_intact(&self) -> Option<bool> {
+        let (size, sha256) = self.sum.as_ref()?;
+        let hash = store::open_to_read(&self.path).and_then(|file| store::hash(&file, *size));
+        Some(hash.is_ok_and(|hash| hex::encode(hash) == *sha256))
+    }
 }
 
 pub struct Tree {
@@ -60,14 +79,13 @@ pub struct Tree {
     pub holders: Vec<NodeId>,
     pub by_id: FxHashMap<FileId, InodeId>,
     on_disk: FxHashMap<FileId, InodeId>,
-    store: Store,
 }
 
 impl Tree {
-    pub fn new(disk: Disk, store: Store) -> Self {
+    pub fn new(disk: Disk) -> Self {
         let (by_id, on_disk) = Default::default();
         let mut tree =
-            Self { disk, nodes: vec![], inodes: vec![], holders: vec![], by_id, on_disk, store };
+            Self { disk, nodes: vec![], inodes: vec![], holders: vec![], by_id, on_disk };
         tree.hold(disk::ROOT);
         tree
     }
@@ -91,6 +109,7 @@ impl Tree {
             self.inodes.push(Inode {
                 facts,
                 owner: None,
+                xattrs: None,
                 content: Content::OnDisk,
                 entry: Some(entry),
             });
@@ -110,32 +129,15 @@ impl Tree {
         self.nodes.len() - 1
     }
 
-    pub fn add_inode(&mut self, was: &Was) -> InodeId {
-        let (facts, content) = (was.facts(), self.content(was));
-        self.inodes.push(Inode { facts, owner: was.owner, content, entry: None });
+    pub fn add_inode(&mut self, was: &Was, content: Content) -> InodeId {
+        let xattrs = was.xattrs.clone().or_else(|| match &content {
+            Content::Stored(stored) => Some(Xattrs::of(&stored.path)),
+            _ => None,
+        });
+        let facts = was.facts();
+        self.inodes.push(Inode { facts, owner: was.owner, xattrs, content, entry: None });
         self.by_id.insert(facts.id, self.inodes.len() - 1);
         self.inodes.len() - 1
-    }
-
-    pub fn content(&self, was: &Was) -> Content {
-        let size = was.facts().size;
-        match (&was.saved, was.kind) {
-            (Some(Saved::Link(number) | Saved::Copy(number)), _) => {
-                let path = self.store.path(*number);
-                match path.symlink_metadata().map(|saved| FileFacts::from(&saved)) {
-                    Ok(saved) if saved.size >= size => {
-                        let is_link = matches!(was.saved, Some(Saved::Link(_)));
-                        let in_doubt = is_link && saved.modified_ns != was.facts().modified_ns;
-                        Content::Stored { path, in_doubt }
-                    }
-                    _ => Content::Lost,
-                }
-            }
-            (Some(Saved::Target(target)), _) => Content::Symlink(target.clone()),
-            (None, FileKind::Directory | FileKind::Fifo) => Content::Nothing,
-            (None, FileKind::File) if size == 0 => Content::Nothing,
-            (None, _) => Content::Lost,
-        }
     }
 
     pub fn child(&mut self, folder: NodeId, name: &OsStr) -> Option<NodeId> {
@@ -193,13 +195,24 @@ impl Tree {
     fn assumed_folder(&mut self) -> NodeId {
         let (id, kind) = (FileId { device: 0, inode: 0, born_ns: 0 }, FileKind::Directory);
         let facts = FileFacts { id, kind, mode: 0o755, size: 0, links: 1, modified_ns: 0 };
-        self.inodes.push(Inode { facts, owner: None, content: Content::Assumed, entry: None });
+        let content = Content::Assumed;
+        self.inodes.push(Inode { facts, owner: None, xattrs: None, content, entry: None });
         self.add_node(self.inodes.len() - 1)
     }
 
     pub fn children(&self, folder: NodeId) -> Vec<(OsString, NodeId)> {
         let children = self.nodes[folder].children.iter();
         children.filter_map(|(name, child)| Some((name.clone(), (*child)?))).collect()
+    }
+
+    /// Loads the names in a folder that the log does not mention.
+    pub fn load_folder(&mut self, folder: NodeId) {
+        let Some(entry) = self.nodes[folder].entry.filter(|_| self.is_folder(folder)) else {
+            return;
+        };
+        for name in self.disk.other_names(entry) {
+            self.child(folder, &name);
+        }
     }
 
     /// Whether the node has a place in the tree.

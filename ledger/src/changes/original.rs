@@ -1,0 +1,149 @@
+//! What was at a path before the run, for rules that ask whose edits a file holds.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::hash::BuildHasher;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use edward_core::{FileKind, text};
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use super::record::{Place, Record, Saved};
+use super::{Recorder, store};
+use crate::lines;
+
+/// Past this, memory stays flat and nothing more is known.
+const MAX_MENTIONS: usize = 2_000_000;
+
+/// Where in the log each path is named. It is read on only when it is asked.
+#[derive(Default)]
+pub struct Index {
+    read_bytes: u64,
+    /// A key, and the offset of a record.
+    mentions: BTreeSet<(u64, u64)>,
+    unchanged: FxHashSet<u64>,
+}
+
+enum Original {
+    /// The start of a saved file or, after nothing but appends and renames, of the file itself.
+    File(PathBuf, u64),
+    Symlink(String),
+    NotSaved,
+}
+
+/// A rename of a folder concerns all that is below it, so the old name has a key of its own.
+fn key(path: &Path, is_renamed: bool) -> u64 {
+    FxBuildHasher.hash_one((path, is_renamed))
+}
+
+impl Index {
+    fn catch_up(&mut self, log: &mut BufReader<File>, workspace: &Path) -> io::Result<()> {
+        log.seek(SeekFrom::Start(self.read_bytes))?;
+        let mut line = Vec::new();
+        while lines::read_line(log, &mut line)? {
+            if self.mentions.len() >= MAX_MENTIONS {
+                return Err(io::Error::other("the run has changed too much to tell"));
+            }
+            let mut mention = |place: &Place, is_renamed| {
+                self.mentions.insert((key(&place.path(workspace), is_renamed), self.read_bytes));
+            };
+            match serde_json::from_slice(&line) {
+                Ok(
+                    Record::Create(path)
+                    | Record::Folder(path)
+                    | Record::Append { path, .. }
+                    | Record::Write { path, .. }
+                    | Record::Remove { path, .. },
+                ) => mention(&path, false),
+                Ok(Record::Rename(rename)) => {
+                    mention(&rename.from, true);
+                    mention(&rename.to, false);
+                }
+                Ok(Record::Unchanged(number)) => self.unchanged.extend([number]),
+                _ => {}
+            }
+            self.read_bytes += line.len() as u64 + 1;
+        }
+        Ok(())
+    }
+
+    fn next_mention(&self, path: &Path, after: u64) -> Option<u64> {
+        let keys = path.ancestors().map(|it| key(it, true)).chain([key(path, false)]);
+        let next = |key| self.mentions.range((key, after + 1)..=(key, u64::MAX)).next();
+        keys.filter_map(next).map(|(_, offset)| *offset).min()
+    }
+}
+
+impl Recorder {
+    /// What was at `path` before the run first changed it. `None` if the run has not, or made it.
+    pub fn original(&self, path: &Path) -> Option<io::Result<Vec<u8>>> {
+        let read = |original| match original {
+            Original::File(_, 0) => Ok(Vec::new()),
+            Original::File(path, length) => {
+                let mut content = Vec::new();
+                store::open_to_read(&path)?.take(length).read_to_end(&mut content)?;
+                Ok(content)
+            }
+            Original::Symlink(target) => Ok(text::unescape(&target)),
+            Original::NotSaved => Err(io::Error::other("it was not saved")),
+        };
+        self.find_original(path).transpose().map(|original| read(original?))
+    }
+
+    /// As `original`, for a regular file of any size: a file, and how many of its bytes count.
+    pub fn open_original(&self, path: &Path) -> Option<(File, u64)> {
+        let Original::File(path, length) = self.find_original(path).ok()?? else { return None };
+        let file = if length == 0 { File::open("/dev/null") } else { store::open_to_read(&path) };
+        let file = file.ok()?;
+        let length = length.min(file.metadata().ok()?.len());
+        Some((file, length))
+    }
+
+    fn find_original(&self, path: &Path) -> io::Result<Option<Original>> {
+        let log = self.state.lock().log.file.path.clone();
+        let (mut log, mut index) =
+            (BufReader::with_capacity(1024, File::open(log)?), self.index.lock());
+        index.catch_up(&mut log, &self.workspace)?;
+        let (mut now, mut length, mut offset, mut line) = (path.to_owned(), None, 0, Vec::new());
+        while let Some(next) = index.next_mention(&now, offset) {
+            offset = log.seek(SeekFrom::Start(next))?;
+            lines::read_line(&mut log, &mut line)?;
+            let record: Record = serde_json::from_slice(&line)?;
+            let is_here = |place: &Place| place.path(&self.workspace) == now;
+            let was = match &record {
+                _ if record.is_among(&index.unchanged) => continue,
+                Record::Create(place) | Record::Folder(place) if is_here(place) => return Ok(None),
+                Record::Append { path, was } if is_here(path) => {
+                    length.get_or_insert(was.facts().size);
+                    continue;
+                }
+                Record::Write { path, was } | Record::Remove { path, was, .. } if is_here(path) => {
+                    was
+                }
+                Record::Rename(rename) if is_here(&rename.to) => match &rename.replaced {
+                    Some(was) => was,
+                    None => return Ok(None),
+                },
+                Record::Rename(rename) => {
+                    if let Ok(rest) = now.strip_prefix(rename.from.path(&self.workspace)) {
+                        now = rename.to.path(&self.workspace).iter().chain(rest).collect();
+                    }
+                    continue;
+                }
+                _ => continue,
+            };
+            let length = length.unwrap_or(was.facts().size);
+            return Ok(Some(match &was.saved {
+                Some(Saved::Target(target)) => Original::Symlink(target.clone()),
+                Some(Saved::Link(number) | Saved::Copy(number)) => {
+                    Original::File(self.store.path(*number), length)
+                }
+                None if length == 0 && was.kind == FileKind::File => Original::File(now, 0),
+                None => Original::NotSaved,
+            }));
+        }
+        let has_changed = length.is_some() || now != path;
+        Ok(has_changed.then(|| Original::File(now, length.unwrap_or(u64::MAX))))
+    }
+}

@@ -1,0 +1,205 @@
+//! Tells the run's writes from those of other processes.
+//!
+//! edward sees each open for writing before it happens, and inotify reports each close after it.
+//! A write to a name with no open outstanding is therefore not the run's. A call that fails leaves
+//! a count too high, so a mistake here misses an outside write rather than inventing one.
+
+use std::ffi::{OsStr, OsString};
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use edward_core::{FileFacts, FileKind, Operation, Target};
+use rustc_hash::FxHashMap;
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+
+use super::{Care, Stakes};
+
+// Watches come out of a quota that the run's own tools need too.
+const MAX_FOLDERS: usize = 2048;
+const MAX_NAMES: usize = 50_000;
+
+type Watch = i32;
+
+/// What the run has under way at one name.
+#[derive(Default)]
+struct Name {
+    opens: u32,
+    /// How many of those leave with the file that is being renamed.
+    leaving: u32,
+    /// Files that the run is about to make here, or to move here.
+    arrivals: u32,
+    /// Something changed it while the run had it closed; perhaps only its time.
+    suspect: bool,
+    /// The size and time of the file that the run removed, which edward may put back.
+    removed: Option<(u64, i64)>,
+}
+
+#[derive(Default)]
+pub struct Writers {
+    inotify: Option<OwnedFd>,
+    /// No name is added any more, since the run may have opened it uncounted.
+    is_full: bool,
+    watches: FxHashMap<PathBuf, Watch>,
+    folders: FxHashMap<Watch, PathBuf>,
+    names: FxHashMap<(Watch, OsString), Name>,
+    /// Files that another process wrote, since this was last emptied.
+    pub foreign: Vec<(PathBuf, FileFacts)>,
+}
+
+impl Writers {
+    pub fn off() -> Self {
+        Self { is_full: true, ..Self::default() }
+    }
+
+    /// Counts a call that is about to continue.
+    pub fn expect(&mut self, operation: &Operation, stakes: Stakes) {
+        let (opens, arrivals) = match operation {
+            Operation::Create { kind: FileKind::File, .. } => (1, 1),
+            Operation::Write { target, .. } if target.is(FileKind::File) => (1, 0),
+            Operation::Link { .. } => (0, 1),
+            Operation::Remove { target } if !target.is(FileKind::Directory) => (0, 0),
+            Operation::Rename { from, to, exchange } => {
+                return self.rename(from, to, *exchange, stakes);
+            }
+            _ => return,
+        };
+        let Some(target) = operation.target() else { return };
+        let Some(name) = self.name(&target.path, stakes.target) else { return };
+        name.opens = name.opens.saturating_add(opens);
+        name.arrivals = name.arrivals.saturating_add(arrivals);
+        name.suspect = false;
+        if let (Operation::Remove { .. }, Some(facts)) = (operation, target.facts) {
+            name.removed = Some((facts.size, facts.modified_ns));
+        }
+    }
+
+    fn rename(&mut self, from: &Target, to: &Target, exchange: bool, stakes: Stakes) {
+        if from.is(FileKind::Directory) {
+            for folder in self.folders.values_mut() {
+                if let Ok(rest) = folder.strip_prefix(&from.path) {
+                    *folder = to.path.iter().chain(rest).collect();
+                }
+            }
+            self.watches.retain(|folder, _| !folder.starts_with(&from.path));
+            if !exchange {
+                return;
+            }
+        }
+        // Where a name is not followed, or two swap, the run may have the file open.
+        let mut opens = 1;
+        if let Some(name) = self.name(&from.path, stakes.source) {
+            opens = name.opens;
+            name.leaving = if exchange { 0 } else { opens };
+            name.opens = opens.saturating_add(exchange.into());
+            name.arrivals = name.arrivals.saturating_add(exchange.into());
+            name.removed = from.facts.map(|facts| (facts.size, facts.modified_ns));
+        }
+        if let Some(name) = self.name(&to.path, stakes.target) {
+            name.opens = name.opens.saturating_add(opens);
+            name.arrivals = name.arrivals.saturating_add(1);
+            name.suspect = false;
+        }
+    }
+
+    fn name(&mut self, path: &Path, care: Care) -> Option<&mut Name> {
+        let (folder, name) = path.parent().zip(path.file_name())?;
+        let watch = match care {
+            Care::Ignore => *self.watches.get(folder)?,
+            _ => self.watch(folder)?,
+        };
+        self.is_full |= self.names.len() >= MAX_NAMES || self.folders.len() >= MAX_FOLDERS;
+        if self.is_full || care == Care::Ignore {
+            return self.names.get_mut(&(watch, name.to_owned()));
+        }
+        Some(self.names.entry((watch, name.to_owned())).or_default())
+    }
+
+    /// Asks the kernel each time, since the path may name another folder by now.
+    fn watch(&mut self, folder: &Path) -> Option<Watch> {
+        if self.inotify.is_none() && !self.is_full {
+            self.inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+            self.is_full = self.inotify.is_none();
+        }
+        let inotify = self.inotify.as_ref()?;
+        let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
+        let flags = writes | WatchFlags::CREATE | WatchFlags::MOVE | WatchFlags::ONLYDIR;
+        let Ok(watch) = inotify::add_watch(inotify, folder, flags) else {
+            self.is_full = true;
+            return None;
+        };
+        if self.is_full && !self.folders.contains_key(&watch) {
+            let _ = inotify::remove_watch(inotify, watch);
+            return None;
+        }
+        if self.watches.get(folder) != Some(&watch) {
+            if let Some(old_path) = self.folders.insert(watch, folder.to_owned()) {
+                self.watches.remove(&old_path);
+            }
+            self.watches.insert(folder.to_owned(), watch);
+        }
+        Some(watch)
+    }
+
+    /// Whether the run provably has no descriptor or mapping left that could write to the file.
+    pub fn is_closed(&mut self, path: &Path) -> bool {
+        self.catch_up();
+        self.name(path, Care::Ignore).is_some_and(|name| name.opens == 0)
+    }
+
+    /// Reads what has happened since the last call of this.
+    pub fn catch_up(&mut self) {
+        let Some(inotify) = self.inotify.take() else { return };
+        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut reader = inotify::Reader::new(&inotify, &mut buffer);
+        while let Ok(event) = reader.next() {
+            let flags = event.events();
+            if flags.contains(ReadFlags::IGNORED) {
+                self.folders.remove(&event.wd()).map(|folder| self.watches.remove(&folder));
+            } else if let Some(name) = event.file_name()
+                && !flags.contains(ReadFlags::ISDIR)
+            {
+                self.see(event.wd(), OsStr::from_bytes(name.to_bytes()), flags);
+            }
+        }
+        self.inotify = Some(inotify);
+    }
+
+    fn see(&mut self, watch: Watch, file_name: &OsStr, flags: ReadFlags) {
+        let key = (watch, file_name.to_owned());
+        let Some(name) = self.names.get_mut(&key) else { return };
+        let is_close = flags.contains(ReadFlags::CLOSE_WRITE);
+        let is_arrival = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
+        if flags.contains(ReadFlags::MOVED_FROM) {
+            name.opens = name.opens.saturating_sub(std::mem::take(&mut name.leaving));
+            return;
+        } else if is_arrival && name.arrivals > 0 {
+            name.arrivals -= 1;
+            return;
+        } else if name.opens > 0 && !flags.contains(ReadFlags::MOVED_TO) {
+            name.opens -= u32::from(is_close);
+            return;
+        }
+        let Some(path) = self.folders.get(&watch).map(|folder| folder.join(file_name)) else {
+            return;
+        };
+        let Ok(now) = path.symlink_metadata() else { return };
+        let facts = FileFacts::from(&now);
+        let is_foreign = if is_arrival {
+            name.removed != Some((facts.size, facts.modified_ns))
+        } else if is_close {
+            name.suspect
+        } else {
+            name.suspect = true;
+            // Setting the time, which edward does not see, gives the same event but two times.
+            (now.mtime(), now.mtime_nsec()) == (now.ctime(), now.ctime_nsec())
+        };
+        if is_foreign && facts.kind == FileKind::File {
+            // Once is enough. The count keeps it from being told again.
+            name.opens = u32::MAX;
+            self.foreign.push((path, facts));
+        }
+    }
+}
