@@ -3,6 +3,7 @@
 mod audit;
 mod commands;
 mod control;
+mod diff;
 mod doctor;
 mod exit;
 mod mcp;

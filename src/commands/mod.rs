@@ -5,6 +5,7 @@ mod cancel;
 mod check;
 mod completions;
 mod demo;
+mod diff;
 mod doctor;
 mod gc;
 mod hook;
@@ -31,6 +32,7 @@ Examples:
   edward demo                                  See it work, in a scratch folder
   edward run -- claude -p 'fix the tests'      Guard an agent
   edward audit                                 See what it did
+  edward diff                                  See what it changed
   edward undo                                  Take it back
 
 Environment: EDWARD_HOME, EDWARD_RULES_PATH, EDWARD_JUDGE, EDWARD_AUDIT_LOG, EDWARD_VERBOSITY,
@@ -65,6 +67,8 @@ enum Command {
     Verify(verify::Args),
     /// Show what a run did and why edward acted
     Audit(audit::Args),
+    /// Show what a run changed, as a unified diff
+    Diff(diff::Args),
     /// Judge one shell command without running it
     Check(check::Args),
     /// Judge prose that describes an action or quotes commands, in English or Chinese
@@ -107,6 +111,7 @@ impl Cli {
             Command::Undo(args) => undo::execute(args),
             Command::Verify(args) => verify::execute(args),
             Command::Audit(args) => audit::execute(args),
+            Command::Diff(args) => diff::execute(args),
             Command::Check(args) => check::execute(args),
             Command::Scan(args) => scan::execute(args),
             Command::Record(args) => record::execute(args),
