@@ -118,7 +118,7 @@ impl Transcripts {
             Box::new(Lines::<pi::Session>::new(path, self.started_ms))
         } else if mini::is_named(name) {
             Box::new(mini::Trajectory::default())
-        } else if opencode::is_named(name) {
+        } else if opencode::is_named(path, name) {
             Box::new(opencode::Database::new(&self.workspace, self.started_ms))
         } else {
             return None;

@@ -26,8 +26,10 @@ const PART: &str = "
     FROM part JOIN message ON message.id = part.message_id
     JOIN session ON session.id = part.session_id WHERE part.rowid = ?1";
 
-pub fn is_named(name: &str) -> bool {
-    name.starts_with("opencode") && name.ends_with(".db")
+/// `OPENCODE_DB` can give the file in opencode's own folder any name.
+pub fn is_named(path: &Path, name: &str) -> bool {
+    let is_in_own_folder = path.parent().is_some_and(|folder| folder.ends_with("share/opencode"));
+    (name.starts_with("opencode") || is_in_own_folder) && name.ends_with(".db")
 }
 
 pub struct Database {
