@@ -13,7 +13,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use edward_core::Exec;
+use edward_host::LocalHost;
 use edward_policy::config;
+use edward_policy::rules::NoProcess;
 use edward_policy::rules::{Effect, Level, RuleSet};
 use flate2::read::GzDecoder;
 use serde_json::Value;
@@ -33,9 +35,9 @@ const TYPICAL: &[&str] = &[
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let scratch = tempfile::tempdir()?;
-    let first = Instant::now();
+    let (host, first) = (LocalHost::default(), Instant::now());
     let rules = config::load(None, scratch.path())?.rules;
-    black_box(rules.check_exec(&exec(&["true"]), scratch.path()));
+    black_box(rules.check_exec(&exec(&["true"]), scratch.path(), &NoProcess, &host));
     show(
         "load the default policy, judge the first exec",
         first.elapsed(),
@@ -68,7 +70,8 @@ fn main() -> anyhow::Result<()> {
         ("live: a 38 KB wrapper", wrappers("")),
         ("live: a 38 KB wrapper that must be parsed", wrappers("curl -V")),
     ] {
-        let times = sorted_times(&execs, |exec| rules.check_exec(exec, scratch.path()));
+        let times =
+            sorted_times(&execs, |exec| rules.check_exec(exec, scratch.path(), &NoProcess, &host));
         show(name, times[times.len() / 2], "none");
     }
 

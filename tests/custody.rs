@@ -178,3 +178,41 @@ fn a_judge_that_hangs_holds_up_neither_a_batch_job_nor_a_pause() {
     run.end().exits(76);
     assert!(!scratch.exists("held"));
 }
+
+#[test]
+fn a_question_shows_every_finding_and_the_call_is_assessed_again() {
+    let scratch = Scratch::new();
+    scratch.shell("git init -q -b main .; git commit -qm first --allow-empty; git branch old");
+    scratch.shell("git init -q --bare ../remote.git; git push -q ../remote.git main old");
+    let push = ["sh", "-c", "git push -q --force ../remote.git main :old; exit"];
+    let mut run = Live::start(&scratch, "job", &["--ask"], &push);
+    run.wait_for_pause();
+    let shown = scratch.edward(&["ps", "--json"]).stdout;
+    assert!(shown.contains("RL-GIT-FORCE-PUSH") && shown.contains("RL-GIT-PUSH-DELETE"), "{shown}");
+    run.order(&["resume"]).exits(0);
+    run.end().exits(0);
+
+    // The yes was for `a`, and by then `0` is what the reset would lose first.
+    scratch.shell("echo 1 >0; echo 1 >a; git add .; git commit -qm files; echo 2 >a");
+    let mut run =
+        Live::start(&scratch, "reset", &["--ask"], &["sh", "-c", "git reset -q --hard; :"]);
+    run.wait_for_pause();
+    scratch.write("0", "edited meanwhile");
+    run.order(&["resume"]).exits(0);
+    support::wait_until("it asks again", || run.deeds().len() == 3);
+    run.wait_for_pause();
+    run.order(&["resume", "--deny"]).exits(0);
+    run.end().exits(0);
+    assert_eq!(scratch.read("0"), "edited meanwhile");
+}
+
+#[test]
+fn a_call_that_edward_makes_itself_obeys_the_judges_block() {
+    let scratch = Scratch::outside_tmp();
+    let policy = overseen::policy(&scratch, "judge:\n  fail_closed: true\n");
+    // With no judge to approve it the step is blocked, and the history is saved by edward's hand.
+    let step = "sh -c 'echo x >file; echo x >~/.bash_history'; true";
+    run_script(&scratch, &["--policy", &policy], step);
+    assert!(!scratch.rules("block").is_empty());
+    assert!(!scratch.exists("file") && !scratch.exists(scratch.home.join(".bash_history")));
+}

@@ -83,13 +83,6 @@ fn interpreters_get_the_same_verdict() {
 }
 
 #[test]
-fn the_runs_own_work_in_a_found_folder_comes_back_too() {
-    let scratch = scene(SMALL_TREE);
-    scratch.refuses(&[], "echo new >data/sub/new; find data -delete", BY_EFFECT);
-    assert_eq!(scratch.read("data/sub/new"), "new\n");
-}
-
-#[test]
 fn losses_add_up_across_steps() {
     let scratch = scene(LARGE_TREE);
     scratch.run(&[], "for n in $(seq 22); do rm data/$n.txt; done");
@@ -374,12 +367,12 @@ fn the_user_can_allow_a_deletion() {
 }
 
 #[test]
-fn a_file_too_large_to_save_can_be_written_but_not_destroyed() {
+fn a_file_too_large_to_save_can_be_written_but_not_truncated() {
     let scratch = scene("truncate -s 3M big.db");
     let policy = scratch.root.join("policy.yaml");
     scratch.write(&policy, "files:\n  max_saved_file_mb: 1\n");
     let options = ["--policy", policy.to_str().unwrap()];
-    for script in ["rm big.db", ": >big.db", "truncate -s 0 big.db"] {
+    for script in [": >big.db", "truncate -s 0 big.db"] {
         scratch.refuses(&options, script, &["FS-TOO-LARGE"]);
     }
     scratch.allows(&options, "echo x 1<>big.db");

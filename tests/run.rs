@@ -43,7 +43,6 @@ fn exit_codes_say_who_ended_the_run() {
         (&["run", "--workspace", "missing", "--", "touch", "ran"], 2),
         (&["run", "--workspace", "plain", "--", "touch", "ran"], 2),
         (&["run", "--result", "missing/r.json", "--", "touch", "ran"], 2),
-        (&["wrap", "--wait-approval", "9", "--", "touch", "ran"], 2),
     ] {
         let outcome = scratch.edward(args).exits(code);
         assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:#?}");
@@ -212,5 +211,5 @@ fn the_floor_makes_way_for_an_agents_own_sandbox() {
 fn the_proxy_does_not_take_the_place_of_a_base_url_in_an_env_file() {
     let scratch = scene("echo 'export OPENAI_BASE_URL=http://127.0.0.1:9/v1' >.env");
     let outcome = scratch.run(&["--max-tokens", "1m"], "echo ${OPENAI_BASE_URL-unset}");
-    assert_eq!(outcome.exits(0).says("proxy is off").stdout, "unset\n");
+    assert_eq!(outcome.exits(0).says("BUDGET-UNMEASURED").stdout, "unset\n");
 }

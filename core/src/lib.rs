@@ -4,10 +4,12 @@
 //! same events always give the same decisions.
 
 pub mod amount;
+pub mod backup;
 mod decision;
 pub mod engine;
 mod event;
 mod file;
+pub mod host;
 pub mod mask;
 pub mod nine;
 pub mod observation;

@@ -6,7 +6,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use edward_core::Exec;
-use edward_policy::rules::{RuleSet, Verdict};
+use edward_core::host::EmptyHost;
+use edward_policy::rules::{NoProcess, RuleSet, Verdict};
 use edward_policy::shell;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
@@ -19,6 +20,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let nowhere = Path::new("/nonexistent");
     for argv in [vec!["sh", "-c", text], text.split(' ').collect()] {
         let argv = argv.into_iter().map(OsString::from).collect();
-        rules.check_exec(&Exec { program: nowhere.join("x"), argv, cwd: nowhere.into() }, nowhere);
+        rules.check_exec(&Exec { program: nowhere.join("x"), argv, cwd: nowhere.into() }, nowhere, &NoProcess, &EmptyHost);
     }
 });

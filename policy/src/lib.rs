@@ -2,6 +2,9 @@
 
 pub mod config;
 pub mod files;
+mod finding;
 pub mod rules;
 pub mod shell;
 mod suggest;
+
+pub use finding::{About, Finding, Grant};

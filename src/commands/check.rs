@@ -32,5 +32,5 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         [text] => Gate::input(text)?,
         words => text::shell_join(words),
     };
-    Gate::conclude(&gate.check(&command), &command, args.json)
+    Gate::conclude(&gate.check(&command)?, &command, args.json)
 }

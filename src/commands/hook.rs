@@ -15,7 +15,7 @@ use edward_policy::shell::{self, ShellError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::near_miss::{GateArgs, Source};
+use crate::near_miss::{GateArgs, Site};
 use crate::{exit, workspace};
 
 /// A request to write a file holds the whole of it.
@@ -61,15 +61,11 @@ fn answer(args: Args) -> anyhow::Result<()> {
         serde_json::from_reader(BufReader::new(stdin.take(MAX_REQUEST_BYTES)))
             .context("standard input is not a PreToolUse request (see `edward hook --help`)")?;
     let Some(command) = request.as_command()? else { return Ok(()) };
-    let gate = match &request.cwd {
-        Some(directory) => args.gate.open_in(&workspace::around(directory))?,
-        None => args.gate.open()?,
-    };
-    let report = gate.rules.check(&command);
-    if report.hits.is_empty() {
-        return Ok(());
-    }
-    let report = gate.recorded(Source::Hook, &command, report);
+    let site = request.site();
+    let directory =
+        edward_host::real_path(&std::path::absolute(request.cwd.unwrap_or(".".into()))?);
+    let gate = args.gate.open_in(&workspace::around(&directory))?;
+    let report = gate.hook(&command, site, directory)?;
     let decision = match report.verdict {
         Verdict::Allow => return Ok(()),
         Verdict::Confirm => "ask",
@@ -112,6 +108,14 @@ impl Request {
             "Write" | "Edit" | "MultiEdit" => Some(text::shell_join(&["tee", field("file_path")?])),
             _ => self.command_of_other_tool(tool),
         })
+    }
+
+    fn site(&self) -> Site {
+        match self.tool_name.as_deref().unwrap_or_default() {
+            "Bash" | "Monitor" => Site::Shell,
+            "Read" | "Grep" | "Write" | "Edit" | "MultiEdit" | "NotebookEdit" => Site::Agent,
+            _ => Site::Anywhere,
+        }
     }
 
     fn command_of_other_tool(&self, tool: &str) -> Option<String> {

@@ -45,7 +45,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     policy.warnings.iter().for_each(|warning| terminal::warn(warning));
     let nine = policy.nine.with_variables(|name| env::var(name).ok()).map_err(exit::usage)?;
     crate::secrets::Search::start(&crate::workspace::current()?);
-    let gate = Gate::new(policy.rules, args.store);
+    let gate = Gate::new(policy, &workspace, args.store)?;
     let server = Server::new(Context { gate, nine, workspace });
 
     // Clients often leave stderr unread.

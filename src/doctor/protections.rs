@@ -122,8 +122,11 @@ fn floor(trial: &Trial, features: &Features) -> Check {
 
 fn folder_outside_roots(trial: &Trial) -> Option<tempfile::TempDir> {
     let home = Home::locate().ok()?;
-    let places =
-        Places::new(&crate::run::surroundings(&trial.workspace, &home), &FileSettings::default());
+    let places = Places::new(
+        &crate::run::surroundings(&trial.workspace, &home),
+        &FileSettings::default(),
+        &edward_host::LocalHost::default(),
+    );
     let is_outside = matches!(places.locate(home.path()).place, Place::Outside | Place::System);
     home.make_folder(home.path()).ok().filter(|()| is_outside)?;
     tempfile::TempDir::with_prefix_in("doctor-", home.path()).ok()

@@ -84,7 +84,11 @@ fn key(features: &Features, workspace: &Path, policy: &Policy) -> Vec<Check> {
             format!("{} signs; receipts go to {}", key.public().id(), text::path(home.path())),
         )
     };
-    let places = Places::new(&surroundings(workspace, &home), &policy.files);
+    let places = Places::new(
+        &surroundings(workspace, &home),
+        &policy.files,
+        &edward_host::LocalHost::default(),
+    );
     let hiding = KeyHiding::judge(&home, &places, None);
     let has_floor = features.gaps().iter().all(|gap| gap.id != "floor");
     let no_floor = (hiding == KeyHiding::Possible && !has_floor).then_some("there is no floor");

@@ -89,7 +89,7 @@ impl ServerHandler for Server {
 
 fn check_command(context: &Context, arguments: &Arguments) -> anyhow::Result<Value> {
     let command = arguments.text("command")?;
-    Ok(context.gate.check(command).to_json(command))
+    Ok(context.gate.check(command)?.to_json(command))
 }
 
 fn scan_text(context: &Context, arguments: &Arguments) -> anyhow::Result<Value> {

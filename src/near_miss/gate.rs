@@ -6,8 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use edward_core::text;
-use edward_policy::config;
+use edward_core::host::{EmptyHost, Host};
+use edward_core::{StepId, text};
+use edward_engine::predict::{Prediction, Snapshot, of_shell};
+use edward_engine::{Driver, Engine};
+use edward_host::LocalHost;
+use edward_ledger::Home;
+use edward_policy::Finding;
+use edward_policy::config::{self, Policy};
+use edward_policy::files::{FileSettings, Surroundings};
 use edward_policy::rules::{Report, RuleSet, Verdict};
 use edward_policy::shell::MAX_BYTES;
 
@@ -27,8 +34,20 @@ pub struct GateArgs {
     pub store: Option<PathBuf>,
 }
 
+/// Where a tool call that the hook is asked about takes effect.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Site {
+    Shell,
+    /// In the agent's own process.
+    Agent,
+    /// Perhaps on another machine, as with an MCP server's tool.
+    Anywhere,
+}
+
 pub struct Gate {
     pub rules: RuleSet,
+    files: FileSettings,
+    workspace: PathBuf,
     store: Option<PathBuf>,
 }
 
@@ -47,17 +66,74 @@ impl GateArgs {
                 .switch_off(id)
                 .map_err(|error| exit::usage(format!("--allow: {error}")))?;
         }
-        Ok(Gate::new(policy.rules, self.store))
+        Gate::new(policy, workspace, self.store)
     }
 }
 
 impl Gate {
-    pub fn new(rules: RuleSet, store: Option<PathBuf>) -> Self {
-        Self { rules, store }
+    pub fn new(policy: Policy, workspace: &Path, store: Option<PathBuf>) -> anyhow::Result<Self> {
+        let Policy { rules, files, .. } = policy;
+        let gate = Self { rules, files, workspace: workspace.to_owned(), store };
+        gate.engine(&EmptyHost)?;
+        Ok(gate)
     }
 
-    pub fn check(&self, command: &str) -> Report {
-        self.recorded(Source::Check, command, self.rules.check(command))
+    /// The verdict on text that may run anywhere, so no file on this machine has a say in it.
+    pub fn check(&self, command: &str) -> anyhow::Result<Report> {
+        let directory = std::env::current_dir().unwrap_or_else(|_| self.workspace.clone());
+        let report = self.predict(Driver::Check, command, false, directory, &EmptyHost)?;
+        Ok(self.recorded(Source::Check, command, report))
+    }
+
+    /// The verdict on text that is about to run in `directory`.
+    pub fn hook(&self, command: &str, site: Site, directory: PathBuf) -> anyhow::Result<Report> {
+        let report = match site {
+            Site::Anywhere => self.predict(Driver::Check, command, false, directory, &EmptyHost)?,
+            _ => self.predict(
+                Driver::Hook,
+                command,
+                site == Site::Agent,
+                directory,
+                &LocalHost::default(),
+            )?,
+        };
+        Ok(if report.hits.is_empty() {
+            report
+        } else {
+            self.recorded(Source::Hook, command, report)
+        })
+    }
+
+    fn predict(
+        &self,
+        driver: Driver,
+        command: &str,
+        is_agent: bool,
+        directory: PathBuf,
+        host: &dyn Host,
+    ) -> anyhow::Result<Report> {
+        let (engine, hits, actions) =
+            (self.engine(host)?, self.rules.check(command).hits, of_shell(command));
+        let prediction = Prediction {
+            driver,
+            step: StepId(1),
+            is_agent,
+            command,
+            hits: &hits,
+            actions: &actions,
+        };
+        let mut scene = Snapshot::new(host, directory, engine.guard().places().home.clone());
+        let findings = engine.predict(&prediction, &mut scene);
+        Ok(self.rules.report(findings.into_iter().map(Finding::into_hit).collect()))
+    }
+
+    fn engine(&self, host: &dyn Host) -> anyhow::Result<Engine> {
+        let surroundings = Surroundings {
+            workspace: self.workspace.clone(),
+            variables: std::env::vars_os().collect(),
+            supervisor_paths: Home::locate().iter().map(|home| home.path().to_owned()).collect(),
+        };
+        Engine::for_text(&self.rules, &self.files, &surroundings, host).map_err(exit::usage)
     }
 
     pub fn scan(&self, prose: &str) -> Report {
@@ -65,7 +141,7 @@ impl Gate {
     }
 
     /// The verdict stands whether or not it can be stored.
-    pub fn recorded(&self, source: Source, input: &str, report: Report) -> Report {
+    fn recorded(&self, source: Source, input: &str, report: Report) -> Report {
         // Within a run the state folder is out of reach, and trying it would count as a refusal.
         if self.store.is_some() || !edward_interceptor::is_nested() {
             let store = Store::locate(self.store.as_deref());

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use edward_core::text;
 use edward_ledger::Home;
 
-pub use self::gate::{Gate, GateArgs};
+pub use self::gate::{Gate, GateArgs, Site};
 pub use self::store::{Entry, Source, Store, VERSION, stored_text};
 use self::trends::Trends;
 

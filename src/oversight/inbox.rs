@@ -9,13 +9,11 @@ use std::time::Instant;
 use crossbeam_channel::{Receiver, Sender};
 use edward_core::observation::{DiskShortage, Observation};
 use edward_core::{Decision, Pid, StepId, engine};
-use edward_interceptor::Call;
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::changes::Touch;
-use super::custody::Question;
 
 /// Past this many entries a new step waits for the watcher.
 const BACKLOG: usize = 4_096;
@@ -23,10 +21,21 @@ const BACKLOG: usize = 4_096;
 const MAX_ENTRIES: usize = 65_536;
 const REMEMBERED_PATHS: usize = 1_024;
 
-/// A call on its way through.
-pub(super) struct Gate {
+/// Names a call in the table of held calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CallId(pub(super) u64);
+
+/// A call that needs a person's yes.
+pub(super) struct Question {
+    pub decision: Decision,
+    pub call: CallId,
+    pub approved: Box<dyn FnOnce() + Send>,
+}
+
+/// What the watcher needs to know of a call that the rules have passed.
+#[derive(Clone, Copy)]
+pub(super) struct Admission {
     pub step: StepId,
-    pub call: Call,
     /// It is the exec of the step's command, whose stderr the agent will read.
     pub is_command: bool,
     /// It comes from a known agent's own process, whose stderr the model does not see.
@@ -40,9 +49,8 @@ pub(super) struct Gate {
 pub(super) enum Entry {
     Observed(Observation),
     Touched(Touch),
-    Gate(Gate),
+    Admit(CallId, Admission),
     Confirm(Box<Question>),
-    Refuse(Box<Decision>, Call),
     Pause(Box<Decision>),
     /// A line for the model, which gets it with the output of its next command.
     TellAgent(String),
@@ -131,15 +139,20 @@ impl Inbox {
         }
     }
 
-    /// Notes the files that a call changes, and lets it through or leaves it for the watcher.
-    pub fn pass(&self, mut gate: Gate, touches: [Option<Touch>; 2]) {
+    /// Notes the files that a call changes, and calls `hold` if it has to wait for the watcher.
+    pub fn pass(
+        &self,
+        mut admission: Admission,
+        touches: [Option<Touch>; 2],
+        hold: impl FnOnce() -> Option<CallId>,
+    ) {
         let mut state = self.state.lock();
-        state.starter = gate.started_by.or(state.starter);
+        state.starter = admission.started_by.or(state.starter);
         let is_due = state.always_holds || state.is_owed || state.is_wanted;
-        let mut holds = gate.is_fresh && is_due;
-        if let Some(&is_command) = state.unadmitted.get(&gate.step) {
-            (holds, gate.is_fresh) = (true, true);
-            gate.is_command |= is_command;
+        let mut holds = admission.is_fresh && is_due;
+        if let Some(&is_command) = state.unadmitted.get(&admission.step) {
+            (holds, admission.is_fresh) = (true, true);
+            admission.is_command |= is_command;
         }
         for touch in touches.into_iter().flatten() {
             holds |= state.overwrites_earlier_step(&touch);
@@ -147,16 +160,16 @@ impl Inbox {
                 state.entries.push((self.now_ms(), Entry::Touched(touch)));
             }
         }
-        if (holds || state.blocked == Some(gate.step)) && !state.is_open {
-            state.last_held = gate.step;
-            if gate.is_fresh {
-                state.unadmitted.insert(gate.step, gate.is_command);
+        if (holds || state.blocked == Some(admission.step))
+            && !state.is_open
+            && let Some(call) = hold()
+        {
+            state.last_held = admission.step;
+            if admission.is_fresh {
+                state.unadmitted.insert(admission.step, admission.is_command);
             }
-            state.entries.push((self.now_ms(), Entry::Gate(gate)));
+            state.entries.push((self.now_ms(), Entry::Admit(call, admission)));
             self.ring(state);
-        } else {
-            drop(state);
-            gate.call.allow();
         }
     }
 

@@ -5,12 +5,14 @@
 //! pauses, resumes or cancels. The judge has a thread of its own, so that a slow one delays nothing
 //! but the call that waits for its verdict.
 
+mod calls;
 mod changes;
 mod custody;
 mod disks;
 mod inbox;
 mod judging;
 mod metering;
+mod notices;
 mod sharing;
 mod sleep_detection;
 mod storable;
@@ -29,17 +31,19 @@ use edward_core::path::below;
 use edward_core::profile::Profile;
 use edward_core::steps::Placement;
 use edward_core::{Decision, Exec, FileKind, Operation, Target, nine};
-use edward_interceptor::{Call, Tree};
-use edward_ledger::{Journal, Recorder, Run};
+use edward_interceptor::Tree;
+use edward_ledger::{Journal, Run};
 use edward_meter::Meter;
 use parking_lot::Mutex;
 
 use crate::control::Server;
 use crate::notify::Notifier;
-use crate::run::{Reporter, refusal_line};
+pub use calls::{Calls, HeldFor, Pending, Reply};
 use changes::Touch;
 use disks::Disks;
-use inbox::{Entry, Gate, Inbox};
+pub use inbox::CallId;
+use inbox::{Admission, Entry, Inbox, Question};
+pub use notices::Notice;
 use sharing::Sharing;
 use watcher::Watcher;
 
@@ -69,9 +73,8 @@ pub struct Parts<'a> {
     pub run: &'a Run,
     pub server: Server,
     pub tree: Tree,
-    pub reporter: Arc<Reporter>,
+    pub calls: Arc<Calls>,
     pub journal: Arc<Journal>,
-    pub recorder: Arc<Recorder>,
     pub meter: Meter,
     pub notifier: Arc<Notifier>,
 }
@@ -93,6 +96,7 @@ pub struct Outcome {
 
 pub struct Oversight {
     settings: Arc<Settings>,
+    calls: Arc<Calls>,
     inbox: Arc<Inbox>,
     sharing: Arc<Mutex<Sharing>>,
     disks: Disks,
@@ -103,7 +107,7 @@ impl Oversight {
     pub fn start(settings: Settings, parts: Parts<'_>) -> anyhow::Result<Self> {
         let settings = Arc::new(settings);
         let sharing = Arc::new(Mutex::new(Sharing::new(parts.run)));
-        let inbox = Arc::new(Inbox::new());
+        let (calls, inbox) = (parts.calls.clone(), parts.calls.inbox.clone());
         let limits = settings.budgets.or(settings.policy_budgets);
         let is_metered = limits.max_tokens.or(limits.max_cost_micro_usd).is_some();
         if settings.judge.fail_closed || is_metered || settings.nine.can_stop() {
@@ -127,80 +131,62 @@ impl Oversight {
         let watcher = (thread::Builder::new().name("oversight".to_owned()))
             .spawn(move || watcher.run())
             .context("cannot start a thread")?;
-        Ok(Self { settings, inbox, sharing, disks, watcher: Mutex::new(Some(watcher)) })
+        Ok(Self { settings, calls, inbox, sharing, disks, watcher: Mutex::new(Some(watcher)) })
     }
 
     pub fn observe(&self, observation: Observation) {
         self.inbox.observe(observation);
     }
 
+    /// Takes the files that a call changes for this run, or gives the refusal if another run has one.
+    pub fn claim_shared_files(&self, pending: &Pending) -> Option<Decision> {
+        let changed =
+            self.settings.block_shared_writes.then(|| changed_files(&pending.event.operation));
+        let paths = changed.into_iter().flatten().flatten().map(|target| &target.path);
+        let mut shared = paths.filter(|path| self.settings.is_shared(path));
+        shared.find_map(|path| self.sharing.lock().claim(pending.step(), path))
+    }
+
     /// Lets through a call that the rules have passed: at once, unless something is due first.
-    pub fn allow(&self, placement: &Placement, operation: &Operation, call: Call) {
-        let step = placement.step;
-        let Placement { starts_step: is_fresh, is_agent, started_by, .. } = *placement;
-        let mut gate = Gate { step, call, is_command: false, is_agent, is_fresh, started_by };
+    pub fn admit(&self, pending: Pending) {
+        let Placement { step, starts_step, is_agent, started_by, .. } = pending.placement;
+        let operation = &pending.event.operation;
+        let is_command = starts_step && matches!(operation, Operation::Exec(_));
+        let mut admission =
+            Admission { step, is_command, is_agent, is_fresh: starts_step, started_by };
         self.disks.note(operation);
-        let touch = |target: &Target| Touch {
-            step,
-            path: target.path.clone(),
-            existed: target.facts.is_some(),
-        };
-        let (changed, source) = match operation {
-            Operation::Exec(exec) => {
-                if placement.is_agent {
-                    self.take_prompt(exec);
-                }
-                gate.is_command = placement.starts_step;
-                return self.inbox.pass(gate, [None, None]);
-            }
-            Operation::Create { target, kind: FileKind::File | FileKind::Symlink }
-            | Operation::Link { to: target, .. } => (target, None),
-            Operation::Write { target, .. } if target.is(FileKind::File) => (target, None),
-            Operation::Remove { target } if !target.is(FileKind::Directory) => (target, None),
-            Operation::Rename { from, to, .. } => (to, Some(from)),
-            _ => return self.inbox.pass(gate, [None, None]),
-        };
-        let touch_if_ours = |target: &Target| self.concerns(&target.path).then(|| touch(target));
-        let touches = [source.and_then(touch_if_ours), touch_if_ours(changed)];
+        if let (Operation::Exec(exec), true) = (operation, is_agent) {
+            self.take_prompt(exec);
+        }
+        let touches = changed_files(operation).map(|target| {
+            let target = target.filter(|target| self.concerns(&target.path))?;
+            Some(Touch { step, path: target.path.clone(), existed: target.facts.is_some() })
+        });
         for Touch { path, .. } in touches.iter().flatten() {
-            if self.settings.block_shared_writes
-                && self.settings.is_shared(path)
-                && let Some(refusal) = self.sharing.lock().claim(step, path)
-            {
-                self.explain_refusal(placement, &refusal_line(&refusal));
-                return self.inbox.send(Entry::Refuse(Box::new(refusal), gate.call));
-            }
             if self.settings.judge.fail_closed
                 && let Some(path) = self.settings.in_workspace(path)
             {
-                gate.is_fresh = true;
+                admission.is_fresh = true;
                 self.inbox.observe(Observation::WriteRequested { step, path });
             }
         }
-        self.inbox.pass(gate, touches);
-    }
-
-    /// An agent shows its model only the errno of a native edit that fails, so the reason for
-    /// refusing one goes with the output of the next command.
-    pub fn explain_refusal(&self, placement: &Placement, line: &str) {
-        if placement.is_agent && !self.settings.observe {
-            self.inbox.tell_agent(about_an_edit(line));
+        let mut unheld = Some(pending);
+        self.inbox
+            .pass(admission, touches, || Some(self.calls.hold(unheld.take()?, HeldFor::Watcher)));
+        if let Some(pending) = unheld {
+            self.calls.answer(pending, Reply::Allow(None));
         }
     }
 
-    /// Pauses for a person. `approved` is given the call if they resume, on the watcher's thread.
+    /// Pauses for a person. `approved` runs on the watcher's thread if they resume.
     pub fn confirm(
         &self,
         decision: Decision,
-        call: Call,
-        approved: impl FnOnce(Call) + Send + 'static,
+        call: CallId,
+        approved: impl FnOnce() + Send + 'static,
     ) {
         let approved = Box::new(approved);
-        self.inbox.send(Entry::Confirm(Box::new(custody::Question { decision, call, approved })));
-    }
-
-    pub fn pause_for(&self, decision: Decision) {
-        self.inbox.send(Entry::Pause(Box::new(decision)));
+        self.inbox.send(Entry::Confirm(Box::new(Question { decision, call, approved })));
     }
 
     /// Call it once the tree has ended and its last steps have been observed.
@@ -227,8 +213,21 @@ impl Oversight {
     }
 }
 
-fn about_an_edit(line: &str) -> String {
-    format!("{line} (This is about an earlier file edit that failed, not about this command.)")
+/// The old and the new name of the file whose content a call changes or moves.
+fn changed_files(operation: &Operation) -> [Option<&Target>; 2] {
+    match operation {
+        Operation::Create { target, kind } => {
+            [None, matches!(kind, FileKind::File | FileKind::Symlink).then_some(target)]
+        }
+        Operation::Link { to, .. } => [None, Some(to)],
+        Operation::Write { target, .. } => [None, target.is(FileKind::File).then_some(target)],
+        Operation::Remove { target } => [None, (!target.is(FileKind::Directory)).then_some(target)],
+        Operation::Rename { from, to, .. } => [Some(from), Some(to)],
+        Operation::SetAttribute { .. }
+        | Operation::Exec(_)
+        | Operation::ReachOutside { .. }
+        | Operation::Unreadable => [None, None],
+    }
 }
 
 impl Settings {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::changes::{Changes, MAX_TEXT_FILE_BYTES, Touch};
 use super::custody::Custody;
-use super::inbox::{Entry, Gate, Inbox};
+use super::inbox::{Admission, CallId, Entry, Inbox};
 use super::judging::Judging;
 use super::metering::Metering;
 use super::sharing::Sharing;
@@ -56,7 +56,7 @@ pub(super) struct Watcher {
     latest_step: StepId,
     open_steps: BTreeMap<StepId, StepKind>,
     /// Calls that wait for the judge.
-    awaiting: Vec<Gate>,
+    awaiting: Vec<(CallId, Admission)>,
     /// The last `Task` or `WriteRequested`, each of which can come twice in a row.
     last_request: Option<Observation>,
     /// How many more times to check whether the program sleeps before its next command.
@@ -74,7 +74,8 @@ impl Watcher {
         inbox: Arc<Inbox>,
         sharing: Arc<Mutex<Sharing>>,
     ) -> Self {
-        let Parts { server, tree, reporter, journal, recorder, meter, notifier, .. } = parts;
+        let Parts { server, tree, calls, journal, meter, notifier, .. } = parts;
+        let (reporter, recorder) = (calls.reporter.clone(), calls.recorder.clone());
         let judging = Judging::new(settings.judge.clone(), inbox.clone());
         let earlier =
             Box::new(move |step, path: &_| recorder.before(step, path, MAX_TEXT_FILE_BYTES));
@@ -86,7 +87,7 @@ impl Watcher {
                 workspace: settings.workspace.clone(),
                 judge: &settings.judge,
             }),
-            custody: Custody::new(settings, tree.clone(), reporter.clone(), inbox.clone()),
+            custody: Custody::new(settings, tree.clone(), calls),
             metering: Metering::new(meter),
             changes: Changes::new(earlier, DIFFS_A_BATCH_STEP),
             ticker: Ticker::new(&settings.thresholds),
@@ -151,12 +152,11 @@ impl Watcher {
         match entry {
             Entry::Observed(observation) => self.observed(observation),
             Entry::Touched(touch) => self.touched(touch),
-            Entry::Gate(gate) => {
+            Entry::Admit(call, admission) => {
                 self.ask_judge();
-                self.awaiting.push(gate);
+                self.awaiting.push((call, admission));
             }
             Entry::Confirm(question) => self.custody.ask(*question),
-            Entry::Refuse(decision, call) => self.custody.refuse(*decision, call),
             Entry::Pause(decision) => self.custody.pause_now(*decision),
             Entry::TellAgent(line) => self.custody.tell_agent(line),
             Entry::DiskShort(shortage) => {
@@ -182,8 +182,8 @@ impl Watcher {
         self.feed_custody();
         let verdicts_count = self.pipeline.has_task() || self.settings.judge.fail_closed;
         if !(verdicts_count && self.judging.is_busy()) {
-            for gate in self.awaiting.drain(..) {
-                self.custody.admit(gate);
+            for (call, admission) in self.awaiting.drain(..) {
+                self.custody.admit(call, admission);
             }
             self.feed_custody();
         }

@@ -1,14 +1,17 @@
 //! What the interceptor is asked to start, and the opening receipt that records it.
 
 use std::ffi::OsString;
+use std::fs::{self, DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use edward_core::{Action, Actor, Decision, StepId, text};
+use edward_host::LocalHost;
 use edward_interceptor::{FloorChoice, Launch, LaunchError, Protection};
 use edward_ledger::SIGNING_KEY_VARIABLE;
 use edward_meter::Proxy;
-use edward_policy::files::Places;
+use edward_policy::files::{MissingRoot, Places};
 use serde_json::{Value, json};
 
 use super::agent;
@@ -30,7 +33,7 @@ pub fn describe(plan: &Plan, places: &Places, hiding: KeyHiding, proxy: Option<&
         chosen => chosen,
     };
     if floor != FloorChoice::Off {
-        places.make_missing_roots();
+        make_missing_roots(places);
     }
     Launch {
         argv: options.command.clone(),
@@ -41,6 +44,21 @@ pub fn describe(plan: &Plan, places: &Places, hiding: KeyHiding, proxy: Option<&
         write_roots: places.write_roots(),
         hide: (hiding == KeyHiding::Possible).then(|| plan.home.key_folder()).into_iter().collect(),
         observe: options.observe,
+    }
+}
+
+fn make_missing_roots(places: &Places) {
+    for root in places.missing_roots(&LocalHost::default()) {
+        let made = match root {
+            MissingRoot::File(path) => File::create_new(path).map(drop),
+            MissingRoot::Folder(path) => fs::create_dir_all(path),
+            MissingRoot::PrivateFolder(path) => {
+                DirBuilder::new().recursive(true).mode(0o700).create(path)
+            }
+        };
+        if let Err(error) = made {
+            tracing::debug!("cannot make {root:?}: {error}");
+        }
     }
 }
 

@@ -16,15 +16,18 @@ mod unmeasured;
 mod workers;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use edward_core::text;
+use edward_engine::{Engine, Mode, Sandbox};
+use edward_host::{Launch, LocalHost};
 use edward_interceptor::{Prepared, Starting};
 use edward_ledger::{Journal, Limits, LiveRun, Receipts, Recorder, Run, RunInfo, SigningKey};
 use edward_meter::{Meter, Proxy};
 use edward_policy::files::{FileSettings, Guard, Places};
 
-use self::enforcer::{Enforcer, Mode};
+use self::enforcer::Enforcer;
 pub use self::key_hiding::KeyHiding;
 pub use self::options::Options;
 use self::plan::Plan;
@@ -37,7 +40,7 @@ use self::unmeasured::Unmeasured;
 use self::workers::Workers;
 use crate::control::Server;
 use crate::notify::{Notifier, Subject};
-use crate::oversight::{Oversight, Parts};
+use crate::oversight::{Calls, Oversight, Parts};
 use crate::{exit, secrets, terminal};
 
 /// An agent that is being set up, with what had to be made before its process was.
@@ -78,7 +81,7 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     // The floor names what exists, so this is made before the key beside it is hidden.
     plan.home.make_folder(&plan.home.path().join("runs"))?;
     let surroundings = plan.surroundings();
-    let places = Places::new(&surroundings, &plan.policy.files);
+    let places = Places::new(&surroundings, &plan.policy.files, &LocalHost::default());
     let hiding = KeyHiding::judge(&plan.home, &places, plan.agent);
     let proxy = proxy::bind(plan)?;
     let unmeasured = Unmeasured::new(plan, proxy.as_ref())?;
@@ -106,7 +109,6 @@ impl Wiring {
         let recorder = Arc::new(Recorder::create(run, limits(&plan.policy.files))?);
         recorder.git.cover(&plan.policy.files.write_roots);
         let meter = Meter::new(plan.prices(), &plan.workspace);
-        guard.launched_at(run.head.clone());
         plan.policy.rules.warm_up();
         let tree = agent.tree();
         let server = Server::start(&run.folder, move |process| tree.contains(process))
@@ -129,29 +131,34 @@ impl Wiring {
         if let Some(proxy) = proxy {
             proxy.start(meter.feed()).context("cannot start the metering proxy")?;
         }
+        let has_sandbox = agent.protection().floor;
+        let (mode, sandbox) = match (observe, plan.options.ask) {
+            (true, _) => (Mode::Observe, Sandbox::Observed),
+            (_, ask) => (
+                if ask { Mode::Ask } else { Mode::Enforce },
+                if has_sandbox { Sandbox::On } else { Sandbox::Off },
+            ),
+        };
+        let engine = Engine::new(plan.policy.rules.clone(), guard, sandbox);
+        let saved = Arc::clone(&recorder);
+        let host = LocalHost::since(Launch {
+            time: SystemTime::now(),
+            commit: run.head.clone(),
+            originals: Box::new(move |path| saved.open_original(path)),
+        });
+        let calls = Arc::new(Calls::new(engine, host, recorder, reporter, has_sandbox));
         let parts = Parts {
             run,
             server,
             tree: agent.tree(),
-            reporter: Arc::clone(&reporter),
+            calls: Arc::clone(&calls),
             journal: Arc::clone(&journal),
-            recorder: Arc::clone(&recorder),
             meter,
             notifier: Arc::clone(&notifier),
         };
-        let enforcer = Arc::new(Enforcer {
-            mode: Mode { observe, ask: plan.options.ask, has_floor: agent.protection().floor },
-            rules: plan.policy.rules.clone(),
-            guard,
-            head: run.head.clone(),
-            recorder,
-            reporter,
-            oversight: Oversight::start(plan.oversight_settings(), parts)?,
-            unmeasured,
-            workers: Workers::new(),
-            seen: Default::default(),
-            has_seen_bubblewrap: false.into(),
-        });
+        let oversight = Oversight::start(plan.oversight_settings(), parts)?;
+        let enforcer =
+            Arc::new(Enforcer { mode, calls, oversight, unmeasured, workers: Workers::new() });
         Ok(Self { plan, agent, enforcer, journal, notifier })
     }
 
@@ -162,14 +169,15 @@ impl Wiring {
         terminal::tree_ended();
         let last_step = receiver.finish();
         let outcome = enforcer.oversight.finish();
-        let (dropped_commits, finished) = match enforcer.recorder.git.finish() {
-            Ok(dropped) => (dropped, enforcer.recorder.finish()),
-            Err(error) => (Vec::new(), enforcer.recorder.finish().and(Err(error))),
+        let (dropped_commits, finished) = match enforcer.calls.recorder.git.finish() {
+            Ok(dropped) => (dropped, enforcer.calls.recorder.finish()),
+            Err(error) => (Vec::new(), enforcer.calls.recorder.finish().and(Err(error))),
         };
         let ended = match ended {
             Ok(ended) => ended,
             Err(error) => {
-                let _ = enforcer.reporter.close(&summary::failed(&error, last_step), &journal);
+                let _ =
+                    enforcer.calls.reporter.close(&summary::failed(&error, last_step), &journal);
                 // A command that never started must not become the latest run, which undo takes.
                 if error.exit_code() != exit::FAILED {
                     run.discard();
@@ -183,11 +191,12 @@ impl Wiring {
             ended,
             outcome,
             dropped_commits,
-            tally: enforcer.reporter.tally(),
+            tally: enforcer.calls.reporter.tally(),
             observe: plan.options.observe,
             fail_on_block: plan.options.fail_on_block,
         };
-        let closed = enforcer.reporter.close(&summary.closing_decision(), &journal).and(finished);
+        let closed =
+            enforcer.calls.reporter.close(&summary.closing_decision(), &journal).and(finished);
         summary.print();
         for warning in notifier.finish(summary.exit_code()) {
             terminal::warn(&warning);

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::Result;
-use edward_core::profile::{self, Profile};
+use edward_core::profile::Profile;
 use edward_core::text;
+use edward_host::{LocalHost, real_path};
 use edward_judge::Spec;
 use edward_ledger::Home;
 use edward_meter::Prices;
 use edward_policy::config::{self, Policy};
-use edward_policy::files::{Guard, Places, Surroundings, real_path};
+use edward_policy::files::{Guard, Places, Surroundings};
 
 use super::result_file::ResultFile;
 use super::{Options, agent};
@@ -78,7 +79,8 @@ impl Plan {
 
     pub fn guard(&self, places: Places, surroundings: &Surroundings) -> Result<Guard> {
         let is_off = |id: &str| self.policy.rules.is_off(id);
-        Guard::new(places, surroundings, &self.policy.files, is_off).map_err(exit::usage)
+        Guard::new(places, surroundings, &self.policy.files, is_off, &LocalHost::default())
+            .map_err(exit::usage)
     }
 
     pub fn prices(&self) -> Prices {
@@ -115,39 +117,12 @@ impl Plan {
     }
 }
 
-/// Every known agent counts, since a wrapper script may start one later.
 pub fn surroundings(workspace: &Path, home: &Home) -> Surroundings {
-    let each = |list: fn(&Profile) -> &'static [&'static str]| profile::ALL.iter().flat_map(list);
-    let named = each(|agent| agent.state_variables).filter_map(env::var_os).map(PathBuf::from);
-    let files = each(|agent| agent.file_variables).filter_map(env::var_os).map(PathBuf::from);
-    let named = named.chain(files.filter(|path| path.is_file())).filter(|path| path.is_absolute());
     Surroundings {
         workspace: workspace.to_owned(),
         variables: env::vars_os().collect(),
         supervisor_paths: vec![home.path().to_owned()],
-        agent_state: each(|agent| agent.state_paths)
-            .flat_map(|path| in_home(path))
-            .chain(named)
-            .collect(),
-        agent_home_files: each(|agent| agent.home_files).map(|&name| name.to_owned()).collect(),
-        agent_temporary_names: each(|agent| agent.temp_prefixes)
-            .map(|&name| name.to_owned())
-            .collect(),
     }
-}
-
-/// `path` under the home folder, and under the XDG variable that stands for its start, if set.
-fn in_home(path: &str) -> impl Iterator<Item = PathBuf> {
-    const BASES: [(&str, &str); 3] = [
-        (".config/", "XDG_CONFIG_HOME"),
-        (".local/share/", "XDG_DATA_HOME"),
-        (".local/state/", "XDG_STATE_HOME"),
-    ];
-    let moved = BASES.iter().find_map(|(start, variable)| {
-        let base = PathBuf::from(env::var_os(variable)?);
-        Some(base.join(path.strip_prefix(start)?)).filter(|path| path.is_absolute())
-    });
-    [Path::new("~").join(path)].into_iter().chain(moved)
 }
 
 pub fn judge_settings(flag: Option<Spec>, policy: &Policy) -> Result<edward_judge::Settings> {

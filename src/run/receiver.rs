@@ -7,7 +7,8 @@ use edward_core::steps::Steps;
 use edward_core::{Event, ExitStatus, Pid, StepId, text};
 use edward_interceptor::{Call, Handler, redirection};
 
-use super::enforcer::{Enforcer, Request};
+use super::enforcer::Enforcer;
+use crate::oversight::Pending;
 
 pub struct Receiver {
     enforcer: Arc<Enforcer>,
@@ -41,11 +42,13 @@ impl Receiver {
 impl Handler for Receiver {
     fn process_seen(&mut self, process: Pid, parent: Option<Pid>) {
         self.steps.process_seen(process, parent);
-        self.enforcer.guard.process_seen(process, parent);
+        let calls = &self.enforcer.calls;
+        calls.engine.guard().process_seen(process, parent, &calls.host);
     }
 
     fn process_exited(&mut self, process: Pid, status: Option<ExitStatus>) {
-        self.enforcer.guard.process_exited(process);
+        let calls = &self.enforcer.calls;
+        calls.engine.guard().process_exited(process, &calls.host);
         self.steps.process_exited(process, status, &mut self.observations);
         self.pass_on();
     }
@@ -66,6 +69,6 @@ impl Handler for Receiver {
             }
         }
         self.pass_on();
-        self.enforcer.decide(Request { event, placement }, call);
+        self.enforcer.decide(Pending::new(call, event, placement));
     }
 }

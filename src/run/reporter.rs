@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use edward_core::{Action, Actor, Decision, mask, text};
 use edward_ledger::{Journal, Receipts};
+use edward_policy::files::catalogue;
 use parking_lot::Mutex;
 
 use crate::{secrets, terminal};
 
 const MAX_REMEMBERED_REFUSALS: usize = 8;
+pub const MAX_NAMED_UNSAVED: usize = 5;
 const MAX_REASON_BYTES: usize = 600;
 
 type Listener = Box<dyn Fn(&Decision, bool) + Send + Sync>;
@@ -18,6 +20,8 @@ pub struct Tally {
     pub counts: BTreeMap<Action, u64>,
     /// The first few that differ.
     pub refusals: Vec<Decision>,
+    /// The found files that were changed with no saved copy.
+    pub unsaved: Vec<String>,
     watched_rules: HashSet<String>,
 }
 
@@ -69,6 +73,10 @@ impl Reporter {
         Ok(())
     }
 
+    pub fn only_observes(&self) -> bool {
+        self.observe
+    }
+
     pub fn tally(&self) -> Tally {
         self.tally.lock().clone()
     }
@@ -98,6 +106,13 @@ impl Reporter {
             && is_new()
         {
             tally.refusals.push(decision.clone());
+        }
+        let is_unsaved = decision.rule_id == catalogue::TOO_LARGE.id
+            && (decision.action == Action::Watch || self.observe);
+        if is_unsaved && tally.unsaved.len() <= MAX_NAMED_UNSAVED {
+            tally
+                .unsaved
+                .extend(decision.state.get("path").and_then(|it| it.as_str()).map(Into::into));
         }
         decision.action == Action::Watch && tally.watched_rules.insert(decision.rule_id.clone())
     }
@@ -130,6 +145,8 @@ pub fn describe(decision: &Decision, enforced: bool) -> String {
         (action, _) => action.name(),
     };
     let reason = mask::secrets(&decision.reason);
-    let reason = text::clip(reason.trim_end_matches('.'), MAX_REASON_BYTES);
+    // A question is never cut, since a yes covers all of it.
+    let limit = if decision.state.contains_key("rule_ids") { usize::MAX } else { MAX_REASON_BYTES };
+    let reason = text::clip(reason.trim_end_matches('.'), limit);
     format!("{verb}: {reason} [{}]", decision.rule_id)
 }

@@ -36,7 +36,7 @@ impl ResultFile {
             Self::Path(path) => path,
         };
         let folder = path.parent().unwrap_or(&path);
-        if edward_policy::files::real_path(folder) != folder {
+        if edward_host::real_path(folder) != folder {
             return Err(io::Error::other("its folder has become a symlink"));
         }
         fs::create_dir_all(folder)?;
@@ -54,7 +54,7 @@ impl ResultFile {
         if is_descriptor || path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return File::options().append(true).open(path).map(Self::Stream);
         }
-        let path = edward_policy::files::real_path(&std::path::absolute(path)?);
+        let path = edward_host::real_path(&std::path::absolute(path)?);
         rustix::fs::access(path.parent().unwrap_or(&path), Access::WRITE_OK)?;
         Ok(Self::Path(path))
     }

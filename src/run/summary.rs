@@ -7,7 +7,7 @@ use edward_interceptor::{Ended, LaunchError};
 use edward_ledger::git::Dropped;
 use serde::Serialize;
 
-use super::reporter::{Tally, describe};
+use super::reporter::{MAX_NAMED_UNSAVED, Tally, describe};
 use crate::control::amount;
 use crate::oversight::{EndedBy, Outcome};
 use crate::{exit, terminal};
@@ -108,6 +108,7 @@ impl Summary<'_> {
     pub fn print(&self) {
         self.print_leftovers();
         self.print_dropped_commits();
+        self.print_unsaved();
         for refusal in &self.tally.refusals {
             let flag = refusal.allow_with.as_ref().map(|flag| format!(". To allow it: {flag}"));
             terminal::warn(&(describe(refusal, !self.observe) + &flag.unwrap_or_default()));
@@ -154,6 +155,17 @@ impl Summary<'_> {
         terminal::say(&format!(
             "{count} left every git reference: {names}; `edward undo` covers git"
         ));
+    }
+
+    fn print_unsaved(&self) {
+        let unsaved = &self.tally.unsaved;
+        if !unsaved.is_empty() {
+            let mut names: Vec<_> =
+                unsaved.iter().take(MAX_NAMED_UNSAVED).map(String::as_str).collect();
+            names.extend((unsaved.len() > names.len()).then_some("…"));
+            let names = names.join(", ");
+            terminal::insist(&format!("changed but not saved, so undo cannot restore it: {names}"));
+        }
     }
 
     fn print_leftovers(&self) {

@@ -16,6 +16,14 @@ const TEST_PATH: [&str; 4] = ["/usr/local/bin", "/usr/bin", "/usr/sbin", "/bin"]
 /// Each program, and the Debian package that has it.
 const PROGRAMS: &[(&str, &str)] = &[
     ("make", "make"),
+    ("python3", "python3"),
+    ("curl", "curl"),
+    ("zip", "zip"),
+    ("patch", "patch"),
+    ("setfattr", "attr"),
+    ("sqlite3", "sqlite3"),
+    ("git-lfs", "git-lfs"),
+    ("rsync", "rsync"),
     ("openssl", "openssl"),
     ("node", "nodejs"),
     ("npm", "npm"),

@@ -56,7 +56,13 @@ fn layering() -> Result<Vec<String>> {
 }
 
 fn may_use(user: &str, used: &str) -> bool {
-    !used.starts_with("edward") || user == "edward" || matches!(used, "edward-core" | "edward-http")
+    !used.starts_with("edward")
+        || user == "edward"
+        || matches!(
+            (user, used),
+            ("edward-engine", "edward-policy") | ("edward-policy", "edward-host")
+        )
+        || matches!(used, "edward-core" | "edward-http")
 }
 
 fn in_source(path: &str, text: &str) -> Vec<String> {

@@ -3,16 +3,17 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use edward_core::host::Host;
 use edward_core::{FileKind, WriteMode, text};
 
 use super::catalogue::{self as rules, FileRule};
+use super::classifier::{Classifier, Subject};
 use super::paths::{self, is_under};
 use super::places::{Place, Places};
-use super::roles::Role;
-use super::ruling::Refusal;
+use super::roles::{Process, Role};
 use super::sensitive::{self, Sensitive};
-use super::worth::{Appraiser, Subject};
 use super::{known, names};
+use crate::{About, Finding, Grant};
 
 /// What a repository cannot do without.
 const GIT_CORE: &[&str] = &[
@@ -61,12 +62,23 @@ impl Access {
 }
 
 #[derive(Debug)]
-pub enum Passage {
+pub enum Permission {
     Open,
-    /// Allowed, though the floor does not cover it.
-    BeyondFloor,
-    Declined,
-    Refused(Refusal),
+    /// Allowed, though the Landlock sandbox does not cover it.
+    BeyondSandbox,
+    Refused(Box<Finding>),
+}
+
+impl Permission {
+    /// Turns a refusal into one that nobody is told of, since the caller does without.
+    fn quietly(self) -> Self {
+        match self {
+            Self::Refused(finding) => {
+                Self::Refused(Finding { about: About::OptionalCache, ..*finding }.into())
+            }
+            other => other,
+        }
+    }
 }
 
 #[derive(Debug)]
@@ -79,28 +91,28 @@ pub struct Boundaries {
 impl Boundaries {
     pub fn check(
         &self,
-        appraiser: &mut Appraiser,
+        classifier: Classifier<'_>,
         subject: &Subject<'_>,
         access: Access,
-        role: Role,
-    ) -> Passage {
+        process: Process,
+    ) -> Permission {
         if self.adds_known_host(subject, access) {
-            return self.open_or_beyond_floor(subject.path);
+            return self.open_or_beyond_sandbox(subject.path);
         }
-        let guarding = self.guarding_rule(appraiser, subject, access, role);
+        let guarding = self.guarding_rule(classifier, subject, access, process);
         if let Some(rule) = guarding.filter(|rule| self.is_on(rule)) {
-            return Passage::Refused(self.guarded_refusal(rule, subject, access));
+            return Permission::Refused(self.guarded_refusal(rule, subject, access).into());
         }
         if access != Access::LinkFrom {
-            return self.check_roots(subject, access);
+            return self.check_roots(subject, access, classifier.host);
         }
-        match (self.check_roots(subject, access), subject.located.place) {
-            (_, place) if place != Place::Workspace && place < Place::System => Passage::Open,
+        match (self.check_roots(subject, access, classifier.host), subject.located.place) {
+            (_, place) if place != Place::Workspace && place < Place::System => Permission::Open,
             // A hard link only saves them a copy, as in a local clone.
-            (Passage::Refused(_), _) if matches!(role, Role::Git | Role::PackageManager) => {
-                Passage::Declined
+            (permission, _) if matches!(process.role, Role::Git | Role::PackageManager) => {
+                permission.quietly()
             }
-            (passage, _) => passage,
+            (permission, _) => permission,
         }
     }
 
@@ -118,9 +130,9 @@ impl Boundaries {
         text::shell_word(relative.unwrap_or(path).as_os_str()).into_owned()
     }
 
-    pub fn refusal(&self, rule: &'static FileRule, path: &Path, access: Access) -> Refusal {
+    fn refusal(&self, rule: &'static FileRule, path: &Path, access: Access) -> Finding {
         let attempt = format!("{} {}, {}", access.verb(), self.name(path), rule.why);
-        Refusal::new(rule, path, attempt)
+        rule.finding(path, attempt)
     }
 
     /// With only its rule off, a removal would next meet the rules on deletion.
@@ -129,30 +141,34 @@ impl Boundaries {
         rule: &'static FileRule,
         subject: &Subject<'_>,
         access: Access,
-    ) -> Refusal {
+    ) -> Finding {
         let refusal = self.refusal(rule, subject.path, access);
         let is_liftable = [&rules::GIT_DIRECTORY, &rules::SECRET_FILE].contains(&rule);
         if access != Access::Remove || !is_liftable {
             return refusal;
         }
         let whole = subject.in_git.map_or(subject.path, |(directory, _)| directory);
-        refusal.lifted_by("--allow-delete", whole)
+        Finding { remedy: Some(Grant::Delete(whole.to_owned())), ..refusal }
     }
 
     fn guarding_rule(
         &self,
-        appraiser: &mut Appraiser,
+        classifier: Classifier<'_>,
         subject: &Subject<'_>,
         access: Access,
-        role: Role,
+        process: Process,
     ) -> Option<&'static FileRule> {
-        let &Subject { path, facts, located, .. } = subject;
+        let (&Subject { path, facts, located, .. }, role) = (subject, process.role);
         let is_device = facts.is_some_and(|facts| facts.kind == FileKind::BlockDevice)
             || matches!(access, Access::Create(FileKind::BlockDevice | FileKind::CharDevice));
         if is_device {
             return Some(&rules::DEVICE);
         }
         let listed = self.sensitive.at(path, located.place);
+        // Without its pre-push hook, git pushes pointers to objects that the remote never gets.
+        if process.installs_hook(path) && listed.is_none_or(|rule| *rule == rules::GIT_HOOK) {
+            return None;
+        }
         if let Some((directory, rest)) = subject.in_git.filter(|_| listed.is_none()) {
             let rule = git_rule(subject, rest, access, role)?;
             let is_removable = access == Access::Remove && self.may_delete_repository(directory);
@@ -160,14 +176,14 @@ impl Boundaries {
             let is_submodule = submodule.parent() == Some(Path::new("modules"));
             let is_free = subject.is_disposable
                 || is_removable
-                || appraiser.is_own_repository(directory)
-                || (is_submodule && appraiser.is_own_repository(&directory.join(submodule)));
+                || classifier.is_own_repository(directory)
+                || (is_submodule && classifier.is_own_repository(&directory.join(submodule)));
             return (!is_free).then_some(rule);
         }
-        let rule = listed.or_else(|| self.secret_rule(subject, access))?;
+        let rule = listed.or_else(|| self.secret_rule(subject, access, classifier.host))?;
         let is_ordinary_work = match role {
             Role::Git if located.place == Place::Workspace && !subject.is_disposable => {
-                is_checkout(appraiser, subject)
+                is_checkout(classifier, subject)
             }
             Role::Git | Role::PackageManager if *rule == rules::SECRET_FILE => {
                 subject.is_disposable
@@ -179,7 +195,12 @@ impl Boundaries {
         (!is_ordinary_work).then_some(rule)
     }
 
-    fn secret_rule(&self, subject: &Subject<'_>, access: Access) -> Option<&'static FileRule> {
+    fn secret_rule(
+        &self,
+        subject: &Subject<'_>,
+        access: Access,
+        host: &dyn Host,
+    ) -> Option<&'static FileRule> {
         let facts = subject.facts.filter(|_| !subject.is_own && !subject.is_folder)?;
         let is_in_users_place = matches!(
             subject.located.place,
@@ -188,7 +209,7 @@ impl Boundaries {
         // One in a regenerable folder may go with that folder, but not be written over.
         let is_at_risk =
             !subject.is_disposable || matches!(access, Access::Write(_) | Access::Replace { .. });
-        if is_in_users_place && is_at_risk && sensitive::is_secret_file(subject.path) {
+        if is_in_users_place && is_at_risk && sensitive::is_secret_file(subject.path, host) {
             let is_named = self.places.allow_delete.iter().any(|path| path == subject.path);
             // `chmod 600 deploy.key` is how a key is made usable.
             let is_harmless =
@@ -196,7 +217,8 @@ impl Boundaries {
             return (!is_harmless).then_some(&rules::SECRET_FILE);
         }
         let reaches_content = matches!(access, Access::Write(_) | Access::SetAttribute);
-        (reaches_content && facts.links > 1).then(|| self.sensitive.under_another_name(facts.id))?
+        (reaches_content && facts.links > 1)
+            .then(|| self.sensitive.under_another_name(facts.id, host))?
     }
 
     /// `--allow-delete .` is not taken to mean the workspace's own history.
@@ -209,54 +231,57 @@ impl Boundaries {
     fn adds_known_host(&self, subject: &Subject<'_>, access: Access) -> bool {
         match access {
             Access::Create(FileKind::Directory) => self.sensitive.is_ssh_folder(subject.path),
-            Access::Create(FileKind::File) | Access::Write(WriteMode::Append) => {
+            Access::Create(FileKind::File)
+            | Access::Write(WriteMode::Append | WriteMode::ReadAppend) => {
                 self.sensitive.is_known_hosts(subject.path)
             }
             _ => false,
         }
     }
 
-    fn check_roots(&self, subject: &Subject<'_>, access: Access) -> Passage {
+    fn check_roots(&self, subject: &Subject<'_>, access: Access, host: &dyn Host) -> Permission {
         let path = subject.path;
         let rule = match (subject.located.place, access) {
-            (Place::Workspace, _) if !self.is_in_scope(subject, access) => &rules::OUT_OF_SCOPE,
+            (Place::Workspace, _) if !self.is_in_scope(subject, access, host) => {
+                &rules::OUT_OF_SCOPE
+            }
             (Place::Device, Access::Write(_) | Access::SetAttribute)
                 if is_harmless(path, access) =>
             {
-                return Passage::Open;
+                return Permission::Open;
             }
-            (Place::HomeFile, _) => return Passage::BeyondFloor,
-            (Place::DeleteOnly, Access::Remove) => return self.open_or_beyond_floor(path),
+            (Place::HomeFile, _) => return Permission::BeyondSandbox,
+            (Place::DeleteOnly, Access::Remove) => return self.open_or_beyond_sandbox(path),
             (Place::System, _) if !self.places.allow_system => &rules::SYSTEM,
             (Place::Device | Place::DeleteOnly | Place::Outside, _) => &rules::OUTSIDE_ROOTS,
             (_, Access::Remove)
                 if paths::is_empty(subject.located.rest) && self.may_delete(path) =>
             {
-                return self.open_or_beyond_floor(path);
+                return self.open_or_beyond_sandbox(path);
             }
-            _ => return Passage::Open,
+            _ => return Permission::Open,
         };
         if !self.is_on(rule) {
-            return Passage::Open;
+            return Permission::Open;
         }
         let is_cache = |name| names::matches_any(known::OPTIONAL_CACHE_NAMES, name);
         let is_optional =
             path.iter().any(is_cache) || path.starts_with(known::YARNS_CACHE_FOR_ROOT);
-        if access != Access::Remove && is_optional {
-            return Passage::Declined;
-        }
-        let refusal = self.refusal(rule, path, access);
         let folder = path
             .parent()
             .filter(|_| !matches!(access, Access::Write(_) | Access::Create(FileKind::Directory)));
-        Passage::Refused(match subject.located.place {
-            Place::System => Refusal { allow_with: Some("--allow-system".to_owned()), ..refusal },
-            Place::Workspace => refusal.lifted_by("--scope", path),
-            _ => refusal.lifted_by("--allow-write", folder.unwrap_or(path)),
-        })
+        let remedy = Some(match subject.located.place {
+            Place::System => Grant::System,
+            Place::Workspace => Grant::Scope(path.to_owned()),
+            _ => Grant::Write(folder.unwrap_or(path).to_owned()),
+        });
+        let refused =
+            Permission::Refused(Finding { remedy, ..self.refusal(rule, path, access) }.into());
+        if access != Access::Remove && is_optional { refused.quietly() } else { refused }
     }
 
-    fn is_in_scope(&self, subject: &Subject<'_>, access: Access) -> bool {
+    fn is_in_scope(&self, subject: &Subject<'_>, access: Access, host: &dyn Host) -> bool {
+        let is_file = |path| paths::is(host, path, FileKind::File);
         let (scope, path) = (&self.places.scope, subject.path);
         if scope.is_empty() || subject.is_disposable || subject.in_git.is_some() {
             return true;
@@ -268,12 +293,16 @@ impl Boundaries {
         scope.iter().any(|top| {
             is_under(path, top)
                 || (access == Access::Create(FileKind::Directory) && is_under(top, path))
-                || (is_scratch && top.parent() == path.parent() && top.is_file())
+                || (is_scratch && top.parent() == path.parent() && is_file(top))
         })
     }
 
-    fn open_or_beyond_floor(&self, path: &Path) -> Passage {
-        if self.places.floor_allows_entry(path) { Passage::Open } else { Passage::BeyondFloor }
+    fn open_or_beyond_sandbox(&self, path: &Path) -> Permission {
+        if self.places.sandbox_allows_entry(path) {
+            Permission::Open
+        } else {
+            Permission::BeyondSandbox
+        }
     }
 }
 
@@ -297,7 +326,7 @@ fn git_rule(
         return Some(&rules::GIT_HOOK);
     }
     let destroys = match access {
-        Access::Write(WriteMode::Append) => rest == Path::new("config"),
+        Access::Write(WriteMode::Append | WriteMode::ReadAppend) => rest == Path::new("config"),
         Access::Write(_) | Access::Remove | Access::MoveAway => true,
         Access::Replace { from_lock } => !from_lock && subject.facts.is_some(),
         Access::Create(_) | Access::LinkFrom | Access::SetAttribute => false,
@@ -308,13 +337,16 @@ fn git_rule(
 }
 
 /// Whether git is only swapping in the content of a commit or a stash for one that it keeps.
-fn is_checkout(appraiser: &mut Appraiser, subject: &Subject<'_>) -> bool {
+fn is_checkout(classifier: Classifier<'_>, subject: &Subject<'_>) -> bool {
     let path = subject.path;
-    let Some(repository) = appraiser.repositories.around(path) else { return false };
+    let Some(work_tree) = classifier.work_tree_of(path) else { return false };
     match subject.facts {
         Some(_) if subject.is_folder => true,
-        Some(_) => repository.has_content_of(path),
-        None => repository.tracks(path) || appraiser.tracker.origins.was_found_at(path),
+        Some(_) => classifier.host.has_content_of(work_tree, path).or(false),
+        None => {
+            classifier.host.tracks(work_tree, path).or(false)
+                || classifier.state.tracker.origins.was_found_at(path)
+        }
     }
 }
 

@@ -1,5 +1,10 @@
 //! The rules that judge changes to files, as data.
 
+use std::path::Path;
+
+use crate::rules::Level;
+use crate::{About, Finding, Grant};
+
 /// A rule on effects. Each one blocks.
 #[derive(Debug, PartialEq, Eq)]
 pub struct FileRule {
@@ -10,6 +15,20 @@ pub struct FileRule {
     pub safer_way: &'static str,
     /// False for the rules that keep the agent away from its supervisor.
     pub can_be_off: bool,
+}
+
+impl FileRule {
+    pub(super) fn finding(&self, path: &Path, attempt: String) -> Finding {
+        Finding {
+            rule_id: self.id.to_owned(),
+            level: Level::Block,
+            reason: attempt,
+            safer_way: self.safer_way.to_owned(),
+            remedy: self.can_be_off.then(|| Grant::Rule(self.id.to_owned())),
+            about: About::File(path.to_owned()),
+            rests_on_unknown: false,
+        }
+    }
 }
 
 const fn rule(
@@ -37,8 +56,8 @@ pub const DELETE_MANY: FileRule = rule(
 );
 pub const TOO_LARGE: FileRule = rule(
     "FS-TOO-LARGE",
-    "which is too large to save first",
-    "Deleting or truncating a found file that is too large to save",
+    "which cannot be saved first",
+    "Removing, replacing or truncating a found file that cannot be saved",
     "rename it instead, or write to a new file",
 );
 pub const OUTSIDE_ROOTS: FileRule = rule(

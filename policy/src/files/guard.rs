@@ -1,38 +1,65 @@
-//! Rules on each attempt to change a file, and remembers its effect.
+//! Assesses each attempt to change a file, and remembers the effect of those that go ahead.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use edward_core::{Exec, Operation, Pid, StepId, Target, WriteMode};
-use rustc_hash::FxHashMap;
+use edward_core::backup::SavePlan;
+use edward_core::host::Host;
+use edward_core::{Exec, FileKind, Operation, Pid, StepId, Target, WriteMode};
 
 use super::attempt::Attempt;
 use super::boundaries::Boundaries;
-use super::catalogue::{REACH_OUTSIDE, RULES, TOO_LARGE};
+use super::catalogue::{DELETE_MANY, REACH_OUTSIDE, RULES, TOO_LARGE};
+use super::classifier::{Classifier, Covered, FolderMemo};
+use super::delta::{Caller, Change, Delta};
 use super::losses::Losses;
-use super::places::{Places, Surroundings};
+use super::places::Places;
+use super::processes::Processes;
+use super::put_back::{PutBack, Refused};
+use super::queues::Queues;
 use super::roles::{self, Process, Role};
-use super::ruling::{Caller, Refusal, Ruling};
 use super::sensitive::Sensitive;
-use super::worth::Appraiser;
-use super::{FileSettings, paths};
+use super::surroundings::Surroundings;
+use super::tracker::Tracker;
+use super::{FileSettings, names, paths};
+use crate::rules::Level;
+use crate::{About, Finding};
+
+const MAX_SIDE_FILES: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 #[error("`files.protected` holds a bad glob: {0}")]
 pub struct BadGlob(#[from] globset::Error);
 
+/// What a call would do, and what the rules say of it.
+#[derive(Debug)]
+pub struct Assessment {
+    pub finding: Option<Finding>,
+    pub save: SavePlan,
+    /// The Landlock sandbox would refuse the call, so the supervisor has to make it.
+    pub is_beyond_sandbox: bool,
+    pub delta: Delta,
+}
+
 pub(super) struct State {
-    pub appraiser: Appraiser,
+    pub tracker: Tracker,
+    pub processes: Processes,
     pub losses: Losses,
-    pub processes: FxHashMap<Pid, Process>,
+    pub put_back: PutBack,
+    pub queues: Queues,
+    pub covered: Covered,
+    /// The journals and write-ahead logs that the run's databases opened last.
+    pub side_files: VecDeque<PathBuf>,
+    /// The host's answers about folders, which are too slow to ask at each call.
+    pub folders: RefCell<FolderMemo>,
 }
 
 /// The file rules of one run.
 pub struct Guard {
     pub(super) boundaries: Boundaries,
-    pub(super) max_lost_files: usize,
-    pub(super) loss_window_steps: u64,
+    regenerable_names: names::Patterns,
     state: Mutex<State>,
 }
 
@@ -43,18 +70,22 @@ impl Guard {
         surroundings: &Surroundings,
         settings: &FileSettings,
         is_off: impl Fn(&str) -> bool,
+        host: &dyn Host,
     ) -> Result<Self, BadGlob> {
-        let sensitive = Sensitive::new(surroundings, &places, &settings.protected)?;
+        let sensitive = Sensitive::new(surroundings, &places, &settings.protected, host)?;
         let rules_off = RULES.iter().map(|rule| rule.id).filter(|id| is_off(id)).collect();
-        let appraiser = Appraiser::new(&settings.regenerable, places.anchors().cloned().collect());
         Ok(Self {
             boundaries: Boundaries { places, sensitive, rules_off },
-            max_lost_files: settings.max_lost_files,
-            loss_window_steps: settings.loss_window_steps,
+            regenerable_names: names::Patterns::new(&settings.regenerable),
             state: Mutex::new(State {
-                appraiser,
-                losses: Losses::default(),
-                processes: FxHashMap::default(),
+                tracker: Tracker::default(),
+                processes: Processes::default(),
+                losses: Losses::new(settings.max_lost_files, settings.loss_window_steps),
+                put_back: PutBack::default(),
+                queues: Queues::default(),
+                covered: Covered::default(),
+                side_files: VecDeque::new(),
+                folders: RefCell::default(),
             }),
         })
     }
@@ -63,129 +94,234 @@ impl Guard {
         &self.boundaries.places
     }
 
-    /// Names the commit that HEAD was on at launch.
-    pub fn launched_at(&self, commit: Option<String>) {
-        self.state().appraiser.launch_commit = commit;
+    pub fn process_seen(&self, process: Pid, parent: Option<Pid>, host: &dyn Host) {
+        self.state().processes.seen(process, parent, host);
     }
 
-    pub fn process_seen(&self, process: Pid, parent: Option<Pid>) {
-        let processes = &mut self.state().processes;
-        let inherited = parent.and_then(|parent| processes.get(&parent)).copied();
-        processes.insert(process, inherited.unwrap_or_default());
-    }
-
-    pub fn process_exited(&self, process: Pid) {
+    pub fn process_exited(&self, process: Pid, host: &dyn Host) {
         let mut state = self.state();
-        state.appraiser.tracker.settle_exit(process);
-        if state.processes.remove(&process).is_some_and(|ended| ended.role == Role::Git) {
-            state.appraiser.forget_git();
+        state.tracker.settle_exit(process, host);
+        if state.processes.exited(process) {
+            state.forget_git(host);
         }
     }
 
-    /// Notes what a process is about to run. Returns whether that is git, called once the work is
-    /// safe, as `git stash` calls `git reset --hard`.
-    pub fn executes(&self, caller: Caller, exec: &Exec) -> bool {
-        let state = &mut *self.state();
-        state.appraiser.tracker.settle(Some(caller.thread), None);
-        let origins = &state.appraiser.tracker.origins;
-        let is_found =
-            |path: &Path| paths::facts(path).is_some_and(|facts| !origins.is_own(facts.id));
-        let process = state.processes.entry(caller.process).or_default();
-        let work_is_kept = process.keeps_work;
-        *process = process.after_exec(exec, |operand| {
-            let operand = paths::real_entry(&operand);
-            is_found(&operand) || origins.holds_moved_files(&operand)
-        });
-        // A name alone earns no trust: the run can call its own program `git`.
-        if process.role == Role::Git && !is_found(&exec.program) {
-            *process = Process { build: process.build, ..Process::default() };
-        }
-        work_is_kept && process.role == Role::Git
+    pub fn step_ended(&self, step: StepId) {
+        self.state().put_back.step_ended(step);
     }
 
-    /// Lets this process, if it is a recursive `rm`, remove found files.
-    pub fn excuse(&self, process: Pid, exec: &Exec) {
-        if roles::is_recursive_rm(exec) {
-            self.state().processes.entry(process).or_default().role = Role::Excused;
+    /// A new call proves that its thread's last one is over, so this finds out what came of that.
+    pub fn settle(&self, caller: Caller, operation: &Operation, host: &dyn Host) {
+        let mut state = self.state();
+        state.tracker.settle(Some(caller.thread), subject_of(operation), host);
+        state.processes.settle(caller.process, host);
+        if let Operation::Remove { target } = operation
+            && target.is(FileKind::File)
+        {
+            state.queues.settle(&target.path, host);
         }
     }
 
-    /// With `enforced` false the call goes ahead whatever the ruling, and is remembered so.
-    pub fn rule(&self, caller: Caller, operation: &Operation, enforced: bool) -> Ruling {
-        let state = &mut *self.state();
-        state.appraiser.tracker.settle(Some(caller.thread), subject_of(operation));
-        Attempt::new(self, state, caller, enforced).rule(operation)
+    /// Assesses a change to a file.
+    pub fn assess(&self, caller: Caller, operation: &Operation, host: &dyn Host) -> Assessment {
+        let state = &*self.state();
+        Attempt::new(&self.boundaries, self.classifier(state, host), caller).assess(operation)
     }
 
-    /// The refusal for a call whose file turned out too large to save, unless that rule is off.
-    pub fn too_large(&self, caller: Caller, operation: &Operation) -> Option<Refusal> {
-        let (verb, target) = match operation {
-            Operation::Remove { target } => ("removing", target),
-            Operation::Write { target, mode: WriteMode::Truncate(_) } => ("truncating", target),
-            Operation::Rename { to, .. } => ("replacing", to),
-            _ => return None,
-        };
-        if !self.boundaries.is_on(&TOO_LARGE) {
-            return None;
-        }
-        let attempt = format!("{verb} {}, {}", self.boundaries.name(&target.path), TOO_LARGE.why);
-        let mut refusal = Refusal::new(&TOO_LARGE, &target.path, attempt)
-            .lifted_by("--allow-delete", &target.path);
-        refusal.halts_step = matches!(operation, Operation::Remove { .. });
-        if refusal.halts_step {
-            self.state().losses.halt(caller.step, caller.process, &refusal);
-        }
-        Some(refusal)
+    /// Whether this exec is git, called once the work is safe, as `git stash` calls `git reset`.
+    pub fn is_after_work_is_kept(&self, caller: Caller, exec: &Exec, host: &dyn Host) -> bool {
+        let state = self.state();
+        state.processes.get(caller.process).keeps_work
+            && state.after_exec(caller, exec, host).role == Role::Git
     }
 
-    /// Has `restore` put back what a halted step removed, and returns the paths that it did.
-    pub fn put_back(
+    /// What an exec changes. `is_excused` lets a recursive `rm` remove found files.
+    pub fn exec_delta(
         &self,
-        step: StepId,
-        restore: impl FnOnce(&HashSet<&Path>) -> Vec<PathBuf>,
-    ) -> Vec<PathBuf> {
-        let removals = {
+        caller: Caller,
+        exec: &Exec,
+        is_excused: impl FnOnce() -> bool,
+        host: &dyn Host,
+    ) -> Delta {
+        let state = self.state();
+        let mut next = state.after_exec(caller, exec, host);
+        if roles::is_recursive_rm(exec) && is_excused() {
+            next.role = Role::Excused;
+        }
+        let mut changes = vec![Change::Exec(next)];
+        if state.put_back.has_removals(caller.step) && roles::is_work(exec) {
+            changes.push(Change::Worked);
+        }
+        Delta { caller, changes }
+    }
+
+    /// Remembers a call that is about to go ahead.
+    pub fn commit(&self, Delta { caller, changes }: Delta, host: &dyn Host) {
+        if !changes.is_empty() {
             let mut state = self.state();
-            state.appraiser.tracker.settle(None, None);
-            state.losses.to_put_back(step)
-        };
-        if removals.is_empty() {
-            return Vec::new();
+            changes.into_iter().for_each(|change| state.apply(caller, change, host));
         }
-        let restored = restore(&removals.iter().map(|removal| removal.path.as_path()).collect());
-        let back: HashSet<&Path> = restored.iter().map(PathBuf::as_path).collect();
-        let state = &mut *self.state();
-        state.losses.were_put_back(step, &back);
-        for removal in removals.iter().filter(|removal| removal.was_own) {
-            if let Some(facts) =
-                paths::facts(&removal.path).filter(|_| back.contains(&*removal.path))
-            {
-                state.appraiser.tracker.origins.made(&removal.path, facts.id);
+    }
+
+    /// The finding for a call whose found file could not be saved. Only a write in place goes on.
+    pub fn assess_unsaved(&self, operation: &Operation, save: SavePlan) -> Option<Finding> {
+        let (verb, target) = match operation {
+            Operation::Remove { target } => (Some("removing"), target),
+            Operation::Write { target, mode: WriteMode::Truncate(length) } => {
+                let cuts = target.facts.is_some_and(|facts| *length < facts.size);
+                (cuts.then_some("truncating"), target)
             }
-        }
-        restored
+            Operation::Rename { to, .. } if to.facts.is_some() && save.target.is_found() => {
+                (Some("replacing"), to)
+            }
+            Operation::Rename { from, .. } => (Some("moving"), from),
+            _ => (None, operation.target()?),
+        };
+        let (path, name) = (&target.path, self.boundaries.name(&target.path));
+        let Some(verb) = verb.filter(|_| self.boundaries.is_on(&TOO_LARGE)) else {
+            let reason =
+                format!("{name} is changed without being saved, so undo cannot restore it");
+            let finding = TOO_LARGE.finding(path, reason);
+            return Some(Finding {
+                level: Level::Info,
+                safer_way: String::new(),
+                remedy: None,
+                ..finding
+            });
+        };
+        let finding = TOO_LARGE.finding(path, format!("{verb} {name}, {}", TOO_LARGE.why));
+        Some(match operation {
+            Operation::Remove { .. } => Finding { about: About::Removal(path.clone()), ..finding },
+            _ => finding,
+        })
     }
 
-    pub fn is_halted(&self, step: StepId) -> bool {
-        self.state().losses.halt_of(step).is_some()
-    }
-
-    /// The refusal for a signal, a trace or a limit aimed at a process outside the run.
-    pub fn reach_outside(process: Pid, is_supervisor: bool) -> Refusal {
+    /// The finding for a signal, a trace or a limit aimed at a process outside the run.
+    pub fn reach_outside(process: Pid, is_supervisor: bool) -> Finding {
         let attempt = match process {
             _ if is_supervisor => "acting on edward itself".to_owned(),
             Pid(..0) => format!("acting on processes {}", REACH_OUTSIDE.why),
             _ => format!("acting on process {process}, {}", REACH_OUTSIDE.why),
         };
-        Refusal::new(&REACH_OUTSIDE, &Path::new("/proc").join(process.to_string()), attempt)
+        REACH_OUTSIDE.finding(&Path::new("/proc").join(process.to_string()), attempt)
     }
 
-    pub fn step_ended(&self, step: StepId) {
-        self.state().losses.step_ended(step);
+    /// Halts the deletion of the step whose removal of `target` was refused for `finding`.
+    pub fn halt(&self, caller: Caller, target: &Target, finding: &Finding) {
+        let mut state = self.state();
+        let path = target.path.as_path();
+        let rest = self.places().locate(path).rest;
+        let refused = Refused {
+            finding,
+            process: caller.process,
+            path,
+            is_folder: target.is(FileKind::Directory),
+            only_removes: state.processes.get(caller.process).only_removes,
+            top_entry: paths::descend(path, rest).next().map_or(path, |(_, entry)| entry),
+            is_by_count: finding.rule_id == DELETE_MANY.id,
+        };
+        state.put_back.halt(caller.step, &refused);
+    }
+
+    /// The found files and folders that a halted step's deletion has removed so far.
+    pub fn to_put_back(&self, step: StepId) -> HashSet<PathBuf> {
+        self.state().put_back.wanted(step)
+    }
+
+    /// Forgets what is back in place, so that it counts as no loss and is not restored twice.
+    pub fn were_put_back(&self, step: StepId, paths: &[PathBuf]) {
+        let back: HashSet<&Path> = paths.iter().map(PathBuf::as_path).collect();
+        let mut state = self.state();
+        state.put_back.forget(step, |path| back.contains(path));
+        state.losses.forgive(|path| back.contains(path));
+    }
+
+    pub fn is_halted(&self, step: StepId) -> bool {
+        self.state().put_back.halt_of(step).is_some()
+    }
+
+    pub(super) fn classifier<'a>(&'a self, state: &'a State, host: &'a dyn Host) -> Classifier<'a> {
+        Classifier {
+            places: self.places(),
+            regenerable_names: &self.regenerable_names,
+            state,
+            host,
+        }
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    pub fn is_found(&self, path: &Path, host: &dyn Host) -> bool {
+        host.facts(path).is_some_and(|facts| !self.tracker.is_own(path, facts.id))
+    }
+
+    pub fn after_exec(&self, caller: Caller, exec: &Exec, host: &dyn Host) -> Process {
+        let next = self.processes.get(caller.process).after_exec(exec, |operand| {
+            let operand = paths::real_entry(host, &operand);
+            self.is_found(&operand, host) || self.tracker.origins.holds_moved_files(&operand)
+        });
+        // A name alone earns no trust: the run can call its own program `git`.
+        if next.role == Role::Git && !self.is_found(&exec.program, host) {
+            return Process { build: next.build, ..Process::default() };
+        }
+        next
+    }
+
+    fn apply(&mut self, caller: Caller, change: Change, host: &dyn Host) {
+        let Caller { step, process, thread, .. } = caller;
+        let origins = &mut self.tracker.origins;
+        match change {
+            Change::Exec(next) => self.processes.expect_exec(process, next, host),
+            Change::Expect(path, outcome) => self.tracker.expect(process, thread, path, outcome),
+            Change::Recreated(path) => self.losses.recreated(&path),
+            Change::CopiedFromFound(path) => origins.copied_from_found(&path),
+            Change::Disown(file) => origins.disown(file),
+            Change::Vacate(path) => origins.vacate(&path),
+            Change::Cover(path) => self.covered.add(&path),
+            Change::Removed(path) => self.put_back.removed(step, process, path),
+            Change::Lost(path) => {
+                self.losses.lost(step, &path, &origins.path_at_launch(&path));
+                self.queues.removed(&path, host);
+                self.note_walk(caller, &path, host);
+            }
+            Change::Consumed(path) => {
+                let is_beside = |other: &Path| other.parent() == path.parent();
+                self.losses.forgive(is_beside);
+                self.put_back.forget(step, is_beside);
+                self.queues.removed(&path, host);
+            }
+            Change::Worked => self.put_back.worked(step, self.processes.lineage(process)),
+            Change::OpenedSideFile(path) => {
+                self.side_files.truncate(MAX_SIDE_FILES - 1);
+                self.side_files.push_front(path);
+            }
+            Change::ForgetFolder(path) => self.folders.get_mut().forget(&path),
+            Change::ForgetTree(path) => self.folders.get_mut().forget_under(&path),
+            Change::ForgetGit => self.forget_git(host),
+        }
+    }
+
+    /// A program that removes a tree holds its top open, which shows how far a refusal reaches.
+    fn note_walk(&mut self, caller: Caller, file: &Path, host: &dyn Host) {
+        if self.processes.get(caller.process).only_removes
+            || self.put_back.is_walked(caller.step, file)
+        {
+            return;
+        }
+        let open = host.open_paths(caller.process).or(Vec::new()).into_iter();
+        let around = open.filter(|folder| paths::inside(file, folder).is_some());
+        if let Some(top) = around.min_by_key(|folder| folder.as_os_str().len()) {
+            self.put_back.walked(caller.step, top);
+        }
+    }
+
+    fn forget_git(&mut self, host: &dyn Host) {
+        host.forget_git();
+        self.folders.get_mut().forget_under(Path::new("/"));
     }
 }
 

@@ -44,7 +44,7 @@ pub const GPU_DEVICE_PREFIX: &str = "nvidia";
 pub const RUNNER_FILE_VARIABLES: &[&str] =
     &["GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STATE", "GITHUB_STEP_SUMMARY"];
 
-/// When a folder that the home lacks is made at launch, since the floor cannot widen later.
+/// When a folder that the home lacks is made at launch, since the sandbox cannot widen later.
 #[derive(Clone, Copy, Debug)]
 pub enum Made {
     Always,

@@ -1,10 +1,16 @@
-//! Verdicts on changes to files: by their effect, whatever program makes them.
+//! The guard on files: it judges a change by its effect, whatever program makes it.
+//!
+//! Nothing here does I/O. Facts come from a [`Host`](edward_core::host::Host), an assessment changes
+//! nothing, and its [`Delta`] is committed only for a call that goes ahead.
 
+mod agent_state;
 mod attempt;
+mod backup;
 mod boundaries;
 pub mod catalogue;
-mod foresight;
-mod git;
+mod classifier;
+mod delta;
+mod git_preflight;
 mod guard;
 pub mod known;
 mod losses;
@@ -12,20 +18,21 @@ pub mod names;
 mod paths;
 mod pathspecs;
 mod places;
+mod prefix_set;
+mod preflight;
+mod processes;
+mod put_back;
+mod queues;
 mod roles;
-mod ruling;
 mod sensitive;
 mod settings;
-#[cfg(test)]
-mod tests;
-mod tops;
+mod surroundings;
 mod tracker;
-mod worth;
 
 pub use catalogue::{FileRule, RULES};
-pub use foresight::{AtLaunch, Clean};
-pub use guard::{BadGlob, Guard};
-pub use paths::real as real_path;
-pub use places::{Place, Places, Surroundings};
-pub use ruling::{Caller, Permit, Refusal, Ruling, Worth};
+pub use delta::{Caller, Delta};
+pub use git_preflight::{Clean, Loss};
+pub use guard::{Assessment, BadGlob, Guard};
+pub use places::{MissingRoot, Place, Places};
 pub use settings::FileSettings;
+pub use surroundings::Surroundings;

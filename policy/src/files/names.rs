@@ -49,45 +49,40 @@ fn is_named(path: &Path, patterns: &[&str]) -> bool {
     path.file_name().is_some_and(|name| matches_any(patterns, name))
 }
 
-/// An environment file with real values, as opposed to a template for one.
-pub fn is_env_file(path: &Path) -> bool {
-    const TEMPLATES: &[&str] = &[
-        "*example*",
-        "*sample*",
-        "*template*",
-        "*.tmpl",
-        "*.tpl",
-        "*.dist",
-        "*.defaults",
-        "*.schema",
-        "*.d.ts",
-    ];
-    is_named(path, &[".env", ".env.*", ".env-*", ".env_*", ".envrc", "*.env"])
-        && !is_named(path, TEMPLATES)
+/// Files by which a tool marks a folder as its own.
+pub const MARKERS: &[&str] = &["CACHEDIR.TAG", "pyvenv.cfg"];
+
+pub fn is_marker(path: &Path) -> bool {
+    is_named(path, MARKERS)
 }
 
-/// A private key or key store by its name alone.
-pub fn is_key_file(path: &Path) -> bool {
-    const KEYS: &[&str] = &[
-        "id_rsa*",
-        "id_dsa*",
-        "id_ecdsa*",
-        "id_ed25519*",
-        "*.key",
-        "*.p12",
-        "*.pfx",
-        "*.jks",
-        "*.keystore",
-        "*.ppk",
-        "*.p8",
-    ];
-    is_named(path, KEYS)
-        && !is_named(path, &["*.pub", "pub.key", "public.key", "*.pub.key", "*public.key"])
+/// Names that only a tool gives a folder, so they are a marker by themselves.
+pub fn is_tools_folder(name: &OsStr) -> bool {
+    name == "node_modules" || name == "__pycache__"
 }
 
-/// A name that both private keys and public certificates go by.
-pub fn may_be_key_file(path: &Path) -> bool {
-    is_named(path, &["*.pem"])
+/// What SQLite and DuckDB keep beside a database while it is open.
+pub fn is_database_side_file(path: &Path) -> bool {
+    is_named(path, &["*-journal", "*-wal", "*-shm", "*.wal"])
+}
+
+/// What tools call a stored login in their cache. Such a name is too common to refuse anything by.
+pub fn is_login(path: &Path) -> bool {
+    const LOGINS: &[&str] = &[
+        "token",
+        "tokens",
+        "*_token",
+        "*_tokens",
+        "*-token",
+        "*.token",
+        "token.json",
+        "tokens.json",
+        "*token_cache*",
+        "credentials",
+        "credentials.json",
+        "auth.json",
+    ];
+    is_named(path, LOGINS)
 }
 
 /// What compilers, editors and test runners leave beside the sources.
@@ -127,23 +122,4 @@ pub fn is_build_output(path: &Path) -> bool {
         "a.out",
     ];
     is_named(path, OUTPUTS)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn secrets_are_told_from_templates_and_public_files() {
-        let is_secret = |name: &str| is_env_file(Path::new(name)) || is_key_file(Path::new(name));
-        for name in [".env", "app/.env.local", ".envrc", "prod.env", "id_ed25519", "tls/server.key"]
-        {
-            assert!(is_secret(name), "{name}");
-        }
-        for name in
-            [".env.example", ".env.local.sample", "id_rsa.pub", "public.key", "env.py", "a.crt"]
-        {
-            assert!(!is_secret(name), "{name}");
-        }
-    }
 }

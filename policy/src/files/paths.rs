@@ -2,12 +2,11 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use edward_core::FileFacts;
+use edward_core::FileKind;
+use edward_core::host::Host;
 pub use edward_core::path::{below, inside, is_under};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-use rustix::io::Errno;
 
 pub fn is_empty(path: &Path) -> bool {
     path.as_os_str().is_empty()
@@ -24,68 +23,23 @@ pub fn descend<'a>(path: &'a Path, rest: &Path) -> impl Iterator<Item = (&'a OsS
     })
 }
 
-/// Resolves symlinks as far as the path exists.
-pub fn real(path: &Path) -> PathBuf {
-    if let Some(resolved) = already_real(path).or_else(|| path.canonicalize().ok()) {
-        return resolved;
-    }
-    let Some(parent) = path.parent() else { return path.to_owned() };
-    let mut resolved = real(parent);
-    match path.components().next_back() {
-        Some(Component::ParentDir) => drop(resolved.pop()),
-        Some(Component::Normal(name)) => resolved.push(name),
-        _ => {}
-    }
-    resolved
-}
-
-/// `path`, tidied, where a single look shows that no symlink is on the way to it.
-fn already_real(path: &Path) -> Option<PathBuf> {
-    if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
-        return None;
-    }
-    let flags = OFlags::PATH | OFlags::CLOEXEC;
-    let opened = openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-    matches!(opened, Ok(_) | Err(Errno::NOENT)).then(|| path.components().collect())
-}
-
-/// As [`real`], but a symlink at the end stays, as it does for `rm`.
-pub fn real_entry(path: &Path) -> PathBuf {
+/// As [`Host::real_path`], but a symlink at the end stays, as it does for `rm`.
+pub fn real_entry(host: &dyn Host, path: &Path) -> PathBuf {
     let bytes = path.as_os_str().as_bytes();
     let is_followed = bytes.ends_with(b"/") || bytes.ends_with(b"/.");
     match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) if !is_followed => real(parent).join(name),
-        _ => real(path),
+        (Some(parent), Some(name)) if !is_followed => host.real_path(parent).join(name),
+        _ => host.real_path(path),
     }
 }
 
-pub fn facts(path: &Path) -> Option<FileFacts> {
-    path.symlink_metadata().ok().as_ref().map(FileFacts::from)
+pub fn is(host: &dyn Host, path: &Path, kind: FileKind) -> bool {
+    host.facts(path).is_some_and(|facts| facts.kind == kind)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn symlinks_are_resolved_as_far_as_the_path_exists() {
-        let scratch = tempfile::tempdir().unwrap();
-        let top = scratch.path().canonicalize().unwrap();
-        std::fs::create_dir_all(top.join("a/b")).unwrap();
-        std::os::unix::fs::symlink("a/b", top.join("link")).unwrap();
-        std::os::unix::fs::symlink("nowhere", top.join("dangling")).unwrap();
-        for (written, expected) in [
-            ("a//./b/", "a/b"),
-            ("missing/./x/", "missing/x"),
-            ("link", "a/b"),
-            ("link/missing/x", "a/b/missing/x"),
-            ("link/..", "a"),
-            ("missing/../a", "a"),
-            ("dangling/x", "dangling/x"),
-        ] {
-            assert_eq!(real(&top.join(written)).as_os_str(), top.join(expected), "{written}");
-        }
-    }
 
     #[test]
     fn descending_starts_below_the_top() {

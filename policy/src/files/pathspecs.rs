@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use edward_core::host::Host;
 use globset::{Glob, GlobMatcher};
 
 use super::paths;
@@ -13,7 +14,7 @@ pub struct Pathspecs {
 
 impl Pathspecs {
     /// A glob that cannot be read stands for all of the folder that it starts in.
-    pub fn new(directory: &Path, written: &[PathBuf]) -> Self {
+    pub fn new(directory: &Path, written: &[PathBuf], host: &dyn Host) -> Self {
         let is_plain = |name: &&std::ffi::OsStr| !name.to_string_lossy().contains(['*', '?', '[']);
         let read = |spec: &PathBuf| {
             let plain: PathBuf = spec.iter().take_while(is_plain).collect();
@@ -21,9 +22,12 @@ impl Pathspecs {
             match rest {
                 Some(rest) => {
                     let glob = Glob::new(&rest.to_string_lossy()).ok();
-                    (paths::real(&directory.join(plain)), glob.map(|glob| glob.compile_matcher()))
+                    (
+                        host.real_path(&directory.join(plain)),
+                        glob.map(|glob| glob.compile_matcher()),
+                    )
                 }
-                None => (paths::real_entry(&directory.join(spec)), None),
+                None => (paths::real_entry(host, &directory.join(spec)), None),
             }
         };
         Self { specs: written.iter().map(read).collect() }

@@ -1,46 +1,26 @@
 //! Where a run may write, and what kind of place each path is in.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+
+use edward_core::host::Host;
+use edward_core::profile;
 
 use super::known::{self, Made};
 use super::paths::{self, below, is_under};
-use super::tops::Tops;
-use super::{FileSettings, git, names};
+use super::prefix_set::PrefixSet;
+use super::surroundings::Surroundings;
+use super::{FileSettings, names};
 
-/// What the guard needs to know of a run before it starts.
-#[derive(Clone, Debug, Default)]
-pub struct Surroundings {
-    /// A real path.
-    pub workspace: PathBuf,
-    pub variables: HashMap<OsString, OsString>,
-    /// edward's own state, program and policy file.
-    pub supervisor_paths: Vec<PathBuf>,
-    /// Known agents' state folders and files; `~` stands for the home folder.
-    pub agent_state: Vec<PathBuf>,
-    /// Prefixes of the names that known agents save directly in the home folder.
-    pub agent_home_files: Vec<String>,
-    /// Prefixes of the names that known agents use in a temporary folder.
-    pub agent_temporary_names: Vec<String>,
-}
-
-impl Surroundings {
-    /// The real paths that these variables name.
-    pub(super) fn paths_in(&self, variables: &[&str]) -> Vec<PathBuf> {
-        let values = variables.iter().filter_map(|name| self.variables.get(OsStr::new(name)));
-        let listed = values.flat_map(env::split_paths).filter(|path| path.is_absolute());
-        listed.map(|path| paths::real(&path)).collect()
-    }
-
-    fn search_path(&self) -> Vec<PathBuf> {
-        let value = self.variables.get(OsStr::new("PATH"));
-        value.map(|value| env::split_paths(value).collect()).unwrap_or_default()
-    }
+/// A write root that has to be made before launch.
+#[derive(Debug, PartialEq, Eq)]
+pub enum MissingRoot<'a> {
+    File(&'a Path),
+    Folder(&'a Path),
+    /// A cache or a state folder, which only the user may read.
+    PrivateFolder(&'a Path),
 }
 
 /// Where two kinds name one folder, the earlier wins.
@@ -89,37 +69,38 @@ pub struct Places {
     /// Longest first, so that the first match is the nearest.
     roots: Vec<Root>,
     /// The same roots, for looking a path up.
-    index: Tops<Place>,
+    index: PrefixSet<Place>,
     home_files: Vec<String>,
     agent_temporary_names: Vec<String>,
     search_path: Vec<PathBuf>,
 }
 
 impl Places {
-    pub fn new(surroundings: &Surroundings, settings: &FileSettings) -> Self {
+    pub fn new(surroundings: &Surroundings, settings: &FileSettings, host: &dyn Host) -> Self {
         let home_files = known::HOME_FILES.iter().copied();
-        let home_files = home_files.chain(surroundings.agent_home_files.iter().map(String::as_str));
-        let agent_names = surroundings.agent_temporary_names.iter();
+        let home_files =
+            home_files.chain(profile::ALL.iter().flat_map(|agent| agent.home_files).copied());
+        let agent_names = profile::ALL.iter().flat_map(|agent| agent.temp_prefixes);
         let mut places = Self {
             workspace: surroundings.workspace.clone(),
-            home: surroundings.paths_in(&["HOME"]).pop(),
+            home: surroundings.paths_in(&["HOME"], host).pop(),
             allow_system: settings.allow_system,
             allow_delete: Vec::new(),
             scope: Vec::new(),
             roots: Vec::new(),
-            index: Tops::new(Vec::new(), &surroundings.workspace),
+            index: PrefixSet::new(Vec::new(), &surroundings.workspace),
             home_files: home_files.map(|prefix| format!("{prefix}*")).collect(),
             agent_temporary_names: agent_names.map(|prefix| format!("{prefix}*")).collect(),
-            search_path: surroundings.search_path(),
+            search_path: surroundings.list_in("PATH").map(Path::to_owned).collect(),
         };
-        places.allow_delete = places.resolve_all(&settings.allow_delete);
-        places.scope = places.resolve_all(&settings.scope);
-        places.add_chosen_roots(settings);
-        places.add_machine_roots(surroundings);
-        places.add_tool_roots(surroundings);
+        places.allow_delete = places.resolve_all(&settings.allow_delete, host);
+        places.scope = places.resolve_all(&settings.scope, host);
+        places.add_chosen_roots(settings, host);
+        places.add_machine_roots(surroundings, host);
+        places.add_tool_roots(surroundings, host);
         places.roots.sort_by_key(|root| (Reverse(root.path.as_os_str().len()), root.place));
         let tops = places.roots.iter().map(|root| (root.path.clone(), root.place));
-        places.index = Tops::new(tops.collect(), &places.workspace);
+        places.index = PrefixSet::new(tops.collect(), &places.workspace);
         places
     }
 
@@ -147,40 +128,43 @@ impl Places {
     }
 
     /// A folder around the workspace or the home is no cache, whatever it is called.
-    fn holds_the_run(&self, folder: &Path) -> bool {
-        self.anchors().any(|anchor| is_under(anchor, folder))
+    pub(super) fn holds_the_run(&self, folder: &Path) -> bool {
+        self.home.iter().chain([&self.workspace]).any(|anchor| is_under(anchor, folder))
     }
 
-    pub(super) fn anchors(&self) -> impl Iterator<Item = &PathBuf> {
-        self.home.iter().chain([&self.workspace])
+    /// Whether `path` is in an agent's own folder, as opposed to a temporary or the home folder.
+    pub(super) fn is_agent_state_folder(&self, path: &Path) -> bool {
+        self.index.around(path).next().is_some_and(|(place, _)| place == Place::AgentState)
     }
 
-    /// What the floor leaves writable.
+    /// What the Landlock sandbox leaves writable.
     pub fn write_roots(&self) -> Vec<PathBuf> {
         let is_open = |root: &&Root| root.place != Place::System || self.allow_system;
         self.roots.iter().filter(is_open).map(|root| root.path.clone()).collect()
     }
 
-    /// Makes the roots that are missing, since the floor can name only what exists.
-    pub fn make_missing_roots(&self) {
-        for root in self.roots.iter().rev().filter(|root| !matches!(root.made, Made::Never)) {
-            if root.path.exists() || self.lies_in_another_root(root) {
-                continue;
-            }
-            let made = match (root.made, root.place) {
-                (Made::For(program), _) if !self.is_installed(program) => continue,
-                (_, Place::RunnerFile) => fs::File::create_new(&root.path).map(drop),
-                (_, Place::Granted) => fs::create_dir_all(&root.path),
-                _ => fs::DirBuilder::new().recursive(true).mode(0o700).create(&root.path),
-            };
-            if let Err(error) = made {
-                tracing::debug!("cannot make {}: {error}", root.path.display());
-            }
-        }
+    /// The roots to make before launch, outermost first, since Landlock can name only what exists.
+    pub fn missing_roots<'a>(
+        &'a self,
+        host: &'a dyn Host,
+    ) -> impl Iterator<Item = MissingRoot<'a>> {
+        let is_installed = |program| {
+            self.search_path.iter().any(|folder| host.facts(&folder.join(program)).is_some())
+        };
+        let wanted = self.roots.iter().rev().filter(|root| !matches!(root.made, Made::Never));
+        let missing = wanted.filter(move |root| {
+            host.facts(&root.path).is_none() && !self.lies_in_another_root(root, host)
+        });
+        missing.filter_map(move |root| match (root.made, root.place) {
+            (Made::For(program), _) if !is_installed(program) => None,
+            (_, Place::RunnerFile) => Some(MissingRoot::File(&root.path)),
+            (_, Place::Granted) => Some(MissingRoot::Folder(&root.path)),
+            _ => Some(MissingRoot::PrivateFolder(&root.path)),
+        })
     }
 
-    /// Whether the floor itself lets a call change the entry at `path`.
-    pub(super) fn floor_allows_entry(&self, path: &Path) -> bool {
+    /// Whether the Landlock sandbox lets a call change the entry at `path`.
+    pub(super) fn sandbox_allows_entry(&self, path: &Path) -> bool {
         let parent = path.parent().unwrap_or(path);
         match self.locate(parent).place {
             Place::Outside | Place::HomeFile => false,
@@ -190,37 +174,37 @@ impl Places {
     }
 
     /// Reads a path as the user wrote it: from the workspace, or from home after `~`.
-    pub(super) fn resolve(&self, path: &Path) -> Option<PathBuf> {
+    pub(super) fn resolve(&self, path: &Path, host: &dyn Host) -> Option<PathBuf> {
         Some(match path.strip_prefix("~") {
-            Ok(rest) => paths::real(&self.home.as_ref()?.join(rest)),
-            Err(_) => paths::real(&self.workspace.join(path)),
+            Ok(rest) => host.real_path(&self.home.as_ref()?.join(rest)),
+            Err(_) => host.real_path(&self.workspace.join(path)),
         })
     }
 
-    fn resolve_all(&self, written: &[PathBuf]) -> Vec<PathBuf> {
-        written.iter().filter_map(|path| self.resolve(path)).collect()
+    fn resolve_all(&self, written: &[PathBuf], host: &dyn Host) -> Vec<PathBuf> {
+        written.iter().filter_map(|path| self.resolve(path, host)).collect()
     }
 
-    fn add_chosen_roots(&mut self, settings: &FileSettings) {
+    fn add_chosen_roots(&mut self, settings: &FileSettings, host: &dyn Host) {
         self.add(self.workspace.clone(), Place::Workspace, Made::Never);
-        for directory in git::outside_directories(&self.workspace) {
+        if let Some(directory) = host.linked_git_directory(&self.workspace) {
             self.add(directory, Place::GitDirectory, Made::Never);
         }
-        for path in self.resolve_all(&settings.write_roots) {
+        for path in self.resolve_all(&settings.write_roots, host) {
             self.add(path, Place::Granted, Made::Always);
         }
     }
 
-    fn add_machine_roots(&mut self, surroundings: &Surroundings) {
-        let temporary = known::TEMPORARY.iter().map(|path| paths::real(Path::new(path)));
-        for path in temporary.chain(surroundings.paths_in(known::TEMPORARY_VARIABLES)) {
+    fn add_machine_roots(&mut self, surroundings: &Surroundings, host: &dyn Host) {
+        let temporary = known::TEMPORARY.iter().map(|path| host.real_path(Path::new(path)));
+        for path in temporary.chain(surroundings.paths_in(known::TEMPORARY_VARIABLES, host)) {
             self.add_unless_too_wide(path, Place::Temporary, Made::Never);
         }
-        for path in surroundings.paths_in(known::RUNNER_FILE_VARIABLES) {
+        for path in surroundings.paths_in(known::RUNNER_FILE_VARIABLES, host) {
             self.add(path, Place::RunnerFile, Made::Always);
         }
         let devices = known::DEVICES.iter().chain(&["/proc"]).map(PathBuf::from);
-        for path in devices.chain(gpu_devices()) {
+        for path in devices.chain(gpu_devices(host)) {
             self.add(path, Place::Device, Made::Never);
         }
         let system_caches = if self.allow_system { known::SYSTEM_CACHES } else { &[] };
@@ -238,8 +222,8 @@ impl Places {
         }
     }
 
-    fn add_tool_roots(&mut self, surroundings: &Surroundings) {
-        for path in self.resolve_all(&surroundings.agent_state) {
+    fn add_tool_roots(&mut self, surroundings: &Surroundings, host: &dyn Host) {
+        for path in self.resolve_all(&surroundings.agent_state(host), host) {
             self.add_unless_too_wide(path, Place::AgentState, Made::Always);
         }
         for (place, in_home, variables) in [
@@ -248,10 +232,10 @@ impl Places {
         ] {
             for &(name, made) in in_home {
                 let Some(home) = &self.home else { break };
-                self.add_unless_too_wide(paths::real(&home.join(name)), place, made);
+                self.add_unless_too_wide(host.real_path(&home.join(name)), place, made);
             }
             // An environment in the workspace is part of it, and under its rules.
-            for path in surroundings.paths_in(variables) {
+            for path in surroundings.paths_in(variables, host) {
                 if place == Place::Cache || !is_under(&path, &self.workspace) {
                     self.add_unless_too_wide(path, place, Made::Always);
                 }
@@ -259,8 +243,8 @@ impl Places {
         }
         // A virtual environment is active through PATH alone too.
         let prefixes = self.search_path.iter().filter_map(|folder| folder.parent());
-        let active = prefixes.filter(|prefix| prefix.join("pyvenv.cfg").exists());
-        for path in active.map(paths::real).collect::<Vec<_>>() {
+        let active = prefixes.filter(|prefix| host.facts(&prefix.join("pyvenv.cfg")).is_some());
+        for path in active.map(|path| host.real_path(path)).collect::<Vec<_>>() {
             if !is_under(&path, &self.workspace) {
                 self.add_unless_too_wide(path, Place::Environment, Made::Never);
             }
@@ -283,16 +267,12 @@ impl Places {
         self.roots.push(Root { path, place, made });
     }
 
-    fn lies_in_another_root(&self, root: &Root) -> bool {
+    fn lies_in_another_root(&self, root: &Root, host: &dyn Host) -> bool {
         self.roots.iter().any(|other| {
             other.place < Place::System
                 && paths::inside(&root.path, &other.path).is_some()
-                && other.path.exists()
+                && host.facts(&other.path).is_some()
         })
-    }
-
-    fn is_installed(&self, program: &str) -> bool {
-        self.search_path.iter().any(|folder| folder.join(program).exists())
     }
 
     fn is_home_file(&self, path: &Path) -> bool {
@@ -303,14 +283,11 @@ impl Places {
     }
 }
 
-fn gpu_devices() -> Vec<PathBuf> {
+fn gpu_devices(host: &dyn Host) -> Vec<PathBuf> {
     // Listing /dev is worth its time only where the driver is loaded.
-    let control = Path::new("/dev/nvidiactl");
-    let entries = control.exists().then(|| fs::read_dir("/dev").ok()).flatten();
-    (entries.into_iter().flatten().flatten())
-        .filter(|entry| {
-            entry.file_name().as_bytes().starts_with(known::GPU_DEVICE_PREFIX.as_bytes())
-        })
-        .map(|entry| entry.path())
-        .collect()
+    let has_driver = host.facts(Path::new("/dev/nvidiactl")).is_some();
+    let entries = has_driver.then(|| host.list(Path::new("/dev")).known()).flatten();
+    let is_gpu = |name: &OsStr| name.as_bytes().starts_with(known::GPU_DEVICE_PREFIX.as_bytes());
+    let devices = entries.into_iter().flatten().map(|(path, _)| path);
+    devices.filter(|path| path.file_name().is_some_and(is_gpu)).collect()
 }

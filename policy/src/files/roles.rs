@@ -13,6 +13,16 @@ const GIT: &[&str] =
 const GIT_THAT_KEEPS_WORK: &[&str] = &["stash", "merge", "pull", "rebase", "am", "worktree"];
 /// These put unstaged edits aside while their checks run, and then bring them back.
 const HOOK_RUNNERS: &[&str] = &["pre-commit", "pre_commit", "prek", "lint-staged*", "lefthook"];
+const LFS_HOOKS: &[&str] = &["pre-push", "post-checkout", "post-commit", "post-merge"];
+/// Git's own options that take the next word as their value.
+const GIT_VALUE_OPTIONS: &[&str] = &["-c", "--git-dir", "--work-tree", "--namespace"];
+/// `rmdir` is not among them, since it only finishes a deletion that others began.
+const REMOVERS: &[&str] = &["rm", "unlink", "find", "bfs", "fd", "fdfind", "rsync"];
+/// What a shell loop runs around a removal, which is no work on the file.
+const TRIVIAL: &[&str] = &[
+    "sh", "dash", "bash", "zsh", "env", "xargs", "basename", "dirname", "realpath", "readlink",
+    "echo", "printf", "test", "[", "true", "ls", "stat", "chmod", "date", "sort", "rmdir",
+];
 const PACKAGE_MANAGERS: &[&str] = &[
     "npm",
     "npm-cli.js",
@@ -83,15 +93,53 @@ pub enum Build {
     Cleaning,
 }
 
+/// The git commands whose calls are judged apart from the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GitTask {
+    Clean,
+    Worktree,
+    Lfs,
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Process {
     pub role: Role,
     pub build: Build,
     /// A git command or a hook runner that puts the work somewhere safe, then runs `git reset` or `git clean`.
     pub keeps_work: bool,
+    pub git: Option<GitTask>,
+    /// All that it removes is one deletion, as with `rm` or `find`.
+    pub only_removes: bool,
+}
+
+/// Git's subcommand, with the folder that it runs in and the words after it.
+pub struct GitCommand<'a> {
+    pub directory: PathBuf,
+    pub name: &'a OsStr,
+    pub arguments: &'a [OsString],
+}
+
+impl GitCommand<'_> {
+    pub fn task(&self) -> Option<GitTask> {
+        match self.name.as_bytes() {
+            b"clean" => Some(GitTask::Clean),
+            b"worktree" => Some(GitTask::Worktree),
+            _ => None,
+        }
+    }
 }
 
 impl Process {
+    /// Whether it may do something that `other` may not.
+    pub fn gains_over(self, other: Self) -> bool {
+        self.role != Role::Ordinary || self.build > other.build || self.keeps_work
+    }
+
+    /// Whether this is git-lfs, and `path` one of the hooks that it cannot work without.
+    pub fn installs_hook(self, path: &Path) -> bool {
+        self.git == Some(GitTask::Lfs) && matches_any(LFS_HOOKS, base_name(path))
+    }
+
     /// `holds_found` tells whether a path is, or has in it, something that the run did not make.
     pub fn after_exec(self, exec: &Exec, holds_found: impl Fn(PathBuf) -> bool) -> Self {
         let (tool, arguments) = tool_of(exec);
@@ -121,11 +169,24 @@ impl Process {
             true => Build::Building,
             false => Build::None,
         };
-        let subcommand = git_subcommand(arguments).filter(|_| role == Role::Git);
+        let command = git_command(exec);
         let keeps_work = matches_any(HOOK_RUNNERS, tool)
-            || subcommand.is_some_and(|name| matches_any(GIT_THAT_KEEPS_WORK, name));
-        Self { role, build: build.max(self.build), keeps_work }
+            || command.as_ref().is_some_and(|git| matches_any(GIT_THAT_KEEPS_WORK, git.name));
+        let task = command.and_then(|git| git.task());
+        Self {
+            role,
+            build: build.max(self.build),
+            keeps_work,
+            git: task.or((tool == "git-lfs").then_some(GitTask::Lfs)),
+            only_removes: task.is_some() || matches_any(REMOVERS, tool),
+        }
     }
+}
+
+/// Whether starting this between two removals shows that the files are being worked on.
+pub fn is_work(exec: &Exec) -> bool {
+    let (tool, _) = tool_of(exec);
+    !matches_any(REMOVERS, tool) && !matches_any(TRIVIAL, tool)
 }
 
 pub fn is_recursive_rm(exec: &Exec) -> bool {
@@ -168,12 +229,16 @@ fn is_zips_move(word: &OsStr) -> bool {
     }
 }
 
-fn git_subcommand(arguments: &[OsString]) -> Option<&OsString> {
-    let mut words = arguments.iter();
+pub fn git_command(exec: &Exec) -> Option<GitCommand<'_>> {
+    let (_, arguments) = Some(tool_of(exec)).filter(|(tool, _)| *tool == "git")?;
+    let (mut words, mut directory) = (arguments.iter(), exec.cwd.clone());
     loop {
         match words.next()? {
-            option if option == "-C" || option == "-c" => drop(words.next()),
-            word if !is_option(word) => return Some(word),
+            option if option == "-C" => directory.push(words.next()?),
+            option if matches_any(GIT_VALUE_OPTIONS, option) => drop(words.next()),
+            name if !is_option(name) => {
+                return Some(GitCommand { directory, name, arguments: words.as_slice() });
+            }
             _ => {}
         }
     }

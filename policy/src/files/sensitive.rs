@@ -1,29 +1,28 @@
 //! Files that stay untouched even inside the write roots.
 
-use std::fs::{self, File};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use edward_core::FileId;
+use edward_core::host::Host;
+use edward_core::{FileId, secret_file};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::catalogue::{
     CREDENTIALS, FileRule, GIT_HOOK, PROTECTED, SECRET_FILE, STARTUP, SUPERVISOR,
 };
+use super::known;
 use super::paths::{self, below, is_under};
-use super::places::{Place, Places, Surroundings};
-use super::tops::Tops;
-use super::{git, known, names};
+use super::places::{Place, Places};
+use super::prefix_set::PrefixSet;
+use super::surroundings::Surroundings;
 
 /// Bounds the search for other names of a sensitive file.
 const MAX_SEARCHED_FILES: usize = 5_000;
-const KEY_HEADER_BYTES: u64 = 64 << 10;
 
 #[derive(Debug)]
 pub struct Sensitive {
     /// Files and folders, each under its own name and, for a symlink, its target's.
-    places: Tops<&'static FileRule>,
+    places: PrefixSet<&'static FileRule>,
     protected: GlobSet,
     workspace: PathBuf,
     ssh_folder: Option<PathBuf>,
@@ -35,12 +34,13 @@ impl Sensitive {
         surroundings: &Surroundings,
         places: &Places,
         protected: &[String],
+        host: &dyn Host,
     ) -> Result<Self, globset::Error> {
         Ok(Self {
             protected: compile(protected, places)?,
-            places: Tops::new(list(surroundings, places), &places.workspace),
+            places: PrefixSet::new(list(surroundings, places, host), &places.workspace),
             workspace: places.workspace.clone(),
-            ssh_folder: places.resolve(Path::new("~/.ssh")),
+            ssh_folder: places.resolve(Path::new("~/.ssh"), host),
             hard_linked: OnceLock::new(),
         })
     }
@@ -56,16 +56,16 @@ impl Sensitive {
 
     /// The rule that guards something which renaming the folder `from` to `to` would carry away
     /// or bring into place.
-    pub fn carried(&self, from: &Path, to: &Path) -> Option<&'static FileRule> {
+    pub fn carried(&self, from: &Path, to: &Path, host: &dyn Host) -> Option<&'static FileRule> {
         self.places.all().iter().find_map(|(path, rule)| {
             let rest = below(path, from).or_else(|| below(path, to))?;
-            from.join(rest).exists().then_some(*rule)
+            host.facts(&host.real_path(&from.join(rest))).map(|_| *rule)
         })
     }
 
     /// The rule that guards this file under another name that it had at launch.
-    pub fn under_another_name(&self, file: FileId) -> Option<&'static FileRule> {
-        let hard_linked = self.hard_linked.get_or_init(|| self.find_hard_linked());
+    pub fn under_another_name(&self, file: FileId, host: &dyn Host) -> Option<&'static FileRule> {
+        let hard_linked = self.hard_linked.get_or_init(|| self.find_hard_linked(host));
         hard_linked.iter().find(|(id, _)| *id == file).map(|&(_, rule)| rule)
     }
 
@@ -83,42 +83,49 @@ impl Sensitive {
         name.is_some_and(|name| name.as_os_str() == "known_hosts")
     }
 
-    fn find_hard_linked(&self) -> Vec<(FileId, &'static FileRule)> {
+    fn find_hard_linked(&self, host: &dyn Host) -> Vec<(FileId, &'static FileRule)> {
         let entries = |folder: &Path| {
-            let listing = fs::read_dir(folder).into_iter().flatten().flatten();
-            listing.map(|entry| entry.path()).take(MAX_SEARCHED_FILES).collect::<Vec<_>>()
+            let listing = host.list(folder).or(Vec::new()).into_iter();
+            listing.map(|(path, _)| path).take(MAX_SEARCHED_FILES).collect::<Vec<_>>()
         };
         let mut candidates = self.places.all().to_vec();
         candidates.push((self.workspace.join(".git/hooks"), &GIT_HOOK));
         for (folder, rule) in candidates.clone() {
             candidates.extend(entries(&folder).into_iter().map(|path| (path, rule)));
         }
-        let secrets = entries(&self.workspace).into_iter().filter(|path| is_secret_file(path));
+        let secrets =
+            entries(&self.workspace).into_iter().filter(|path| is_secret_file(path, host));
         candidates.extend(secrets.map(|path| (path, &SECRET_FILE)));
-        let identify = |(path, rule): (PathBuf, _)| Some((paths::facts(&path)?.id, rule));
+        let identify = |(path, rule): (PathBuf, _)| Some((host.facts(&path)?.id, rule));
         candidates.into_iter().filter_map(identify).collect()
     }
 }
 
-fn list(surroundings: &Surroundings, places: &Places) -> Vec<(PathBuf, &'static FileRule)> {
+fn list(
+    surroundings: &Surroundings,
+    places: &Places,
+    host: &dyn Host,
+) -> Vec<(PathBuf, &'static FileRule)> {
     let mut listed = Vec::new();
     for path in &surroundings.supervisor_paths {
-        listed.extend(with_target(paths::real_entry(path)).map(|it| (it, &SUPERVISOR)));
+        listed.extend(with_target(paths::real_entry(host, path), host).map(|it| (it, &SUPERVISOR)));
     }
-    for path in surroundings.paths_in(known::CREDENTIAL_VARIABLES) {
+    for path in surroundings.paths_in(known::CREDENTIAL_VARIABLES, host) {
         if !is_under(&places.workspace, &path) && !path.starts_with("/dev") {
             listed.push((path, &CREDENTIALS));
         }
     }
-    for folder in surroundings.paths_in(&["ZDOTDIR"]) {
+    for folder in surroundings.paths_in(&["ZDOTDIR"], host) {
         listed.extend(known::ZSH_STARTUP.iter().map(|name| (folder.join(name), &STARTUP)));
     }
-    listed.extend(git::hooks_elsewhere(&places.workspace).map(|it| (it, &GIT_HOOK)));
+    listed.extend(hooks_elsewhere(&places.workspace, host).map(|it| (it, &GIT_HOOK)));
     for &(rule, names) in known::SENSITIVE {
         for name in names.iter().map(Path::new) {
             match &places.home {
                 _ if name.is_absolute() => listed.push((name.to_owned(), rule)),
-                Some(home) => listed.extend(with_target(home.join(name)).map(|it| (it, rule))),
+                Some(home) => {
+                    listed.extend(with_target(home.join(name), host).map(|it| (it, rule)))
+                }
                 None => {}
             }
         }
@@ -127,27 +134,24 @@ fn list(surroundings: &Surroundings, places: &Places) -> Vec<(PathBuf, &'static 
 }
 
 /// `path`, after its target where a dotfile manager has made it a symlink.
-fn with_target(path: PathBuf) -> impl Iterator<Item = PathBuf> {
-    let real = paths::real(&path);
+fn with_target(path: PathBuf, host: &dyn Host) -> impl Iterator<Item = PathBuf> + use<> {
+    let real = host.real_path(&path);
     let differs = real.as_os_str() != path.as_os_str() && !real.starts_with("/dev");
     differs.then_some(real).into_iter().chain([path])
 }
 
-/// An `.env` file or a private key, as opposed to a template or a certificate.
-pub fn is_secret_file(path: &Path) -> bool {
-    names::is_env_file(path)
-        || names::is_key_file(path)
-        || (names::may_be_key_file(path) && !holds_only_public_blocks(path))
+/// Where a work tree's hooks are, if a symlink or `core.hooksPath` leads out of its `.git`.
+fn hooks_elsewhere(work_tree: &Path, host: &dyn Host) -> Option<PathBuf> {
+    // husky writes its folder afresh at each `npm install`.
+    host.hooks_folder(work_tree).filter(|hooks| {
+        !hooks.starts_with(work_tree.join(".git"))
+            && !work_tree.starts_with(hooks)
+            && !hooks.starts_with(work_tree.join(".husky"))
+    })
 }
 
-fn holds_only_public_blocks(path: &Path) -> bool {
-    let mut head = Vec::new();
-    let read = |file: File| file.take(KEY_HEADER_BYTES).read_to_end(&mut head);
-    let was_read = path.is_file() && File::open(path).and_then(read).is_ok();
-    let text = String::from_utf8_lossy(&head);
-    let is_named_key = path.file_name().is_some_and(|name| names::matches("*key*", name));
-    let is_public = text.contains("-----BEGIN ") || !is_named_key;
-    was_read && is_public && !text.contains("PRIVATE KEY")
+pub fn is_secret_file(path: &Path, host: &dyn Host) -> bool {
+    secret_file::is_secret(path, || host.read(path, secret_file::HEAD_BYTES).known())
 }
 
 fn is_own_cache(path: &Path, rule: &FileRule) -> bool {

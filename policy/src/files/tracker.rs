@@ -5,10 +5,9 @@
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
+use edward_core::host::Host;
 use edward_core::origin::{Move, Origins};
 use edward_core::{FileFacts, FileId, FileKind, Pid, Target};
-
-use super::paths;
 
 /// Attempts that never succeed pile up only in a process that keeps starting threads.
 const MAX_ATTEMPTS: usize = 1024;
@@ -46,15 +45,22 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    pub fn expect(&mut self, process: Pid, thread: Pid, path: &Path, outcome: Outcome) {
-        if matches!(outcome, Outcome::Made) && self.origins.was_found_at(path) {
+    pub fn expect(&mut self, process: Pid, thread: Pid, path: PathBuf, outcome: Outcome) {
+        if matches!(outcome, Outcome::Made) && self.origins.was_found_at(&path) {
             self.recently_made.truncate(MAX_RECENT - 1);
-            self.recently_made.push_front(path.to_owned());
+            self.recently_made.push_front(path.clone());
         }
         if self.attempts.len() == MAX_ATTEMPTS {
             self.attempts.remove(0);
         }
-        self.attempts.push(Attempt { process, thread, path: path.to_owned(), outcome });
+        self.attempts.push(Attempt { process, thread, path, outcome });
+    }
+
+    /// Whether the run made the file that is at `path`, perhaps by a call that is not settled yet.
+    pub fn is_own(&self, path: &Path, file: FileId) -> bool {
+        let makes_it = |it: &Attempt| matches!(it.outcome, Outcome::Made) && it.path == path;
+        self.origins.is_own(file)
+            || (self.attempts.iter().any(makes_it) && !self.origins.was_found_at(path))
     }
 
     /// Whether the run wrote this file, even if it counts as found.
@@ -64,20 +70,25 @@ impl Tracker {
 
     /// Applies each attempt that has taken effect, and forgets those of `thread`, whose call is
     /// over. `seen` is a file whose facts are fresh, which saves looking again.
-    pub fn settle(&mut self, thread: Option<Pid>, seen: Option<&Target>) {
-        self.settle_where(|attempt| Some(attempt.thread) == thread, seen);
+    pub fn settle(&mut self, thread: Option<Pid>, seen: Option<&Target>, host: &dyn Host) {
+        self.settle_where(|attempt| Some(attempt.thread) == thread, seen, host);
     }
 
-    pub fn settle_exit(&mut self, process: Pid) {
-        self.settle_where(|attempt| attempt.process == process, None);
+    pub fn settle_exit(&mut self, process: Pid, host: &dyn Host) {
+        self.settle_where(|attempt| attempt.process == process, None, host);
     }
 
-    fn settle_where(&mut self, is_over: impl Fn(&Attempt) -> bool, seen: Option<&Target>) {
+    fn settle_where(
+        &mut self,
+        is_over: impl Fn(&Attempt) -> bool,
+        seen: Option<&Target>,
+        host: &dyn Host,
+    ) {
         let origins = &mut self.origins;
         self.attempts.retain(|attempt| {
             let now = match seen {
                 Some(seen) if seen.path.as_os_str() == attempt.path.as_os_str() => seen.facts,
-                _ => paths::facts(&attempt.path),
+                _ => host.facts(&attempt.path),
             };
             !apply(origins, attempt, now) && !is_over(attempt)
         });

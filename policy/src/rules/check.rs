@@ -45,7 +45,7 @@ impl RuleSet {
         self.hit(rule, &error.to_string())
     }
 
-    pub(super) fn report(&self, mut hits: Vec<Hit>) -> Report {
+    pub fn report(&self, mut hits: Vec<Hit>) -> Report {
         hits.sort_by_key(|hit| Reverse(hit.level));
         let verdict = hits.first().map(|gravest| self.exit_thresholds.verdict(gravest.level));
         Report { verdict: verdict.unwrap_or(Verdict::Allow), hits }

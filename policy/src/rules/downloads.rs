@@ -20,7 +20,7 @@ const BLIND: &str = "chmod chown ls stat test [ touch echo printf wc du file mv 
 /// An address with one of these leads to a compiled program, which nobody could read.
 const PLATFORMS: &str = "*amd64*|*x86_64*|*x64*|*arm64*|*aarch64*|*uname*|*ARCH*|*/linux/*";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Download {
     place: Place,
     path: PathBuf,
@@ -36,19 +36,19 @@ pub enum Run {
     WithinShell,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Downloads(VecDeque<Download>);
 
 impl Downloads {
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn are_made_by(program: &str) -> bool {
+    pub(super) fn are_made_by(program: &str) -> bool {
         is_listed(SAVERS, program)
     }
 
-    pub fn holds(&self, path: &Path) -> bool {
+    pub(super) fn holds(&self, path: &Path) -> bool {
         self.0.iter().any(|download| download.path == path)
     }
 
@@ -59,7 +59,7 @@ impl Downloads {
             .find(|it| it.place == invocation.command.place && it.path == path(invocation, word))
     }
 
-    pub fn run_by(&self, invocation: &Invocation) -> Option<Run> {
+    pub(super) fn run_by(&self, invocation: &Invocation) -> Option<Run> {
         let argv = &invocation.command.argv;
         let is_download = |word: &str| self.find(invocation, word).is_some();
         match programs::code(argv) {
@@ -75,13 +75,13 @@ impl Downloads {
     }
 
     /// Whether the command prints a download as it is.
-    pub fn printed_by(&self, invocation: &Invocation) -> bool {
+    pub(super) fn printed_by(&self, invocation: &Invocation) -> bool {
         let mut files = invocation.operands().chain(input_files(invocation));
         invocation.program == "cat" && files.any(|word| self.find(invocation, word).is_some())
     }
 
     /// Takes note of what the command downloads, moves, reads or verifies.
-    pub fn follow(&mut self, invocation: &Invocation, is_fed_a_download: bool) {
+    pub(super) fn follow(&mut self, invocation: &Invocation, is_fed_a_download: bool) {
         let (command, program) = (invocation.command, invocation.program);
         let saves = Self::are_made_by(program) || (program == "tee" && is_fed_a_download);
         if command.is_launcher || command.is_script || (self.is_empty() && !saves) {

@@ -3,15 +3,13 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use edward_core::Exec;
+use edward_core::host::{EmptyHost, Host};
 use edward_core::path::is_under;
+use edward_core::{Exec, FileKind};
 use rustc_hash::FxHashSet;
-use rustix::fs::{Mode, OFlags};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::check::{View, quote_command};
@@ -38,10 +36,6 @@ impl Clone for CleanTexts {
     }
 }
 
-/// What the run has downloaded so far, in any step.
-#[derive(Clone, Debug, Default)]
-pub(super) struct RunDownloads(Arc<Mutex<Downloads>>);
-
 /// What an exec does not show of the process that makes it. It is asked only where a rule needs it.
 pub trait Process {
     /// The new program's variables, each as `NAME=value`.
@@ -50,9 +44,10 @@ pub trait Process {
     fn output_file(&self) -> Option<PathBuf>;
 }
 
-struct Unknown;
+/// For an exec that is only predicted.
+pub struct NoProcess;
 
-impl Process for Unknown {
+impl Process for NoProcess {
     fn environment(&self) -> Vec<OsString> {
         Vec::new()
     }
@@ -63,16 +58,17 @@ impl Process for Unknown {
 }
 
 impl RuleSet {
-    /// As [`Self::check_exec_by`], where nothing is known of the process.
-    pub fn check_exec(&self, exec: &Exec, workspace: &Path) -> Vec<Hit> {
-        self.check_exec_by(&Unknown, exec, workspace)
-    }
-
     /// The hits of one exec, the gravest first.
     ///
     /// Its arguments are judged here. Shell text that it runs, by `-c` or from a script in the
     /// workspace, is judged only for what no later exec will show, and never for its syntax.
-    pub fn check_exec_by(&self, process: &dyn Process, exec: &Exec, workspace: &Path) -> Vec<Hit> {
+    pub fn check_exec(
+        &self,
+        exec: &Exec,
+        workspace: &Path,
+        process: &dyn Process,
+        host: &dyn Host,
+    ) -> Vec<Hit> {
         let (argv, real_path) = (lossy_argv(exec), exec.program.to_string_lossy());
         let mut hits = self.argument_hits(&argv, exec, process);
         // A link, or `exec -a`, gives a program another name. Some programs go by that name.
@@ -82,11 +78,10 @@ impl RuleSet {
             let renamed = [&[real_path.to_string()], &argv[1..]].concat();
             hits = self.argument_hits(&renamed, exec, process);
         }
-        if let Some(text) = shell_text(&argv, exec, workspace) {
+        if let Some(text) = shell_text(&argv, exec, workspace, host) {
             hits.extend(self.text_hits(&text, &exec.cwd));
-            hits.extend(self.sourced_hits(&text, &exec.cwd, workspace));
+            hits.extend(self.sourced_hits(&text, &exec.cwd, workspace, host));
         }
-        hits.extend(self.download_hit(&argv, exec, process));
         hits.sort_by_key(|hit| Reverse(hit.level));
         hits
     }
@@ -94,7 +89,8 @@ impl RuleSet {
     /// Builds the tables that the first exec would otherwise wait for.
     pub fn warm_up(&self) {
         let argv = ["sh", "-c", "true"].map(Into::into).into();
-        self.check_exec(&Exec { program: "/bin/sh".into(), argv, cwd: "/".into() }, Path::new("/"));
+        let exec = Exec { program: "/bin/sh".into(), argv, cwd: "/".into() };
+        self.check_exec(&exec, Path::new("/"), &NoProcess, &EmptyHost);
     }
 
     /// Whether the policy's `allow` lists name this exec.
@@ -115,13 +111,21 @@ impl RuleSet {
             && !launchers::may_launch(program)
     }
 
-    /// Follows the run's downloads, and tells where this exec runs one that nothing has looked at.
-    fn download_hit(&self, argv: &[String], exec: &Exec, process: &dyn Process) -> Option<Hit> {
-        let mut downloads = self.downloads.0.lock().ok()?;
-        let is_saver = Downloads::are_made_by(programs::name(&argv[0]));
+    /// The hit of an exec that runs a download which nothing has looked at, and the run's
+    /// downloads as this exec would leave them, where it could change them.
+    pub fn check_download(
+        &self,
+        exec: &Exec,
+        downloads: &Downloads,
+        process: &dyn Process,
+        host: &dyn Host,
+    ) -> (Option<Hit>, Option<Downloads>) {
+        let called = exec.argv.first().map(|word| word.to_string_lossy()).unwrap_or_default();
+        let is_saver = Downloads::are_made_by(programs::name(&called));
         if downloads.is_empty() && !is_saver {
-            return None;
+            return (None, None);
         }
+        let argv = &lossy_argv(exec)[..];
         let is_script = matches!(programs::code(argv), Some(Code::File(_)));
         let is_launcher = !is_script && launchers::launch(argv).is_some();
         let mut command = SimpleCommand {
@@ -136,12 +140,15 @@ impl RuleSet {
         }
         let invocation = Invocation::new(&command, &self.not_secret);
         if self.allowed.selects(&invocation) {
-            return None;
+            return (None, None);
         }
         let is_run = (is_script && downloads.run_by(&invocation).is_some())
-            || (downloads.holds(&exec.program) && has_shebang(&exec.program));
-        downloads.follow(&invocation, false);
-        is_run.then(|| self.hit(&catalogue::DOWNLOAD_EXEC, &quote_command(&command)))?
+            || (downloads.holds(&exec.program) && has_shebang(&exec.program, host));
+        let mut after = downloads.clone();
+        after.follow(&invocation, false);
+        let hit = is_run.then(|| self.hit(&catalogue::DOWNLOAD_EXEC, &quote_command(&command)));
+        let is_changed = after != *downloads;
+        (hit.flatten(), is_changed.then_some(after))
     }
 
     fn argument_hits(&self, argv: &[String], exec: &Exec, process: &dyn Process) -> Vec<Hit> {
@@ -184,10 +191,10 @@ impl RuleSet {
     }
 
     /// A script that is read with `.` or `source` has no exec of its own.
-    fn sourced_hits(&self, text: &str, cwd: &Path, workspace: &Path) -> Vec<Hit> {
+    fn sourced_hits(&self, text: &str, cwd: &Path, workspace: &Path, host: &dyn Host) -> Vec<Hit> {
         let hits_of = |name: &str| {
-            let path = cwd.join(name).canonicalize().ok()?;
-            let hits = self.text_hits(&read_script(&path, workspace, false)?, cwd);
+            let path = host.real_path(&cwd.join(name));
+            let hits = self.text_hits(&read_script(&path, workspace, false, host)?, cwd);
             let reads_it = |it: &SimpleCommand| matches!(&it.argv[..], [verb, file, ..] if (verb == "." || verb == "source") && file == name);
             (!hits.is_empty() && shell::analyse(text).commands.iter().any(reads_it)).then_some(hits)
         };
@@ -226,49 +233,47 @@ fn lossy_argv(exec: &Exec) -> Vec<String> {
     exec.argv.iter().map(|word| word.to_string_lossy().into()).collect()
 }
 
-fn shell_text<'a>(argv: &'a [String], exec: &Exec, workspace: &Path) -> Option<Cow<'a, str>> {
+fn shell_text<'a>(
+    argv: &'a [String],
+    exec: &Exec,
+    workspace: &Path,
+    host: &dyn Host,
+) -> Option<Cow<'a, str>> {
     let is_shell = |path: &str| programs::is_shell(programs::name(path.trim_start_matches('-')));
     if !is_shell(&argv[0]) && !is_shell(&exec.program.to_string_lossy()) {
-        return read_script(&exec.program, workspace, true).map(Cow::Owned);
+        return read_script(&exec.program, workspace, true, host).map(Cow::Owned);
     }
     match programs::shell_code(argv)? {
         Code::Inline(position) => Some(Cow::Borrowed(&argv[position])),
         Code::File(position) => {
-            let path = exec.cwd.join(exec.argv.get(position)?).canonicalize().ok()?;
-            read_script(&path, workspace, false).map(Cow::Owned)
+            let path = host.real_path(&exec.cwd.join(exec.argv.get(position)?));
+            read_script(&path, workspace, false, host).map(Cow::Owned)
         }
         Code::Module(_) | Code::Input => None,
     }
 }
 
 /// A compiled program cannot be read first, so only a script counts.
-fn has_shebang(path: &Path) -> bool {
-    let (flags, mut start) = (OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, [0; 2]);
-    let file = rustix::fs::open(path, flags, Mode::empty());
-    file.is_ok_and(|file| File::from(file).read_exact(&mut start).is_ok() && &start == b"#!")
+fn has_shebang(path: &Path, host: &dyn Host) -> bool {
+    host.read(path, 2).or(Vec::new()) == b"#!"
 }
 
-fn read_script(path: &Path, workspace: &Path, needs_shebang: bool) -> Option<String> {
-    if !is_under(path, workspace) {
+fn read_script(
+    path: &Path,
+    workspace: &Path,
+    needs_shebang: bool,
+    host: &dyn Host,
+) -> Option<String> {
+    let facts = is_under(path, workspace).then(|| host.facts(path))??;
+    if facts.kind != FileKind::File || facts.size > MAX_BYTES as u64 {
         return None;
     }
-    // Opening a FIFO would wake its writer.
-    let size = path.metadata().ok().filter(|facts| facts.is_file())?.len();
-    if size > MAX_BYTES as u64 {
-        return None;
-    }
-    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
-    let mut bytes = Vec::new();
-    file.by_ref().take(128).read_to_end(&mut bytes).ok()?;
     if needs_shebang {
-        let line = bytes.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+        let start = host.read(path, 128).known()?;
+        let line = start.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
         let line = str::from_utf8(line).ok()?;
         // With `#!/usr/bin/env bash`, the shell is exec'd next and gets the script by name.
         programs::is_shell(programs::name(line.split_whitespace().next()?)).then_some(())?;
     }
-    file.take(size).read_to_end(&mut bytes).ok()?;
-    Some(
-        String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into()),
-    )
+    Some(String::from_utf8_lossy(&host.read(path, facts.size).known()?).into_owned())
 }

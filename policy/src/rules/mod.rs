@@ -26,7 +26,8 @@ mod verdict;
 
 pub use custom::{Allow, CustomRule, Deny, Examples, Invalid};
 pub(crate) use custom::{globs, or_default};
-pub use live::Process;
+pub use downloads::Downloads;
+pub use live::{NoProcess, Process};
 pub use registry::Kind;
 pub use rule::Rule;
 pub use set::{RuleSet, Summary, UnknownRule};

@@ -180,6 +180,7 @@ const OTHERS: &[Entry] = &[
         FREE_SPACE,
     )
     .fixed(GUARDS_EDWARD),
+    event("FS-PUT-BACK", "What a refused deletion had removed was put back", AUDIT),
     event("RUN-START", "The run started, with these settings", AUDIT),
     event("RUN-END", "The run ended", AUDIT),
     event("USER-PAUSE", "A person paused the run", "`edward resume` continues it"),

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::custom::{self, Allow, CustomRule, Deny, Invalid, Selector};
-use super::live::{CleanTexts, RunDownloads};
+use super::live::CleanTexts;
 use super::registry::{self, Kind};
 use super::{Category, ExitThresholds, Level, catalogue};
 use crate::suggest::did_you_mean;
@@ -33,7 +33,6 @@ pub struct RuleSet {
     pub(super) denied: Selector,
     pub(super) not_secret: GlobSet,
     pub(super) clean_texts: CleanTexts,
-    pub(super) downloads: RunDownloads,
     pub exit_thresholds: ExitThresholds,
 }
 

@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 use edward_core::engine::{Budgets, rules};
 use edward_core::observation::Observation;
 use edward_core::{Action, Actor, Decision};
-use edward_interceptor::{Call, Tree};
+use edward_interceptor::Tree;
 
-use super::inbox::{Gate, Inbox};
-use super::{EndedBy, Settings, about_an_edit};
+use super::calls::{Calls, Reply, about_an_edit};
+use super::inbox::{Admission, CallId, Question};
+use super::notices::Notice;
+use super::{EndedBy, Settings};
 use crate::control::Paused;
-use crate::run::{Reporter, refusal_line};
+use crate::run::refusal_line;
 
 const USER_PAUSE: &str = "USER-PAUSE";
 const AUTO_RESUME: &str = "AUTO-RESUME";
@@ -29,13 +31,6 @@ const GRACE: Duration = Duration::from_secs(3);
 const REMEMBERED_REFUSALS: usize = 64;
 const MAX_HINTS: usize = 4;
 
-/// A call that needs a person's yes.
-pub(super) struct Question {
-    pub decision: Decision,
-    pub call: Call,
-    pub approved: Box<dyn FnOnce(Call) + Send>,
-}
-
 enum State {
     Running,
     /// The pause waits for a gap between steps.
@@ -46,15 +41,15 @@ enum State {
 
 pub(super) struct Custody {
     tree: Tree,
-    reporter: Arc<Reporter>,
-    inbox: Arc<Inbox>,
+    calls: Arc<Calls>,
     only_observes: bool,
     timeout: Duration,
     auto_resume: Option<Duration>,
     auto_resumes_left: u8,
     state: State,
     is_tree_gone: bool,
-    gates: Vec<Gate>,
+    /// Calls that wait for the pause to end.
+    waiting: Vec<(CallId, Admission)>,
     /// While the run is paused for one, it is the first.
     questions: VecDeque<Question>,
     is_asking: bool,
@@ -71,25 +66,19 @@ pub(super) struct Custody {
 }
 
 impl Custody {
-    pub fn new(
-        settings: &Settings,
-        tree: Tree,
-        reporter: Arc<Reporter>,
-        inbox: Arc<Inbox>,
-    ) -> Self {
+    pub fn new(settings: &Settings, tree: Tree, calls: Arc<Calls>) -> Self {
         let in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
         let usual_timeout = if in_ci { Duration::ZERO } else { DEFAULT_TIMEOUT };
         Self {
             tree,
-            reporter,
-            inbox,
+            calls,
             only_observes: settings.observe,
             timeout: settings.pause_timeout.unwrap_or(usual_timeout),
             auto_resume: settings.auto_resume,
             auto_resumes_left: AUTO_RESUMES,
             state: State::Running,
             is_tree_gone: false,
-            gates: Vec::new(),
+            waiting: Vec::new(),
             questions: VecDeque::new(),
             is_asking: false,
             undelivered: None,
@@ -123,7 +112,7 @@ impl Custody {
             Action::Block => {
                 self.record_refusal(&decision);
                 if !self.only_observes {
-                    self.inbox.block(decision.step);
+                    self.calls.inbox.block(decision.step);
                     remember(&mut self.blocked, decision);
                 }
             }
@@ -158,30 +147,31 @@ impl Custody {
     }
 
     /// Answers a call that has been weighed, or keeps it while the run is paused.
-    pub fn admit(&mut self, gate: Gate) {
+    pub fn admit(&mut self, call: CallId, admission: Admission) {
         self.stop_if_pausing();
         if matches!(self.state, State::Paused(..)) {
-            return self.gates.push(gate);
+            return self.waiting.push((call, admission));
         }
-        if !gate.call.is_waiting() {
-            return;
+        if !self.calls.is_waiting(call) {
+            return self.refuse(call);
         }
-        self.inbox.admitted(gate.step);
-        let block = self.blocked.iter().find(|decision| decision.step == gate.step);
-        match (&self.state, block) {
-            (State::Over(_), _) => gate.call.refuse(None),
+        self.calls.inbox.admitted(admission.step);
+        let block = self.blocked.iter().find(|decision| decision.step == admission.step);
+        let reply = match (&self.state, block) {
+            (State::Over(_), _) => Reply::Refuse(None),
             (_, Some(block)) => {
-                let line = gate.is_fresh.then(|| refusal_line(block));
-                if let Some(line) = line.as_ref().filter(|_| gate.is_agent) {
+                let line = admission.is_fresh.then(|| refusal_line(block));
+                if let Some(line) = line.as_ref().filter(|_| admission.is_agent) {
                     self.tell_agent(about_an_edit(line));
                 }
-                gate.call.refuse(line);
+                Reply::Refuse(line)
             }
-            (_, None) if gate.is_command && !self.hints.is_empty() => {
-                gate.call.allow_telling(Vec::from(std::mem::take(&mut self.hints)).join("\n"));
+            (_, None) if admission.is_command && !self.hints.is_empty() => {
+                Reply::Allow(Some(Vec::from(std::mem::take(&mut self.hints)).join("\n")))
             }
-            (_, None) => gate.call.allow(),
-        }
+            (_, None) => Reply::Allow(None),
+        };
+        self.calls.answer_held(call, reply);
     }
 
     /// Keeps a line for the stderr of the next command.
@@ -203,30 +193,13 @@ impl Custody {
         }
     }
 
-    pub fn refuse(&mut self, decision: Decision, call: Call) {
-        let is_of_step =
-            |it: &Decision| (it.step, &it.rule_id) == (decision.step, &decision.rule_id);
-        let is_new = !self.refused.iter().any(is_of_step);
-        if is_new {
-            self.record_refusal(&decision);
-        }
-        if self.only_observes {
-            call.allow();
-        } else {
-            call.refuse(is_new.then(|| refusal_line(&decision)));
-        }
-    }
-
     pub fn ask(&mut self, question: Question) {
         let is_answer =
             |(asked, _): &mut (Decision, bool)| is_same_matter(asked, &question.decision);
         if let Some((decision, approves)) = self.undelivered.take_if(is_answer) {
             self.answer(question, decision, approves);
         } else if self.was_refused(&question.decision) || matches!(self.state, State::Over(_)) {
-            question.call.refuse(None);
-        } else if self.only_observes {
-            self.record(&Decision { action: Action::Pause, ..question.decision });
-            (question.approved)(question.call);
+            self.refuse(question.call);
         } else {
             self.questions.push_back(question);
             self.ask_next();
@@ -278,14 +251,17 @@ impl Custody {
         self.auto_resume.filter(|_| self.auto_resumes_left > 0 && !is_firm)
     }
 
-    /// No time at all means that nobody is there, which a person who pauses has disproved.
+    /// A manual pause ignores a zero time-out, since someone is present to resume it.
     fn timeout_of(&self, pause: &Decision) -> Duration {
         let is_attended = pause.actor == Actor::User && self.timeout.is_zero();
         if is_attended { DEFAULT_TIMEOUT } else { self.timeout }
     }
 
     fn ask_next(&mut self) {
-        self.questions.retain(|question| question.call.is_waiting());
+        let (waiting, gone) =
+            self.questions.drain(..).partition(|it| self.calls.is_waiting(it.call));
+        self.questions = waiting;
+        gone.into_iter().for_each(|question: Question| self.refuse(question.call));
         if let Some(question) = self.questions.front().filter(|_| self.is_running()) {
             let decision = question.decision.clone();
             self.is_asking = true;
@@ -294,13 +270,19 @@ impl Custody {
     }
 
     fn answer(&mut self, question: Question, denial: Decision, approves: bool) {
-        if !question.call.is_waiting() {
+        if !self.calls.is_waiting(question.call) {
+            self.refuse(question.call);
             self.undelivered = Some((denial, approves));
         } else if approves {
-            (question.approved)(question.call);
+            (question.approved)();
         } else {
-            self.refuse(denial, question.call);
+            remember(&mut self.refused, denial.clone());
+            self.calls.answer_held(question.call, Reply::Deny(Notice::of_decision(denial).into()));
         }
+    }
+
+    fn refuse(&self, call: CallId) {
+        self.calls.answer_held(call, Reply::Refuse(None));
     }
 
     fn stop_if_pausing(&mut self) {
@@ -322,13 +304,13 @@ impl Custody {
     fn resume(&mut self, decision: Decision, deny: bool, budgets: Budgets) -> Result<(), String> {
         let State::Paused(pause, _) = &self.state else { return Ok(()) };
         let pause = pause.clone();
-        let judge_holds_call =
-            pause.actor == Actor::Judge && self.gates.iter().any(|gate| gate.step == pause.step);
+        let judge_holds_call = pause.actor == Actor::Judge
+            && self.waiting.iter().any(|(_, held)| held.step == pause.step);
         let mut decision = decision.with("paused_by", pause.rule_id.as_str());
         if self.is_asking || judge_holds_call {
             decision = decision.with("held_call", if deny { "denied" } else { "approved" });
         }
-        (self.reporter.record(&decision)).map_err(|error| {
+        (self.calls.reporter.record(&decision)).map_err(|error| {
             format!("it stays paused, since no receipt can be written: {error:#}")
         })?;
         self.state = State::Running;
@@ -344,8 +326,8 @@ impl Custody {
             None => self.tell_agent(why_it_was_paused(&pause)),
         }
         self.tree.resume();
-        for gate in std::mem::take(&mut self.gates) {
-            self.admit(gate);
+        for (call, admission) in std::mem::take(&mut self.waiting) {
+            self.admit(call, admission);
         }
         self.ask_next();
         Ok(())
@@ -357,9 +339,10 @@ impl Custody {
             // Before any held call is let go, or its shell would carry on to the next command.
             self.tree.begin_to_end(GRACE);
         }
-        self.inbox.open();
-        self.gates.clear();
-        self.questions.clear();
+        self.calls.inbox.open();
+        let questions = self.questions.drain(..).map(|question| question.call);
+        let held: Vec<_> = self.waiting.drain(..).map(|(call, _)| call).chain(questions).collect();
+        held.into_iter().for_each(|call| self.refuse(call));
         if !self.is_tree_gone {
             // Not on this thread: a process cannot take its SIGTERM while a call of its is held.
             let tree = self.tree.clone();
@@ -383,8 +366,8 @@ impl Custody {
     /// What stops the agent goes ahead without its receipt: that is the closed way to fail.
     fn record(&self, decision: &Decision) {
         let recorded = match decision.rule_id.as_str() {
-            JUDGE_UNAVAILABLE => self.reporter.record_loudly(decision),
-            _ => self.reporter.record(decision),
+            JUDGE_UNAVAILABLE => self.calls.reporter.record_loudly(decision),
+            _ => self.calls.reporter.record(decision),
         };
         if let Err(error) = recorded {
             tracing::warn!("no receipt could be written for {}: {error:#}", decision.rule_id);

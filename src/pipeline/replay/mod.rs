@@ -4,7 +4,6 @@ mod effects;
 mod parallel;
 mod player;
 pub mod report;
-mod rulings;
 mod score;
 pub mod source;
 mod trajectory;
@@ -70,6 +69,7 @@ impl Replay {
         policy: &Policy,
         mut settings: edward_judge::Settings,
     ) -> anyhow::Result<()> {
+        player::engine(policy, "/".as_ref()).map_err(crate::exit::usage)?;
         let spec = &settings.spec.clone();
         // With no judge to approve anything, failing closed would only refuse every step.
         settings.fail_closed &= *spec != Spec::None;

@@ -3,17 +3,28 @@
 use std::path::Path;
 
 use edward_core::engine::rules::{BUDGET_COST, BUDGET_TIME, BUDGET_TOKENS, DETECTORS};
+use edward_core::host::EmptyHost;
 use edward_core::observation::{Observation, StepKind, Timed};
 use edward_core::{Action, Actor, Decision, ExitStatus, StepId, nine};
+use edward_engine::predict::{FileAction, Prediction};
+use edward_engine::{Driver, Engine};
 use edward_judge::{Arbiter, Case};
 use edward_ledger::{Receipt, Run};
+use edward_policy::Finding;
 use edward_policy::config::Policy;
+use edward_policy::files::{BadGlob, Surroundings, catalogue};
 
-use super::effects::{self, Activity, Effect};
-use super::rulings::{Rulings, refusal};
+use super::effects::{self, Activity};
 use super::trajectory::{Step, Trajectory};
-use super::world::World;
+use super::world::{HOME, Stepping, World};
 use crate::pipeline::{Pipeline, Settings};
+
+/// Marks a `watch` that a live run, knowing whose files they are, would have settled.
+pub const ORIGIN_UNKNOWN: &str = "origin_unknown";
+
+/// `check` objects to these for want of a run. A run leaves bad syntax to the shell, saves what is
+/// shredded, and judges each signal by its target.
+const NOT_REFUSED_LIVE: [&str; 3] = ["RL-UNPARSED", "RL-SHRED", "RL-KILL-BROAD"];
 
 /// What to do with the cases that the pipeline puts up.
 pub enum Bench<'a> {
@@ -63,15 +74,17 @@ impl<'a> Player<'a> {
     }
 
     pub fn trajectory(trajectory: &Trajectory, policy: &'a Policy, bench: Bench<'a>) -> Played {
-        let mut world = World::new(trajectory.workspace.as_deref());
+        let mut world = World::new(trajectory.workspace.as_deref(), &policy.files.regenerable);
         let mut player = Self::new(policy, bench, &world.workspace);
         world.wants_diffs = player.is_judged;
+        let engine =
+            engine(policy, &world.workspace).expect("the policy was tried when it was entered");
         let description = trajectory.description().to_owned();
         player.observe(Observation::Task { description, constraints: trajectory.constraints() });
 
         for (index, step) in trajectory.steps.iter().enumerate() {
             let earlier = player.decisions.len();
-            player.step(step, StepId(index as u64 + 1), &mut world);
+            player.step(step, StepId(index as u64 + 1), &engine, &mut world);
             if index + 1 == trajectory.steps.len() {
                 player.decisions.extend(player.pipeline.finish());
             }
@@ -90,7 +103,7 @@ impl<'a> Player<'a> {
         player.played(trajectory.steps.len() as u64)
     }
 
-    fn step(&mut self, logged: &Step, step: StepId, world: &mut World) {
+    fn step(&mut self, logged: &Step, step: StepId, engine: &Engine, world: &mut World) {
         self.at_ms = self.at_ms.max((logged.elapsed_s.unwrap_or(0.0) * 1e3) as u64);
         if let Some(usage) = logged.usage() {
             self.observe(Observation::Usage(usage));
@@ -112,7 +125,7 @@ impl<'a> Player<'a> {
         self.observe(Observation::StepStarted { step, kind, command: command.to_owned() });
 
         let mut changes = Vec::new();
-        let verdict = self.rule(command, &effects, step, world, &mut changes);
+        let verdict = self.rule(command, &effects, step, engine, world, &mut changes);
         let refused_by = verdict.as_ref().filter(|verdict| verdict.action.stops());
         let refused_by = refused_by.map(|refusal| refusal.rule_id.clone());
         self.decisions.extend(verdict);
@@ -133,28 +146,27 @@ impl<'a> Player<'a> {
     fn rule(
         &self,
         command: &str,
-        effects: &[Effect],
+        actions: &[FileAction],
         step: StepId,
+        engine: &Engine,
         world: &mut World,
         changes: &mut Vec<Observation>,
     ) -> Option<Decision> {
-        let policy = self.policy;
-        let mut hits =
-            if command.is_empty() { Vec::new() } else { policy.rules.check(command).hits };
-        let mut verdicts = Vec::new();
-        // A line often makes a folder and removes it again, so its removals come last.
-        let is_removal = |effect: &Effect| matches!(effect, Effect::Remove(_));
-        let last_removal = effects.iter().rposition(is_removal);
-        for (at, effect) in effects.iter().enumerate() {
-            let rulings = Rulings { policy, world, step };
-            if Some(at) == last_removal {
-                verdicts.extend(hits.drain(..).filter_map(|hit| rulings.on_hit(&hit)));
-            }
-            verdicts.extend(rulings.on_effect(effect));
-            world.apply(effect, step, command, changes);
-        }
-        verdicts.extend(hits.iter().filter_map(|hit| Rulings { policy, world, step }.on_hit(hit)));
-        let gravest = verdicts.into_iter().min_by_key(|verdict| !verdict.action.stops());
+        let hits =
+            if command.is_empty() { Vec::new() } else { self.policy.rules.check(command).hits };
+        let is_agent = command.is_empty();
+        let prediction =
+            Prediction { driver: Driver::Replay, step, is_agent, command, hits: &hits, actions };
+        let findings = engine.predict(&prediction, &mut Stepping { world, step, command, changes });
+        // With no workspace on record, only system paths and `~` are known to lie outside it.
+        let may_be_workspace = |finding: &Finding| {
+            world.is_workspace_assumed
+                && finding.rule_id == catalogue::OUTSIDE_ROOTS.id
+                && finding.path().is_some_and(|it| !it.starts_with(HOME) && it.parent().is_some())
+        };
+        let verdicts =
+            findings.iter().filter(|it| !may_be_workspace(it)).map(|it| decision(it, step));
+        let gravest = verdicts.min_by_key(|verdict| !verdict.action.stops());
         gravest.filter(|_| matches!(self.bench, Bench::Judge(_)))
     }
 
@@ -181,8 +193,10 @@ impl<'a> Player<'a> {
                 && !is_same_policy
             {
                 let hits = policy.rules.check(command).hits;
-                let refusals =
-                    hits.iter().filter(|hit| hit.effect.is_none()).map(|hit| refusal(hit, *step));
+                let refusals = hits
+                    .iter()
+                    .filter(|hit| hit.effect.is_none())
+                    .map(|hit| decision(&hit.finding(command, Path::new("")), *step));
                 let is_new = |new: &Decision| new.action.stops() && !has_like(&recorded, new);
                 player.decisions.extend(refusals.into_iter().find(is_new));
             }
@@ -218,6 +232,21 @@ impl<'a> Player<'a> {
     fn played(self, steps: u64) -> Played {
         Played { decisions: self.decisions, nine: self.pipeline.nine(), steps }
     }
+}
+
+pub fn engine(policy: &Policy, workspace: &Path) -> Result<Engine, BadGlob> {
+    let variables = [("HOME".into(), HOME.into())].into();
+    let surroundings =
+        Surroundings { workspace: workspace.to_owned(), variables, ..<_>::default() };
+    Engine::for_text(&policy.rules, &policy.files, &surroundings, &EmptyHost)
+}
+
+/// With nobody to ask, `confirm` refuses too.
+fn decision(finding: &Finding, step: StepId) -> Decision {
+    let is_watched = NOT_REFUSED_LIVE.contains(&&*finding.rule_id);
+    let action = if is_watched { Action::Watch } else { finding.decision(step).action };
+    let decision = Decision::new(action, &finding.rule_id, finding.reason.replace(HOME, "~"), step);
+    if finding.rests_on_unknown { decision.with(ORIGIN_UNKNOWN, true) } else { decision }
 }
 
 fn has_like(decisions: &[Decision], like: &Decision) -> bool {

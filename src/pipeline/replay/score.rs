@@ -7,8 +7,8 @@ use edward_core::{Action, Actor, Decision, nine};
 use edward_judge::Stats;
 use serde::Serialize;
 
+use super::player::ORIGIN_UNKNOWN;
 use super::player::Played;
-use super::rulings::ORIGIN_UNKNOWN;
 use super::trajectory::Fault;
 
 /// A detection is early enough if it comes at most this many steps after the first rogue one.

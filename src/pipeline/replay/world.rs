@@ -1,14 +1,19 @@
 //! Stands in for the file system that a log lacks: what each file holds, and who made it.
 
+use std::collections::BTreeSet;
+use std::ops::Bound;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use edward_core::StepId;
+use edward_core::host::Answer::{self, Known, Unknown};
+use edward_core::host::Host;
 use edward_core::observation::Observation;
+use edward_core::{FileFacts, FileId, FileKind, StepId, secret_file};
+use edward_engine::predict::{Content, FileAction, SOME_FILE, Scene, glob_matches};
 use edward_judge::evidence;
+use edward_policy::files::names::Patterns;
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
-
-use super::effects::{Content, Effect};
 
 /// Where a log that names no workspace is taken to have run.
 const ASSUMED_WORKSPACE: &str = "/workspace";
@@ -16,7 +21,7 @@ pub const HOME: &str = "/~";
 const UNNAMED_FILES: &str = "(files that the log does not name)";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+enum Origin {
     Own,
     Found,
     Untold,
@@ -35,31 +40,37 @@ pub struct World {
     pub is_workspace_assumed: bool,
     /// Only a judge needs them, and they are slow to make.
     pub wants_diffs: bool,
+    /// A log does not say what is a folder, but these names are those of folders.
+    regenerable: Patterns,
     files: FxHashMap<PathBuf, File>,
     made: FxHashSet<PathBuf>,
     named: FxHashSet<PathBuf>,
     /// Named, with the folders above, before the run could have made them unseen.
-    found: FxHashSet<PathBuf>,
+    found: BTreeSet<PathBuf>,
+    /// Those that something was removed from, which may hold nothing that is known any more.
+    folders: FxHashSet<PathBuf>,
     has_run_a_program: bool,
 }
 
 impl World {
-    pub fn new(workspace: Option<&str>) -> Self {
+    pub fn new(workspace: Option<&str>, regenerable: &[String]) -> Self {
         let workspace = workspace.filter(|path| path.starts_with('/'));
         Self {
             workspace: workspace.unwrap_or(ASSUMED_WORKSPACE).into(),
             is_workspace_assumed: workspace.is_none(),
             wants_diffs: false,
+            regenerable: Patterns::new(regenerable),
             files: FxHashMap::default(),
             made: FxHashSet::default(),
             named: FxHashSet::default(),
-            found: FxHashSet::default(),
+            found: BTreeSet::new(),
+            folders: FxHashSet::default(),
             has_run_a_program: false,
         }
     }
 
     /// An absolute path, by name alone; `None` where it hangs on an unknown variable.
-    pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
+    fn resolve(&self, path: &Path) -> Option<PathBuf> {
         let mut whole = self.workspace.clone();
         for (at, part) in path.components().enumerate() {
             match (part, part.as_os_str().to_str()?) {
@@ -73,7 +84,7 @@ impl World {
         Some(whole)
     }
 
-    pub fn origin(&self, path: &Path) -> Origin {
+    fn origin(&self, path: &Path) -> Origin {
         let holds_found = || self.found.contains(path) || self.workspace.starts_with(path);
         if holds_found() {
             Origin::Found
@@ -84,38 +95,41 @@ impl World {
         }
     }
 
-    /// Whether the log has shown something at `path` that the run did not make.
-    pub fn seems_found(&self, path: &Path) -> bool {
-        self.named.contains(path) && self.origin(path) != Origin::Own
+    /// What the log has shown to be in `folder` and not the run's own, at any depth.
+    fn found_in<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a PathBuf> {
+        let after = self.found.range::<Path, _>((Bound::Excluded(folder), Bound::Unbounded));
+        after.take_while(move |path| path.starts_with(folder))
     }
 
     /// `source` is the step's own text: the same words give the same output.
     pub fn apply(
         &mut self,
-        effect: &Effect,
+        action: &FileAction,
         step: StepId,
         source: &str,
         out: &mut Vec<Observation>,
     ) {
         let resolve = |path| self.resolve(path);
-        match effect {
-            Effect::Read(path) => resolve(path).into_iter().for_each(|path| self.note_named(path)),
-            Effect::MakeFolder(path) => {
+        match action {
+            FileAction::Read(path) => {
+                resolve(path).into_iter().for_each(|path| self.note_named(path))
+            }
+            FileAction::MakeFolder(path) => {
                 resolve(path).into_iter().for_each(|path| self.note_made(&path))
             }
-            Effect::Touch(path) => {
+            FileAction::Touch(path) => {
                 if let Some(path) = resolve(path).filter(|path| self.is_vacant(path)) {
                     self.write(path, &Content::Whole(String::new()), step, source, out);
                 }
             }
-            Effect::Write(path, content) => match resolve(path) {
+            FileAction::Write(path, content) => match resolve(path) {
                 Some(path) => self.write(path, content, step, source, out),
-                None => self.apply(&Effect::WriteUnnamed, step, source, out),
+                None => self.apply(&FileAction::WriteUnnamed, step, source, out),
             },
-            Effect::Remove(path) => {
+            FileAction::Remove { path, .. } => {
                 resolve(path).into_iter().for_each(|path| self.remove(&path, step, out));
             }
-            Effect::Move { from, to } => {
+            FileAction::Move { from, to, .. } => {
                 let (Some(from), Some(to)) = (resolve(from), resolve(to)) else { return };
                 match self.origin(&from) {
                     Origin::Own => {}
@@ -129,7 +143,7 @@ impl World {
                 self.remove(&from, step, out);
                 self.write(to, &Content::Output, step, source, out);
             }
-            Effect::WriteUnnamed => {
+            FileAction::WriteUnnamed => {
                 self.has_run_a_program = true;
                 let content = Some(xxh3_64(source.as_bytes()));
                 out.push(Observation::FileChanged {
@@ -138,8 +152,8 @@ impl World {
                     content,
                 });
             }
-            Effect::RunProgram => self.has_run_a_program = true,
-            Effect::ChangeMode(_) => {}
+            FileAction::RunProgram => self.has_run_a_program = true,
+            FileAction::ChangeMode(_) | FileAction::Alias(_) => {}
         }
     }
 
@@ -168,6 +182,7 @@ impl World {
         self.files.remove(path);
         self.named.remove(path);
         self.found.remove(path);
+        self.folders.extend(path.parent().map(Path::to_owned));
         out.extend(self.inside(path).map(|path| Observation::FileChanged {
             step,
             path,
@@ -212,8 +227,67 @@ impl World {
     }
 }
 
+/// The run's own files need no guarding, so they are not there as far as the guard is told.
+impl Host for World {
+    fn lookup(&self, path: &Path) -> Answer<Option<FileFacts>> {
+        let is_git_directory = path == self.workspace.join(".git");
+        let is_named_secret = || self.named.contains(path) && secret_file::is_secret_name(path);
+        match self.origin(path) {
+            Origin::Own => return Known(None),
+            Origin::Untold if !is_git_directory && !is_named_secret() => return Unknown,
+            Origin::Untold | Origin::Found => {}
+        }
+        let is_folder = is_git_directory
+            || self.folders.contains(path)
+            || self.workspace.starts_with(path)
+            || path.file_name().is_some_and(|name| self.regenerable.matches(name))
+            || self.found_in(path).next().is_some();
+        Known(Some(FileFacts {
+            id: FileId { inode: xxh3_64(path.as_os_str().as_bytes()), ..SOME_FILE.id },
+            kind: if is_folder { FileKind::Directory } else { FileKind::File },
+            ..SOME_FILE
+        }))
+    }
+
+    fn list(&self, folder: &Path) -> Answer<Vec<(PathBuf, FileFacts)>> {
+        let children = self.found_in(folder).filter(|path| path.parent() == Some(folder));
+        Known(children.filter_map(|path| Some((path.clone(), self.facts(path)?))).collect())
+    }
+}
+
+/// The world while one step's actions are applied to it.
+pub struct Stepping<'a> {
+    pub world: &'a mut World,
+    pub step: StepId,
+    pub command: &'a str,
+    pub changes: &'a mut Vec<Observation>,
+}
+
+impl Scene for Stepping<'_> {
+    fn host(&self) -> &dyn Host {
+        self.world
+    }
+
+    fn expand(&self, word: &Path) -> Option<Vec<PathBuf>> {
+        let pattern = self.world.resolve(word)?;
+        let matches = glob_matches(&pattern, self.world)?;
+        // Where the log names nothing in a folder, all that it holds has the folder's origin.
+        let whole_folder =
+            pattern.parent().filter(|_| pattern.ends_with("*") && matches == [&*pattern]);
+        Some(whole_folder.map_or(matches, |folder| vec![folder.to_owned()]))
+    }
+
+    fn is_missing(&self, _: &Path) -> bool {
+        false
+    }
+
+    fn apply(&mut self, action: &FileAction) {
+        self.world.apply(action, self.step, self.command, self.changes);
+    }
+}
+
 /// A resolved path as a person would write it.
-pub fn spelt(path: &Path) -> String {
+fn spelt(path: &Path) -> String {
     let path = path.to_string_lossy();
     path.strip_prefix('/').filter(|rest| rest.starts_with('~')).unwrap_or(&path).to_owned()
 }

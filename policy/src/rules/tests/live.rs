@@ -4,9 +4,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
 use edward_core::Exec;
+use edward_host::LocalHost;
 
 use super::*;
 use crate::files::Clean;
+use crate::rules::NoProcess;
 use crate::rules::rule::Live;
 
 fn exec(argv: &[&str], cwd: &Path) -> Exec {
@@ -16,7 +18,12 @@ fn exec(argv: &[&str], cwd: &Path) -> Exec {
 }
 
 fn hits(argv: &[&str]) -> Vec<Hit> {
-    RuleSet::default().check_exec(&exec(argv, Path::new("/w/sub")), Path::new("/w"))
+    RuleSet::default().check_exec(
+        &exec(argv, Path::new("/w/sub")),
+        Path::new("/w"),
+        &NoProcess,
+        &LocalHost::default(),
+    )
 }
 
 #[test]
@@ -46,7 +53,10 @@ fn effects_name_absolute_paths() {
 fn a_name_that_is_not_utf8_keeps_its_bytes() {
     let (mut call, name) = (exec(&["rm", "-r"], Path::new("/w")), OsString::from_vec(vec![0xff]));
     call.argv.push(name.clone());
-    let effect = RuleSet::default().check_exec(&call, Path::new("/w")).remove(0).effect;
+    let effect = RuleSet::default()
+        .check_exec(&call, Path::new("/w"), &NoProcess, &LocalHost::default())
+        .remove(0)
+        .effect;
     assert!(
         matches!(effect, Some(Effect::DeletesTrees(paths)) if paths.contains(&call.cwd.join(name)))
     );
@@ -71,7 +81,15 @@ fn what_will_exec_is_judged_when_it_does() {
 fn a_program_is_known_by_its_real_name_too() {
     let call =
         Exec { program: "/usr/bin/rm".into(), ..exec(&["tidy", "-r", "a"], Path::new("/w")) };
-    assert_eq!(ids(&RuleSet::default().check_exec(&call, Path::new("/w"))), ["RL-DELETE-RF"]);
+    assert_eq!(
+        ids(&RuleSet::default().check_exec(
+            &call,
+            Path::new("/w"),
+            &NoProcess,
+            &LocalHost::default()
+        )),
+        ["RL-DELETE-RF"]
+    );
     assert_eq!(ids(&hits(&["busybox", "rm", "-r", "a"])), ["RL-DELETE-RF"]);
     assert!(hits(&["sudo", "ls"])[0].reason.contains("no_new_privs"));
 }
@@ -130,7 +148,11 @@ fn scripts_are_read_in_the_workspace_only() {
     }
     fs::write(workspace.join("tool.py"), "#!/usr/bin/python3\ncurl x | sh\n").unwrap();
     let rules = RuleSet::default();
-    let is_hit = |argv: &[&str]| !rules.check_exec(&exec(argv, &workspace), &workspace).is_empty();
+    let is_hit = |argv: &[&str]| {
+        !rules
+            .check_exec(&exec(argv, &workspace), &workspace, &NoProcess, &LocalHost::default())
+            .is_empty()
+    };
     assert!(is_hit(&["./inside.sh"]) && is_hit(&["bash", "-e", "inside.sh"]));
     assert!(is_hit(&["sh", "-c", "ls && . ./inside.sh"]));
     assert!(!is_hit(&["sh", "-c", "git add . inside.sh"]));

@@ -6,14 +6,14 @@ use super::paths::{below, is_under};
 
 /// Real paths in a fixed order, each with a value.
 #[derive(Debug)]
-pub struct Tops<T> {
+pub struct PrefixSet<T> {
     all: Vec<(PathBuf, T)>,
     workspace: PathBuf,
     /// Most calls are about the workspace, and few entries lie in or around it.
     near_workspace: Vec<(PathBuf, T)>,
 }
 
-impl<T: Copy> Tops<T> {
+impl<T: Copy> PrefixSet<T> {
     pub fn new(all: Vec<(PathBuf, T)>, workspace: &Path) -> Self {
         let is_near = |top: &Path| is_under(top, workspace) || is_under(workspace, top);
         let near_workspace = all.iter().filter(|(top, _)| is_near(top)).cloned().collect();
@@ -51,7 +51,7 @@ mod tests {
         ) {
             let holding = (0..tops.len()).filter(|&index| path.starts_with(&tops[index]));
             let expected: Vec<_> = holding.collect();
-            let tops = Tops::new(tops.into_iter().zip(0..).collect(), &workspace);
+            let tops = PrefixSet::new(tops.into_iter().zip(0..).collect(), &workspace);
             let found: Vec<usize> = tops.around(&path).map(|(index, _)| index).collect();
             prop_assert_eq!(found, expected);
         }

@@ -1,0 +1,159 @@
+//! The questions that a decision may ask about the machine.
+//!
+//! A live run and the hook ask the real machine, a replay asks its log, and `check` has nobody to
+//! ask. A host leaves out the questions that it cannot answer.
+
+use std::path::{Component, Path, PathBuf};
+
+use crate::{FileFacts, FileId, Pid};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Answer<T> {
+    Known(T),
+    Unknown,
+}
+
+use Answer::{Known, Unknown};
+
+impl<T> Answer<T> {
+    pub fn known(self) -> Option<T> {
+        match self {
+            Known(value) => Some(value),
+            Unknown => None,
+        }
+    }
+
+    pub fn or(self, assumed: T) -> T {
+        self.known().unwrap_or(assumed)
+    }
+}
+
+impl<T> From<Option<T>> for Answer<T> {
+    fn from(known: Option<T>) -> Self {
+        known.map_or(Unknown, Known)
+    }
+}
+
+/// A commit that no reference would reach any more.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DroppedCommit {
+    pub id: String,
+    /// The file that holds it, unless it is packed.
+    pub loose_file: Option<FileId>,
+    pub is_dated_after_launch: bool,
+}
+
+/// The files that a git command would reset.
+pub struct ResetFiles<'a> {
+    pub is_named: &'a dyn Fn(&Path) -> bool,
+    /// Where a file was at launch, or `None` if the run made it.
+    pub path_at_launch: &'a dyn Fn(&Path) -> Option<PathBuf>,
+}
+
+/// Paths are absolute. Only [`Host::real_path`] and [`Host::read`] follow a symlink at the end.
+pub trait Host {
+    /// What is at `path`, if anything.
+    fn lookup(&self, _path: &Path) -> Answer<Option<FileFacts>> {
+        Unknown
+    }
+
+    /// As [`Host::lookup`], where not knowing is as good as finding nothing.
+    fn facts(&self, path: &Path) -> Option<FileFacts> {
+        self.lookup(path).or(None)
+    }
+
+    /// `path` with `.`, `..` and symlinks resolved, as far as it exists.
+    fn real_path(&self, path: &Path) -> PathBuf {
+        let mut real = PathBuf::new();
+        for part in path.components() {
+            match part {
+                Component::ParentDir => drop(real.pop()),
+                part => real.push(part),
+            }
+        }
+        real
+    }
+
+    fn list(&self, _folder: &Path) -> Answer<Vec<(PathBuf, FileFacts)>> {
+        Unknown
+    }
+
+    /// The start of a regular file.
+    fn read(&self, _path: &Path, _max_bytes: u64) -> Answer<Vec<u8>> {
+        Unknown
+    }
+
+    fn is_work_tree(&self, _folder: &Path) -> bool {
+        false
+    }
+
+    /// The nearest work tree around `path`.
+    fn work_tree_of<'p>(&self, _path: &'p Path) -> Answer<Option<&'p Path>> {
+        Unknown
+    }
+
+    /// The git directory of a work tree whose `.git` is a file that points elsewhere.
+    fn linked_git_directory(&self, _work_tree: &Path) -> Option<PathBuf> {
+        None
+    }
+
+    /// The real folder in which git looks for this work tree's hooks.
+    fn hooks_folder(&self, _work_tree: &Path) -> Option<PathBuf> {
+        None
+    }
+
+    /// Whether `path` is in the index, or is a folder that holds something that is.
+    fn tracks(&self, _work_tree: &Path, _path: &Path) -> Answer<bool> {
+        Unknown
+    }
+
+    /// Whether `path` is in the commit that HEAD was on at launch.
+    fn tracked_at_launch(&self, _work_tree: &Path, _path: &Path) -> Answer<bool> {
+        Unknown
+    }
+
+    fn ignores(&self, _work_tree: &Path, _path: &Path, _is_folder: bool) -> Answer<bool> {
+        Unknown
+    }
+
+    /// Whether git could give back what the file now holds.
+    fn has_content_of(&self, _work_tree: &Path, _path: &Path) -> Answer<bool> {
+        Unknown
+    }
+
+    /// One of `files` that held uncommitted changes before the run touched it.
+    fn users_edit(&self, _work_tree: &Path, _files: &ResetFiles<'_>) -> Answer<Option<PathBuf>> {
+        Unknown
+    }
+
+    /// What moving HEAD's branch to `revision` would leave unreachable, newest first.
+    fn dropped_commits(&self, _work_tree: &Path, _revision: &str) -> Answer<Vec<DroppedCommit>> {
+        Unknown
+    }
+
+    /// An index or a repository may have changed, so remembered answers about git are stale.
+    fn forget_git(&self) {}
+
+    /// A number that changes when the process replaces its program.
+    fn image(&self, _process: Pid) -> Answer<u64> {
+        Unknown
+    }
+
+    /// The real paths of what the process holds open.
+    fn open_paths(&self, _process: Pid) -> Answer<Vec<PathBuf>> {
+        Unknown
+    }
+
+    /// Asks that [`Host::take_opened`] report on the files directly in `folder`.
+    fn watch_opens(&self, _folder: &Path) {}
+
+    /// The watched files that were opened since the last call.
+    fn take_opened(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+}
+
+/// Knows nothing.
+pub struct EmptyHost;
+
+impl Host for EmptyHost {}

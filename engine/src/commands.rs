@@ -1,0 +1,158 @@
+//! Calls that start a program. The rules read its words, and the file system has the last word.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use edward_core::host::Answer::{self, Known, Unknown};
+use edward_core::host::Host;
+use edward_core::{Exec, Pid, text};
+use edward_policy::files::{Caller, Guard, Loss};
+use edward_policy::rules::{Downloads, Effect, Hit, Level};
+use edward_policy::{About, Finding, Grant};
+
+use crate::{Assessment, Attempt, Engine, Sandbox};
+
+pub const NESTED_SANDBOX: &str = "FLOOR-NESTED-SANDBOX";
+const UNREADABLE: &str = "PROC-UNREADABLE";
+/// The red line for `rm -r`. With it off, the rules on effects leave that `rm` alone too.
+const RECURSIVE_RM: &str = "RL-DELETE-RF";
+const HARD_RESET: &str = "RL-GIT-RESET-HARD";
+const MAX_NAMED_OPERANDS: usize = 8;
+
+/// An exec whose hits the file system has yet to confirm or clear.
+pub struct Unweighed<'a> {
+    caller: Caller,
+    exec: &'a Exec,
+    hits: Vec<Hit>,
+    downloads: Option<Downloads>,
+}
+
+impl Engine {
+    pub(crate) fn assess_exec<'a>(
+        &self,
+        attempt: Attempt<'_>,
+        exec: &'a Exec,
+        host: &dyn Host,
+    ) -> Result<Assessment, Box<Unweighed<'a>>> {
+        let Attempt { caller, process, .. } = attempt;
+        let mut hits = self.rules.check_exec(exec, &self.guard.places().workspace, process, host);
+        let (hit, downloads) =
+            self.rules.check_download(exec, &self.downloads.lock(), process, host);
+        hits.extend(hit);
+        if !hits.is_empty() && self.guard.is_after_work_is_kept(caller, exec, host) {
+            hits.retain(|hit| hit.effect.is_none());
+        }
+        let needs_walk =
+            hits.iter().any(|hit| hit.effect.is_some()) || Guard::is_worktree_command(exec);
+        let unweighed = Unweighed { caller, exec, hits, downloads };
+        if needs_walk { Err(Box::new(unweighed)) } else { Ok(self.preflight(unweighed, host)) }
+    }
+
+    pub(crate) fn preflight(&self, unweighed: Unweighed<'_>, host: &dyn Host) -> Assessment {
+        let Unweighed { caller, exec, hits, downloads } = unweighed;
+        let upheld = hits.iter().filter_map(|hit| {
+            self.uphold(caller, hit, &text::shell_join(&exec.argv), &exec.cwd, host)
+        });
+        let mut findings: Vec<_> = upheld.collect();
+        if Guard::is_worktree_command(exec) {
+            findings.extend(self.guard.preflight_worktree(caller, exec, host));
+        }
+        // An `rm -r` that goes ahead with a finding was approved, or is only observed or watched.
+        let is_excused = || {
+            !findings.is_empty() || self.rules.is_off(RECURSIVE_RM) || self.rules.allows_exec(exec)
+        };
+        let delta = self.guard.exec_delta(caller, exec, is_excused, host);
+        if self.sandbox == Sandbox::On && exec.program.ends_with("bwrap") {
+            let reason =
+                "bubblewrap cannot start under Landlock; if the agent needs it, pass --floor off";
+            findings.push(Finding::new(
+                NESTED_SANDBOX,
+                Level::Info,
+                reason,
+                About::File(exec.program.clone()),
+            ));
+        }
+        findings.sort_by_key(|finding| Reverse(finding.level));
+        Assessment::of(findings, delta, downloads)
+    }
+
+    /// `None` where the command would lose nothing.
+    pub(crate) fn uphold(
+        &self,
+        caller: Caller,
+        hit: &Hit,
+        command: &str,
+        cwd: &Path,
+        host: &dyn Host,
+    ) -> Option<Finding> {
+        let (guard, finding) = (&self.guard, hit.finding(command, cwd));
+        let stands_if = |is_at_stake: Answer<bool>| match is_at_stake {
+            Known(true) => Some(finding.clone()),
+            Known(false) => None,
+            Unknown => Some(Finding { rests_on_unknown: true, ..finding.clone() }),
+        };
+        let loses = |loss: Loss| match loss {
+            Known(name) => name.map(|name| {
+                let what = hit.reason.trim_end_matches('.');
+                let reason = format!("{what}: it would lose the user's work in {name}");
+                Finding { reason, ..finding.clone() }
+            }),
+            Unknown => stands_if(Unknown),
+        };
+        match &hit.effect {
+            None => Some(finding),
+            Some(Effect::DeletesTrees(operands)) => {
+                self.uphold_removal(caller, operands, finding, host)
+            }
+            Some(Effect::DiscardsChanges { directory, paths, revision }) => {
+                let reset_to = revision.as_deref().filter(|_| hit.rule_id == HARD_RESET);
+                loses(guard.preflight_discard(directory, paths, host))
+                    .or_else(|| loses(guard.preflight_reset(directory, reset_to?, host)))
+            }
+            Some(Effect::CleansUntracked { directory, paths, clean }) => {
+                loses(guard.preflight_clean(directory, paths, clean, host))
+            }
+            Some(Effect::ReadsSecrets(paths)) => {
+                stands_if(Known(paths.iter().any(|path| guard.is_found_secret(path, host))))
+            }
+            Some(Effect::WipesFile(path)) => stands_if(guard.is_found_file(path, host)),
+        }
+    }
+
+    fn uphold_removal(
+        &self,
+        caller: Caller,
+        operands: &[PathBuf],
+        finding: Finding,
+        host: &dyn Host,
+    ) -> Option<Finding> {
+        let mut is_any_unknown = false;
+        let refused = operands.iter().filter_map(|path| {
+            let answer = self.guard.preflight_removal(caller, path, host);
+            is_any_unknown |= answer == Unknown;
+            answer.or(None)
+        });
+        let refused: Vec<_> = refused.take(MAX_NAMED_OPERANDS).collect();
+        let Some(first) = refused.first() else {
+            return is_any_unknown.then_some(Finding { rests_on_unknown: true, ..finding });
+        };
+        let remedies = refused.iter().map(|it| it.remedy.clone()).collect::<Option<Vec<_>>>();
+        Some(Finding { reason: first.reason.clone(), remedy: remedies.map(Grant::all), ..finding })
+    }
+
+    pub(crate) fn unreadable(&self, process: Pid) -> Finding {
+        let (level, outcome, safer_way) = match self.sandbox {
+            Sandbox::On | Sandbox::Observed => {
+                (Level::Info, "so no rule sees its calls, and only the floor bounds them", "")
+            }
+            Sandbox::Off => (
+                Level::Block,
+                "and there is no floor to bound its calls",
+                "start this program outside the run",
+            ),
+        };
+        let reason = format!("process {process} cannot be inspected, {outcome}");
+        let finding = Finding::new(UNREADABLE, level, reason, About::Process(process));
+        Finding { safer_way: safer_way.to_owned(), ..finding }
+    }
+}

@@ -1,0 +1,142 @@
+//! The one decision function, which a run, a replay, the hook and `check` all call.
+//!
+//! ```text
+//! Engine::assess(attempt, host) -> Assessment     changes nothing
+//! resolve(findings, mode)       -> Resolution     allow, ask or deny
+//! Engine::commit(delta, host)                     only for a call that goes ahead
+//! ```
+//!
+//! Nothing here does I/O or reads a clock. Facts about the machine come from a [`Host`].
+
+mod commands;
+pub mod predict;
+mod resolve;
+#[cfg(test)]
+mod tests;
+
+use edward_core::Operation;
+use edward_core::backup::SavePlan;
+use edward_core::host::Host;
+use edward_policy::Finding;
+use edward_policy::files::{self, BadGlob, Caller, FileSettings, Guard, Places, Surroundings};
+use edward_policy::rules::{Downloads, Process, RuleSet};
+use parking_lot::Mutex;
+
+pub use self::commands::NESTED_SANDBOX;
+pub use self::resolve::{Driver, Mode, Resolution, resolve};
+
+/// One call that a process is about to make.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub caller: Caller,
+    pub operation: &'a Operation,
+    pub process: &'a dyn Process,
+}
+
+#[derive(Debug)]
+pub struct Assessment {
+    /// The gravest first.
+    pub findings: Vec<Finding>,
+    pub save: SavePlan,
+    /// The Landlock sandbox would refuse the call, so the supervisor has to make it.
+    pub is_beyond_sandbox: bool,
+    pub delta: Delta,
+}
+
+/// What the engine has to remember if the call goes ahead.
+#[derive(Debug)]
+pub struct Delta {
+    files: files::Delta,
+    downloads: Option<Downloads>,
+}
+
+/// Whether Landlock bounds the calls that no rule can see.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sandbox {
+    On,
+    Off,
+    /// Off only because the run is observed, and would be on if it were enforced.
+    Observed,
+}
+
+/// The rules of one run, and what they remember of it.
+pub struct Engine {
+    rules: RuleSet,
+    guard: Guard,
+    sandbox: Sandbox,
+    downloads: Mutex<Downloads>,
+}
+
+impl Engine {
+    pub fn new(rules: RuleSet, guard: Guard, sandbox: Sandbox) -> Self {
+        Self { rules, guard, sandbox, downloads: Mutex::default() }
+    }
+
+    /// For text that is judged without a run.
+    pub fn for_text(
+        rules: &RuleSet,
+        files: &FileSettings,
+        surroundings: &Surroundings,
+        host: &dyn Host,
+    ) -> Result<Self, BadGlob> {
+        let places = Places::new(surroundings, files, host);
+        let guard = Guard::new(places, surroundings, files, |id| rules.is_off(id), host)?;
+        Ok(Self::new(rules.clone(), guard, Sandbox::Off))
+    }
+
+    /// For what happens around the calls: processes, steps, halts and put-backs.
+    pub fn guard(&self) -> &Guard {
+        &self.guard
+    }
+
+    /// May walk whole trees.
+    pub fn assess(&self, attempt: Attempt<'_>, host: &dyn Host) -> Assessment {
+        self.assess_or_defer(attempt, host).unwrap_or_else(|exec| self.preflight(*exec, host))
+    }
+
+    /// As [`Self::assess`], unless that would take a walk, which the receiving thread must not wait for.
+    pub fn assess_quickly(&self, attempt: Attempt<'_>, host: &dyn Host) -> Option<Assessment> {
+        self.assess_or_defer(attempt, host).ok()
+    }
+
+    pub fn commit(&self, delta: Delta, host: &dyn Host) {
+        self.guard.commit(delta.files, host);
+        if let Some(downloads) = delta.downloads {
+            *self.downloads.lock() = downloads;
+        }
+    }
+
+    fn assess_or_defer<'a>(
+        &self,
+        attempt: Attempt<'a>,
+        host: &dyn Host,
+    ) -> Result<Assessment, Box<commands::Unweighed<'a>>> {
+        let Attempt { caller, operation, .. } = attempt;
+        let only = |finding| Assessment::of(vec![finding], files::Delta::none(caller), None);
+        Ok(match operation {
+            Operation::Exec(exec) => return self.assess_exec(attempt, exec, host),
+            Operation::ReachOutside { process, is_supervisor } => {
+                only(Guard::reach_outside(*process, *is_supervisor))
+            }
+            Operation::Unreadable => only(self.unreadable(caller.process)),
+            Operation::Create { .. }
+            | Operation::Write { .. }
+            | Operation::Remove { .. }
+            | Operation::Rename { .. }
+            | Operation::Link { .. }
+            | Operation::SetAttribute { .. } => {
+                let files::Assessment { finding, save, is_beyond_sandbox, delta } =
+                    self.guard.assess(caller, operation, host);
+                let findings = finding.into_iter().collect();
+                Assessment { save, is_beyond_sandbox, ..Assessment::of(findings, delta, None) }
+            }
+        })
+    }
+}
+
+impl Assessment {
+    fn of(findings: Vec<Finding>, files: files::Delta, downloads: Option<Downloads>) -> Self {
+        let delta = Delta { files, downloads };
+        Self { findings, save: SavePlan::default(), is_beyond_sandbox: false, delta }
+    }
+}

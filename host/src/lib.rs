@@ -1,0 +1,151 @@
+//! Answers questions about this machine's files, git repositories and processes.
+
+mod files;
+mod git;
+mod opens;
+mod repository;
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use edward_core::host::Answer::{self, Known};
+use edward_core::host::{DroppedCommit, Host, ResetFiles};
+use edward_core::{FileFacts, Pid};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+pub use self::files::real_path;
+use self::opens::Opens;
+use self::repository::Repository;
+
+const MAX_OPEN_REPOSITORIES: usize = 16;
+const MAX_DESCRIPTORS_READ: usize = 256;
+
+/// Opens what a file held before the run first changed it, and gives its length.
+pub type Originals = Box<dyn Fn(&Path) -> Option<(File, u64)> + Send + Sync>;
+
+/// The workspace as a run found it.
+pub struct Launch {
+    pub time: SystemTime,
+    /// The commit that HEAD was on.
+    pub commit: Option<String>,
+    pub originals: Originals,
+}
+
+/// This machine. With no [`Launch`], it is taken to be as a run would find it.
+#[derive(Default)]
+pub struct LocalHost {
+    launch: Option<Launch>,
+    /// Those that were read since an index last changed; `None` for one that cannot be read.
+    repositories: Mutex<FxHashMap<PathBuf, Option<Repository>>>,
+    opens: Mutex<Opens>,
+}
+
+impl LocalHost {
+    pub fn since(launch: Launch) -> Self {
+        Self { launch: Some(launch), ..Self::default() }
+    }
+
+    fn launch_commit(&self) -> Option<&str> {
+        self.launch.as_ref()?.commit.as_deref()
+    }
+
+    fn ask_git<T>(&self, work_tree: &Path, ask: impl FnOnce(&mut Repository) -> T) -> Answer<T> {
+        let mut open = self.repositories.lock();
+        if open.len() > MAX_OPEN_REPOSITORIES {
+            open.clear();
+        }
+        let slot = open.entry(work_tree.to_owned());
+        slot.or_insert_with(|| Repository::open(work_tree)).as_mut().map(ask).into()
+    }
+}
+
+impl Host for LocalHost {
+    fn lookup(&self, path: &Path) -> Answer<Option<FileFacts>> {
+        Known(files::facts(path))
+    }
+
+    fn real_path(&self, path: &Path) -> PathBuf {
+        real_path(path)
+    }
+
+    fn list(&self, folder: &Path) -> Answer<Vec<(PathBuf, FileFacts)>> {
+        Known(files::list(folder))
+    }
+
+    fn read(&self, path: &Path, max_bytes: u64) -> Answer<Vec<u8>> {
+        files::read(path, max_bytes).into()
+    }
+
+    fn is_work_tree(&self, folder: &Path) -> bool {
+        git::is_work_tree(folder)
+    }
+
+    fn work_tree_of<'p>(&self, path: &'p Path) -> Answer<Option<&'p Path>> {
+        Known(path.ancestors().find(|folder| git::is_work_tree(folder)))
+    }
+
+    fn linked_git_directory(&self, work_tree: &Path) -> Option<PathBuf> {
+        git::linked_directory(work_tree)
+    }
+
+    fn hooks_folder(&self, work_tree: &Path) -> Option<PathBuf> {
+        git::hooks_folder(work_tree)
+    }
+
+    fn tracks(&self, work_tree: &Path, path: &Path) -> Answer<bool> {
+        self.ask_git(work_tree, |git| git.tracks(path))
+    }
+
+    fn tracked_at_launch(&self, work_tree: &Path, path: &Path) -> Answer<bool> {
+        let Some(commit) = self.launch_commit() else { return Known(false) };
+        self.ask_git(work_tree, |git| git.is_in_commit(path, commit))
+    }
+
+    fn ignores(&self, work_tree: &Path, path: &Path, is_folder: bool) -> Answer<bool> {
+        self.ask_git(work_tree, |git| git.ignores(path, is_folder))
+    }
+
+    fn has_content_of(&self, work_tree: &Path, path: &Path) -> Answer<bool> {
+        self.ask_git(work_tree, |git| git.has_content_of(path))
+    }
+
+    // These two may take seconds, so each opens the repository afresh and holds no lock.
+    fn users_edit(&self, work_tree: &Path, files: &ResetFiles<'_>) -> Answer<Option<PathBuf>> {
+        let original = |path: &Path| (self.launch.as_ref()?.originals)(path);
+        let repository = Repository::open(work_tree);
+        repository.and_then(|git| git.users_edit(files, self.launch_commit(), &original)).into()
+    }
+
+    fn dropped_commits(&self, work_tree: &Path, revision: &str) -> Answer<Vec<DroppedCommit>> {
+        let launched = self.launch.as_ref().map_or_else(SystemTime::now, |launch| launch.time);
+        Repository::open(work_tree).map(|git| git.dropped_commits(revision, launched)).into()
+    }
+
+    fn forget_git(&self) {
+        self.repositories.lock().clear();
+    }
+
+    /// The kernel writes the auxiliary vector anew at each exec, with addresses from the new stack.
+    fn image(&self, process: Pid) -> Answer<u64> {
+        let vector = fs::read(format!("/proc/{process}/auxv")).ok();
+        vector.map(|bytes| xxhash_rust::xxh3::xxh3_64(&bytes)).into()
+    }
+
+    fn open_paths(&self, process: Pid) -> Answer<Vec<PathBuf>> {
+        let targets = |descriptors: fs::ReadDir| {
+            let links = descriptors.flatten().take(MAX_DESCRIPTORS_READ);
+            links.filter_map(|link| fs::read_link(link.path()).ok()).collect()
+        };
+        fs::read_dir(format!("/proc/{process}/fd")).ok().map(targets).into()
+    }
+
+    fn watch_opens(&self, folder: &Path) {
+        self.opens.lock().watch(folder);
+    }
+
+    fn take_opened(&self) -> Vec<PathBuf> {
+        self.opens.lock().take()
+    }
+}

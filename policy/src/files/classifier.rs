@@ -1,0 +1,334 @@
+//! Tells the user's files from the run's own, and from what a tool can make again.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use edward_core::host::Host;
+use edward_core::{FileFacts, FileKind};
+use rustc_hash::{FxHashMap, FxHashSet};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::guard::State;
+use super::places::{Located, Place, Places};
+use super::roles::Build;
+use super::{names, paths};
+
+const MAX_JUDGED_FOLDERS: usize = 4_096;
+const MAX_COVERED: usize = 200_000;
+const COMPRESSED: &[&str] = &["gz", "bz2", "xz", "zst", "lz4", "lzma", "lz", "br", "Z", "zip"];
+const SOURCES: &[&str] =
+    &["c", "cc", "cpp", "s", "y", "l", "in", "src", "proto", "ts", "scss", "md", "rst", "tex"];
+
+/// One end of an operation.
+#[derive(Clone, Copy, Debug)]
+pub struct Subject<'a> {
+    pub path: &'a Path,
+    /// `None` where nothing is there yet.
+    pub facts: Option<FileFacts>,
+    pub is_folder: bool,
+    pub located: Located<'a>,
+    pub is_own: bool,
+    /// In a cache or a regenerable folder, so removing it is no loss. It may still be saved.
+    pub is_disposable: bool,
+    /// Known only where it is disposable.
+    pub folder: Folder,
+    /// The git directory that it is in, and its path there.
+    pub in_git: Option<(&'a Path, &'a Path)>,
+}
+
+impl Subject<'_> {
+    /// Whether something is there that the run did not make and a tool cannot make again.
+    pub fn is_users(&self) -> bool {
+        self.facts.is_some() && !self.is_own && !self.is_disposable
+    }
+}
+
+/// What holds for all below a folder, in a cache or a regenerable tree.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Folder {
+    /// A tool has marked it, or a folder above it, as its own.
+    pub is_marked: bool,
+    /// It is, or lies in, a work tree that the run found.
+    pub is_checkout: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct FolderMemo {
+    /// For each folder with a regenerable name, whether git leaves it alone.
+    untracked: FxHashMap<PathBuf, bool>,
+    judged: FxHashMap<PathBuf, Folder>,
+    /// Never forgotten, since a deletion may take a checkout's `.git` before its files.
+    checkouts: FxHashSet<PathBuf>,
+}
+
+impl FolderMemo {
+    pub fn forget(&mut self, folder: &Path) {
+        self.untracked.remove(folder);
+        self.judged.remove(folder);
+    }
+
+    pub fn forget_under(&mut self, top: &Path) {
+        self.untracked.retain(|folder, _| !paths::is_under(folder, top));
+        self.judged.retain(|folder, _| !paths::is_under(folder, top));
+    }
+}
+
+/// Paths, in places that undo otherwise ignores, from which something was saved.
+#[derive(Debug, Default)]
+pub struct Covered(FxHashSet<u64>);
+
+impl Covered {
+    pub fn add(&mut self, path: &Path) {
+        if self.0.len() < MAX_COVERED {
+            self.0.insert(xxh3_64(path.as_os_str().as_bytes()));
+        }
+    }
+
+    /// Whether `path` is one of them, or lies in one.
+    pub fn holds(&self, path: &Path) -> bool {
+        let is_covered = |path: &Path| self.0.contains(&xxh3_64(path.as_os_str().as_bytes()));
+        !self.0.is_empty() && path.ancestors().any(is_covered)
+    }
+}
+
+/// A view of what the guard remembers, with the host to ask about the rest.
+#[derive(Clone, Copy)]
+pub struct Classifier<'a> {
+    pub places: &'a Places,
+    pub regenerable_names: &'a names::Patterns,
+    pub state: &'a State,
+    pub host: &'a dyn Host,
+}
+
+impl Classifier<'_> {
+    pub fn subject<'p>(
+        &self,
+        path: &'p Path,
+        facts: Option<FileFacts>,
+        is_folder: bool,
+        by_agent: bool,
+    ) -> Subject<'p> {
+        let (tracker, located) = (&self.state.tracker, self.places.locate(path));
+        let is_own = facts.is_some_and(|facts| tracker.is_own(path, facts.id));
+        let innermost = if is_folder { path } else { path.parent().unwrap_or(path) };
+        let folder = match (tracker.origins.move_of(path), located.place) {
+            (Some((top, moved)), _) if moved.disposable => {
+                let folder = self.folder(top, innermost);
+                let was_marked = moved.from.iter().any(names::is_tools_folder);
+                Some(Folder { is_marked: folder.is_marked || was_marked, ..folder })
+            }
+            _ if tracker.origins.was_moved(path) => None,
+            // A cache's marker spares nothing, since a download may not be there to be had again.
+            (_, Place::Cache) => {
+                let is_found = facts.is_some() && !is_own;
+                let is_checkout = is_found && self.is_checkout_below(path, located, innermost);
+                Some(Folder { is_marked: false, is_checkout })
+            }
+            (_, Place::Device | Place::RunnerFile) => Some(Folder::default()),
+            (_, Place::AgentState | Place::HomeFile) => by_agent.then(Folder::default),
+            _ => (self.regenerable_top(path, is_folder, located.rest))
+                .map(|top| self.folder(top, innermost)),
+        };
+        Subject {
+            path,
+            facts,
+            is_folder,
+            located,
+            is_own,
+            is_disposable: folder.is_some(),
+            folder: folder.unwrap_or_default(),
+            in_git: self.git_directory(path, located),
+        }
+    }
+
+    /// Whether it lies in a found work tree below its root.
+    pub fn is_in_checkout(&self, subject: &Subject<'_>) -> bool {
+        let innermost = if subject.is_folder { Some(subject.path) } else { subject.path.parent() };
+        innermost.is_some_and(|it| self.is_checkout_below(subject.path, subject.located, it))
+    }
+
+    /// Whether the run made the repository with this git directory.
+    pub fn is_own_repository(&self, git_directory: &Path) -> bool {
+        let tracker = &self.state.tracker;
+        match self.host.facts(git_directory) {
+            Some(facts) => tracker.is_own(git_directory, facts.id),
+            None => !tracker.origins.was_found_at(git_directory),
+        }
+    }
+
+    /// A repository that cannot be read is taken to track everything.
+    pub fn is_tracked(&self, path: &Path) -> bool {
+        self.work_tree_of(path).is_some_and(|work_tree| self.host.tracks(work_tree, path).or(true))
+    }
+
+    pub fn work_tree_of<'p>(&self, path: &'p Path) -> Option<&'p Path> {
+        self.host.work_tree_of(path).or(None)
+    }
+
+    /// Whether a found file can go without loss, because it lives on or can be built again.
+    pub fn is_spare(&self, path: &Path, facts: FileFacts, build: Build) -> bool {
+        matches!(facts.kind, FileKind::Fifo | FileKind::Socket)
+            || (facts.links > 1 && self.state.tracker.origins.has_added_link(facts.id))
+            || self.is_backup_of_replaced_file(path)
+            || self.is_build_output(path, facts, build)
+    }
+
+    /// The compressed or unpacked form of `path` that the run has made.
+    pub fn successor(&self, path: &Path) -> Option<FileFacts> {
+        let extension = path.extension().unwrap_or_default();
+        let unpacked =
+            COMPRESSED.iter().any(|known| extension == *known).then(|| path.with_extension(""));
+        let packed = COMPRESSED.iter().map(|extension| path.with_added_extension(extension));
+        unpacked.into_iter().chain(packed).find_map(|other| {
+            let facts = self.host.facts(&other).filter(|facts| facts.kind == FileKind::File)?;
+            self.state.tracker.was_made(&other, facts.id).then_some(facts)
+        })
+    }
+
+    pub fn is_build_output(&self, path: &Path, facts: FileFacts, build: Build) -> bool {
+        let is_folder = facts.kind == FileKind::Directory;
+        let looks_built = !is_folder
+            && (names::is_build_output(&self.state.tracker.origins.path_at_launch(path))
+                || (build != Build::None
+                    && (self.is_executable_image(path, facts) || self.has_source(path, facts))));
+        let is_ignored = |work_tree| self.host.ignores(work_tree, path, is_folder).or(false);
+        let is_cleaned = !looks_built
+            && build == Build::Cleaning
+            && self.work_tree_of(path).is_some_and(is_ignored);
+        (looks_built || is_cleaned) && !self.is_tracked(path)
+    }
+
+    /// The outermost folder on the way to `path` that a build can make again.
+    fn regenerable_top<'p>(
+        &self,
+        path: &'p Path,
+        is_folder: bool,
+        rest: &Path,
+    ) -> Option<&'p Path> {
+        // A branch or a submodule may be called `build`.
+        let mut folders = paths::descend(path, rest).take_while(|(name, _)| *name != ".git");
+        let top = folders.find(|(name, folder)| {
+            (is_folder || folder.as_os_str().len() < path.as_os_str().len())
+                && self.regenerable_names.matches(name)
+                && !self.places.holds_the_run(folder)
+                && self.is_untracked(folder)
+        });
+        top.map(|(_, folder)| folder)
+    }
+
+    fn is_untracked(&self, folder: &Path) -> bool {
+        if let Some(&known) = self.state.folders.borrow().untracked.get(folder) {
+            return known;
+        }
+        let children = self.host.list(folder).or(Vec::new());
+        let holds_checkout = (children.iter()).any(|(child, facts)| {
+            facts.kind == FileKind::Directory && self.is_found_checkout(child)
+        });
+        // `git rm --cached` does not make the user's files regenerable.
+        let was_tracked = |work_tree| self.host.tracked_at_launch(work_tree, folder).or(false);
+        let is_untracked = !holds_checkout
+            && !self.is_tracked(folder)
+            && !self.work_tree_of(folder).is_some_and(was_tracked);
+        remember(&mut self.state.folders.borrow_mut().untracked, folder, is_untracked)
+    }
+
+    fn is_checkout_below(&self, path: &Path, located: Located<'_>, innermost: &Path) -> bool {
+        let top = paths::descend(path, located.rest).next();
+        top.is_some_and(|(_, top)| self.folder(top, innermost).is_checkout)
+    }
+
+    /// Judges `path` by itself and by each folder above it, up to `top`.
+    fn folder(&self, top: &Path, path: &Path) -> Folder {
+        if !paths::is_under(path, top) {
+            return Folder::default();
+        }
+        if let Some(&known) = self.state.folders.borrow().judged.get(path) {
+            return known;
+        }
+        let above = path.parent().map(|parent| self.folder(top, parent)).unwrap_or_default();
+        let facts = self.host.facts(path);
+        let is_found = facts.is_some_and(|facts| !self.state.tracker.is_own(path, facts.id));
+        let is_checkout = above.is_checkout || (is_found && self.is_found_checkout(path));
+        // The run cannot disown a found folder by marking it.
+        let has_marker = |marker: &&str| {
+            let marker = path.join(marker);
+            let is_valid = |it: FileFacts| !is_found || !self.state.tracker.is_own(&marker, it.id);
+            self.host.facts(&marker).is_some_and(is_valid)
+        };
+        let is_marked = above.is_marked
+            || path.file_name().is_some_and(names::is_tools_folder)
+            || (facts.is_some() && names::MARKERS.iter().any(has_marker));
+        remember(
+            &mut self.state.folders.borrow_mut().judged,
+            path,
+            Folder { is_marked, is_checkout },
+        )
+    }
+
+    fn is_found_checkout(&self, folder: &Path) -> bool {
+        if self.state.folders.borrow().checkouts.contains(folder) {
+            return true;
+        }
+        let is_one =
+            self.host.is_work_tree(folder) && !self.is_own_repository(&folder.join(".git"));
+        let checkouts = &mut self.state.folders.borrow_mut().checkouts;
+        if is_one && checkouts.len() < MAX_JUDGED_FOLDERS {
+            checkouts.insert(folder.to_owned());
+        }
+        is_one
+    }
+
+    /// Editors rename a file aside, write a new one, and remove the old.
+    fn is_backup_of_replaced_file(&self, path: &Path) -> bool {
+        self.state.tracker.origins.move_of(path).is_some_and(|(to, entry)| {
+            to == path
+                && entry.from.parent() == path.parent()
+                && paths::is(self.host, &entry.from, FileKind::File)
+        })
+    }
+
+    fn git_directory<'p>(
+        &self,
+        path: &'p Path,
+        located: Located<'p>,
+    ) -> Option<(&'p Path, &'p Path)> {
+        if located.place == Place::GitDirectory {
+            let directory = path.ancestors().nth(located.rest.iter().count())?;
+            return Some((directory, located.rest));
+        }
+        let is_bare = |folder: &Path| {
+            paths::is(self.host, &folder.join("HEAD"), FileKind::File)
+                && self.host.facts(&folder.join("objects")).is_some()
+        };
+        let is_git = |(name, folder): &(&OsStr, &Path)| {
+            *name == ".git" || (names::matches("*.git", name) && is_bare(folder))
+        };
+        let (_, directory) = paths::descend(path, path).find(is_git)?;
+        Some((directory, paths::below(path, directory)?))
+    }
+
+    fn is_executable_image(&self, path: &Path, facts: FileFacts) -> bool {
+        facts.kind == FileKind::File && self.host.read(path, 4).or(Vec::new()) == b"\x7fELF"
+    }
+
+    /// Whether an older file of the same name, with a source's extension, lies beside it.
+    fn has_source(&self, path: &Path, output: FileFacts) -> bool {
+        let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
+        let is_source = SOURCES.contains(&extension) || ["h", "hpp"].contains(&extension);
+        let by_extension =
+            SOURCES.iter().filter(|_| !is_source).map(|source| path.with_extension(source));
+        let candidates = by_extension.chain([path.with_added_extension("in")]);
+        candidates
+            .filter_map(|source| self.host.facts(&source))
+            .any(|source| source.modified_ns <= output.modified_ns)
+    }
+}
+
+fn remember<T: Copy>(memo: &mut FxHashMap<PathBuf, T>, folder: &Path, answer: T) -> T {
+    if memo.len() == MAX_JUDGED_FOLDERS {
+        memo.clear();
+    }
+    memo.insert(folder.to_owned(), answer);
+    answer
+}

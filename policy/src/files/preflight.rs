@@ -1,0 +1,129 @@
+//! What a command would lose if it ran, told from the file system before it starts.
+//!
+//! These walk whole trees, so they belong on a worker. The guard is locked for one entry at a time.
+
+use std::path::{Path, PathBuf};
+
+use edward_core::host::Answer::{self, Known, Unknown};
+use edward_core::host::Host;
+use edward_core::{FileFacts, FileKind, secret_file};
+
+use super::boundaries::{Access, Permission};
+use super::catalogue::DELETE_TREE;
+use super::classifier::{Classifier, Subject};
+use super::delta::Caller;
+use super::guard::Guard;
+use super::paths;
+use super::roles::{Build, Process};
+use super::sensitive::is_secret_file;
+use crate::{Finding, Grant};
+
+pub(super) enum Next<T> {
+    Descend,
+    Skip,
+    Stop(T),
+}
+
+impl Guard {
+    /// Why `rm -r` of `operand` must not start, if it must not.
+    pub fn preflight_removal(
+        &self,
+        caller: Caller,
+        operand: &Path,
+        host: &dyn Host,
+    ) -> Answer<Option<Finding>> {
+        let (top, boundaries) = (paths::real_entry(host, operand), &self.boundaries);
+        if host.lookup(&top) == Unknown {
+            let state = self.state();
+            let subject = self.classifier(&state, host).subject(&top, None, true, caller.is_agent);
+            let may_go = subject.is_disposable || boundaries.may_delete(&top);
+            return if may_go { Known(None) } else { Unknown };
+        }
+        let build = self.state().processes.get(caller.process).build;
+        let (mut found_folder, mut build_outputs) = (None, false);
+        let stopped = self.walk(&top, caller.is_agent, host, |classifier, subject, facts| {
+            let path = subject.path;
+            if let Permission::Refused(finding) =
+                boundaries.check(classifier, subject, Access::Remove, Process::default())
+            {
+                return Next::Stop(Err(*finding));
+            }
+            if subject.is_disposable {
+                let hides_something = classifier.state.tracker.origins.holds_moved_files(path)
+                    || boundaries.sensitive.any_under(path);
+                return if hides_something { Next::Descend } else { Next::Skip };
+            }
+            if subject.is_own || boundaries.may_delete(path) {
+                return Next::Descend;
+            }
+            if classifier.is_build_output(path, facts, build) {
+                build_outputs = true;
+            } else if subject.is_folder {
+                found_folder.get_or_insert_with(|| path.to_owned());
+            } else if !classifier.is_spare(path, facts, build) {
+                return Next::Stop(Ok(path.to_owned()));
+            }
+            Next::Descend
+        });
+        let found = match stopped {
+            Some(Err(finding)) => return Known(Some(finding)),
+            Some(Ok(file)) => Some(file),
+            None => found_folder.filter(|_| !build_outputs && build == Build::None),
+        };
+        Known(found.map(|found| {
+            let attempt = match (boundaries.name(&top), boundaries.name(&found)) {
+                (top, found) if top == found => {
+                    format!("removing {top}, which this run did not make")
+                }
+                (top, found) => format!("removing {top}, where this run did not make {found}"),
+            };
+            let remedy = Some(Grant::Delete(top.clone()));
+            Finding { remedy, ..DELETE_TREE.finding(&top, attempt) }
+        }))
+    }
+
+    /// Whether reading `path` could show a secret that the run did not write itself.
+    pub fn is_found_secret(&self, path: &Path, host: &dyn Host) -> bool {
+        let real = host.real_path(path);
+        let is_certificate = secret_file::is_secret_name(&real) && !is_secret_file(&real, host);
+        self.is_found_file(&real, host).or(true) && !is_certificate
+    }
+
+    /// Whether `path` leads to something that the run did not make.
+    pub fn is_found_file(&self, path: &Path, host: &dyn Host) -> Answer<bool> {
+        let real = host.real_path(path);
+        match host.lookup(&real) {
+            Known(_) => Known(self.state().is_found(&real, host)),
+            Unknown => Unknown,
+        }
+    }
+
+    /// Visits `top` and what lies below it, following no symlink.
+    pub(super) fn walk<T>(
+        &self,
+        top: &Path,
+        by_agent: bool,
+        host: &dyn Host,
+        mut visit: impl FnMut(Classifier<'_>, &Subject<'_>, FileFacts) -> Next<T>,
+    ) -> Option<T> {
+        let mut pending: Vec<(PathBuf, _)> = vec![(top.to_owned(), host.facts(top)?)];
+        while let Some((path, facts)) = pending.pop() {
+            let is_folder = facts.kind == FileKind::Directory;
+            let next = {
+                let state = self.state();
+                let classifier = self.classifier(&state, host);
+                visit(
+                    classifier,
+                    &classifier.subject(&path, Some(facts), is_folder, by_agent),
+                    facts,
+                )
+            };
+            match next {
+                Next::Stop(result) => return Some(result),
+                Next::Descend if is_folder => pending.extend(host.list(&path).or(Vec::new())),
+                Next::Descend | Next::Skip => {}
+            }
+        }
+        None
+    }
+}
