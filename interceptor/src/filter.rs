@@ -66,7 +66,7 @@ impl Shape {
         }
         if self.backend == Backend::Ptrace {
             // A child that was cloned untraced must not get a tracer that approves its calls.
-            forbidden.push((libc::SYS_ptrace, When::OneOf(0, &[libc::PTRACE_TRACEME as u32])));
+            forbidden.push((libc::SYS_ptrace, When::OneOf(0, &[libc::PTRACE_TRACEME as _])));
         }
         let when = |call: &Guarded| match call.syscall {
             // Landlock would refuse even signal 0, which only asks whether a process exists.

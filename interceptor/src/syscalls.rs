@@ -141,7 +141,7 @@ guarded! {
     // The owner of a descriptor gets a signal of the caller's choice when it is ready.
     SetOwner = libc::SYS_fcntl, "fcntl", OneOf(1, &[libc::F_SETOWN as u32, F_SETOWN_EX]);
     Ptrace = libc::SYS_ptrace, "ptrace",
-        OneOf(0, &[libc::PTRACE_ATTACH as u32, libc::PTRACE_SEIZE as u32]);
+        OneOf(0, &[libc::PTRACE_ATTACH as _, libc::PTRACE_SEIZE as _]);
     WriteMemory = libc::SYS_process_vm_writev, "process_vm_writev", Always;
     PidfdGetfd = libc::SYS_pidfd_getfd, "pidfd_getfd", Always;
     Prlimit = libc::SYS_prlimit64, "prlimit64", NonNull(2);

@@ -7,10 +7,12 @@ use edward_ledger::{Liveness, PublicKey, Run};
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::losses::Losses;
 use super::{About, Audit, ChangedFile, Decided, FileChange, Moment, Step, Totals};
 use crate::exit;
 
 const VERSION: u32 = 1;
+const REVIEW_LOSSES: &str = "Review the found files that were emptied, removed or not saved.";
 const MAX_TOOL_CALLS: usize = 50;
 const MAX_TOOL_CALL_BYTES: usize = 300;
 
@@ -42,6 +44,21 @@ impl Audit {
         }
         reader.finish();
 
+        // The journal lists a bounded number of files for each step, and the change log has all.
+        let mut totals = reader.totals(&decisions);
+        let mut losses = Losses::default();
+        match run.changed_files() {
+            Ok(files) => {
+                totals.files_changed = files.len();
+                losses = Losses::among(&files, &run.info.workspace);
+            }
+            Err(_) => unreadable_lines += 1,
+        }
+        let mut nine = reader.tracker.summary();
+        if nine.verdict == nine::Verdict::Ok && losses.facts().next().is_some() {
+            nine.action = REVIEW_LOSSES;
+        }
+
         let during = decisions.iter().filter(|it| it.receipt.action != Action::Undo);
         let duration_ms = match run.liveness {
             Liveness::Live => since(run.started, Timestamp::now()),
@@ -63,8 +80,9 @@ impl Audit {
             version: VERSION,
             run: about,
             verification,
-            totals: reader.totals(&decisions),
-            nine: reader.tracker.summary(),
+            totals,
+            losses,
+            nine,
             decisions,
             steps: reader.steps,
             unreadable_lines,

@@ -3,6 +3,7 @@
 mod gather;
 pub mod github;
 pub mod html;
+mod losses;
 pub mod plain;
 mod plot;
 
@@ -15,6 +16,7 @@ use edward_ledger::receipts::{Verdict, Verification};
 use edward_ledger::{Liveness, Receipt};
 use serde::Serialize;
 
+use self::losses::Losses;
 use crate::terminal::{BAD, CAUTION, GOOD};
 
 /// This is also the form of `edward audit --json`.
@@ -24,6 +26,7 @@ pub struct Audit {
     pub run: About,
     pub verification: Verification,
     pub totals: Totals,
+    pub losses: Losses,
     pub nine: nine::Summary,
     /// Every receipt, from the opening one on.
     pub decisions: Vec<Decided>,
@@ -159,6 +162,7 @@ impl Audit {
             ("States", Some(format!("{}. {}", nine.verdict.name(), nine.action))),
         ];
         let rows = rows.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let rows = rows.chain(self.losses.facts());
         rows.chain(self.gaps().into_iter().map(|gap| ("Gap", gap.to_owned()))).collect()
     }
 

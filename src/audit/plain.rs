@@ -81,7 +81,7 @@ fn write_step(out: &mut impl Write, step: &Step) -> io::Result<()> {
         writeln!(out, "{INDENT}  {} {}", file.change.name(), printable(&file.path))?;
     }
     if step.files.len() > MAX_FILES {
-        writeln!(out, "{INDENT}  and {} more", step.files.len() - MAX_FILES)?;
+        writeln!(out, "{INDENT}  and at least {} more", step.files.len() - MAX_FILES)?;
     }
     Ok(())
 }
