@@ -1,6 +1,7 @@
-//! A state folder in the first version of each format still verifies, audits and undoes.
+//! A state folder in each version of the formats still verifies, audits and undoes.
 //!
-//! The fixture is one run, a rotation of the key, an undo and a redo. Its key signs nothing else.
+//! Each fixture is one run, an undo and a redo; the first has a rotation of the key too. Their
+//! keys sign nothing else.
 
 mod support;
 
@@ -13,16 +14,24 @@ fn restored() -> Scratch {
         "mkdir data manual; echo x > data/x; echo notes > manual/notes; echo new > edited
          printf 'log\\nmore\\n' > log; chmod 600 log; echo made > made",
     );
-    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/state-v1");
+    install(&scratch, "state-v1");
+    relocate(&scratch);
+    scratch
+}
+
+fn install(scratch: &Scratch, fixture: &str) {
+    let fixture = format!("{}/tests/fixtures/{fixture}", env!("CARGO_MANIFEST_DIR"));
     for (path, (mode, content)) in support::tree::snapshot(fixture.as_ref()) {
         if edward_core::FileKind::from_mode(mode) == edward_core::FileKind::File {
             scratch.write(scratch.state.join(path), content);
         }
     }
+}
+
+fn relocate(scratch: &Scratch) {
     let description = scratch.run_folder().join("run.json");
     let here = scratch.workspace.to_str().unwrap();
     scratch.write(&description, scratch.read(&description).replace("/tmp/example/project", here));
-    scratch
 }
 
 #[test]
@@ -40,6 +49,27 @@ fn the_first_formats_are_still_read() {
     assert!(!scratch.exists("made") && !scratch.exists("manual"));
     let receipts = scratch.receipts();
     assert_eq!(receipts[5]["key_id"], receipts[4]["key_id"]);
+}
+
+#[test]
+fn the_second_formats_are_read() {
+    let scratch = scene(
+        "echo new > edited; printf 'log\\nmore\\n' > log; echo mine > opened; mkdir made
+         echo one > linked; ln linked twin",
+    );
+    install(&scratch, "state-v2");
+    assert_eq!(scratch.edward(&["verify", "example", "--json"]).exits(0).json()["receipts"], 4);
+    assert_eq!(
+        scratch.edward(&["audit", "example", "--json"]).exits(0).json()["unreadable_lines"],
+        0
+    );
+    relocate(&scratch);
+    scratch.edward(&["verify"]).exits(1);
+
+    scratch.edward(&["undo", "--force"]);
+    let contents = ["edited", "log", "removed", "opened"].map(|path| scratch.read(path));
+    assert_eq!(contents, ["old\n", "log\n", "only\n", "mine\n"]);
+    assert!(!scratch.exists("made") && !scratch.exists("twin"));
 }
 
 #[test]

@@ -205,6 +205,7 @@ fn a_file_that_does_not_fit_is_left_whole_and_a_retry_restores_it() {
     let cramped = format!("trap '' XFSZ; ulimit -f 200; exec '{EDWARD}' undo");
     let outcome = Outcome::of(scratch.command("sh").args(["-c", &cramped])).exits(1);
     assert!(snapshot(&scratch.workspace) == after, "{outcome:#?}");
+    assert!(!outcome.stdout.contains("  restore  "), "{outcome:#?}");
     undo(&scratch, &[], 0, &[]);
     assert!(snapshot(&scratch.workspace) == before);
 }

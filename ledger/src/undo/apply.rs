@@ -92,6 +92,14 @@ pub fn apply(mut plan: Plan) -> Result<Report> {
     }
 
     plan.tree.disk.scribe.iter().try_for_each(|scribe| scribe.finish())?;
+    let failed: FxHashSet<_> = plan.tree.disk.failed.iter().map(|(path, _)| path).collect();
+    plan.report.changes.retain(|change| {
+        let (Change::Restore(path)
+        | Change::Remove(path)
+        | Change::Attributes(path)
+        | Change::Move { to: path, .. }) = change;
+        !failed.contains(path)
+    });
     Ok(Report { failed: plan.tree.disk.failed, ..plan.report })
 }
 
