@@ -10,6 +10,9 @@ use crate::proc;
 use crate::protection::KernelCaps;
 use crate::sys::seccomp::Stopped;
 
+const UNIDENTIFIED: &str = "edward: refused a call whose process it could not look up in /proc, \
+    as happens when it is out of descriptors or memory";
+
 pub struct Dispatcher<'a> {
     pub handler: &'a mut dyn Handler,
     pub inspector: Inspector,
@@ -63,7 +66,13 @@ impl Dispatcher<'_> {
                 let call = Call::new(responder, process, thread, args, self.caps);
                 self.handler.call(Event { process, thread, operation }, call);
             }
-            None => responder.answer(Answer::REFUSED),
+            None => {
+                // A thread that still waits is not gone, so `/proc` could not be opened.
+                if responder.is_waiting() {
+                    tell(None, UNIDENTIFIED.to_owned(), false);
+                }
+                responder.answer(Answer::REFUSED);
+            }
         }
     }
 }

@@ -55,7 +55,7 @@ fn write_now(file: BorrowedFd, line: &[u8]) -> Result<usize> {
     // `O_NONBLOCK` on the shared descriptor would change it for its owner too.
     if is_stream(&stat) && is_writable(rustix::fs::fcntl_getfl(file)?) {
         match write_reopened(&format!("/proc/self/fd/{}", file.as_raw_fd()), line) {
-            Err(Errno::ACCESS | Errno::BUSY) => {}
+            Err(Errno::ACCESS | Errno::BUSY | Errno::MFILE | Errno::NFILE) => {}
             result => return result,
         }
     }

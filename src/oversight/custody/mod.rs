@@ -67,7 +67,9 @@ pub(super) struct Custody {
 
 impl Custody {
     pub fn new(settings: &Settings, tree: Tree, calls: Arc<Calls>) -> Self {
-        let in_ci = std::env::var_os("CI").is_some_and(|value| !value.is_empty());
+        let in_ci = std::env::var("CI").is_ok_and(|value| {
+            !["", "0", "false", "no", "off"].contains(&value.trim().to_lowercase().as_str())
+        });
         let usual_timeout = if in_ci { Duration::ZERO } else { DEFAULT_TIMEOUT };
         Self {
             tree,
