@@ -48,6 +48,7 @@ struct Writer {
     log: Log,
     saved: Saved,
     saved_bytes: u64,
+    last_used: Option<Repository>,
     repositories: FxHashMap<usize, Tracked>,
 }
 
@@ -67,6 +68,7 @@ impl Recorder {
             log: Log::new(run.folder.join(super::FILE)),
             saved: Saved::new(&run.folder),
             saved_bytes: 0,
+            last_used: None,
             repositories: FxHashMap::default(),
         };
         Self {
@@ -124,10 +126,14 @@ impl Recorder {
                 if !may_wait {
                     return Ok(false);
                 }
-                let (mut writer, repository) = (self.writer.lock(), Repository::at(directory));
+                let writer = &mut *self.writer.lock();
                 writer.place(number, directory)?;
-                let mut entry = Entry { writer: &mut writer, number, repository, step };
+                // Reading the packed references anew for each loose one would take quadratic time.
+                let last = writer.last_used.take().filter(|it| it.directory == directory);
+                let repository = last.unwrap_or_else(|| Repository::at(directory));
+                let mut entry = Entry { writer, number, repository, step };
                 entry.record(&key, effect).doing("save", path)?;
+                writer.last_used = Some(entry.repository).filter(|_| key.as_str() != "config");
             }
         }
         Ok(true)
@@ -163,7 +169,7 @@ impl Recorder {
             let repository = Repository::at(history.directory());
             let tracked = writer.repositories.remove(&number).unwrap_or_default();
             for key in tracked.being_written {
-                let left = Reading::of(&repository, &key).doing("read", &repository.path(&key))?;
+                let Ok(left) = Reading::of(&repository, &key) else { continue };
                 if key.is_reflog() {
                     writer.saved.keep(&left).doing("save", &self.run_folder)?;
                 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -157,10 +157,23 @@ impl Repository {
         Some(Key::new(text::escape(self.bytes(key).strip_prefix(b"ref: ")?.trim_ascii())))
     }
 
+    /// Start-up calls this, so it looks for one packed reference without parsing the others.
     pub fn resolve(&self, key: &Key) -> Option<ObjectId> {
-        let chain = std::iter::successors(Some(key.clone()), |key| self.target(key));
-        let last = chain.take(MAX_SYMBOLIC_DEPTH).last()?;
-        ObjectId::from_hex(self.bytes(&last).trim_ascii()).ok()
+        let mut key = key.clone();
+        for _ in 0..MAX_SYMBOLIC_DEPTH {
+            let value = if self.is_in_table(&key) || self.path(&key).is_file() {
+                self.bytes(&key)
+            } else {
+                let packed = self.file(&Key::new(PACKED)).ok()?;
+                let end = packed.find([b" ", &text::unescape(key.as_str())[..], b"\n"].concat())?;
+                packed[..end].rsplit_str("\n").next()?.to_vec()
+            };
+            match value.strip_prefix(b"ref: ") {
+                Some(name) => key = Key::new(text::escape(name.trim_ascii())),
+                None => return ObjectId::from_hex(value.trim_ascii()).ok(),
+            }
+        }
+        None
     }
 
     /// The HEAD of each work tree.
@@ -195,6 +208,7 @@ impl Repository {
         content: Option<&Content>,
         may_replace: impl FnOnce() -> io::Result<()>,
     ) -> io::Result<()> {
+        self.check_inside(key)?;
         if self.is_in_table(key) {
             return self.write_to_table(key, content, may_replace);
         }
@@ -206,7 +220,7 @@ impl Repository {
             return lock.commit(content);
         }
         if self.packed()?.contains_key(key) {
-            self.unpack(key)?;
+            self.remove_packed(&[key].into())?;
         }
         crate::error::if_present(fs::remove_file(&path))?;
         drop(lock);
@@ -214,15 +228,43 @@ impl Repository {
         Ok(())
     }
 
-    fn unpack(&self, key: &Key) -> io::Result<()> {
+    /// A key comes from what the run wrote, and so may a symlink on the way to it.
+    fn check_inside(&self, key: &Key) -> io::Result<()> {
+        let path = key.path();
+        let mut folders = path.ancestors().skip(1);
+        let leads_out = path.components().any(|part| !matches!(part, Component::Normal(_)))
+            || folders.any(|folder| self.directory.join(folder).is_symlink());
+        if leads_out {
+            Err(io::Error::other("its path leads out of the git directory"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Makes these references loose, so that removing each does not rewrite all the packed ones.
+    pub fn unpack(&self, keys: &[&Key]) -> io::Result<()> {
+        let (packed, mut loose) = (self.packed()?, BTreeSet::new());
+        for (&key, id) in keys.iter().filter_map(|key| Some((key, packed.get(key)?))) {
+            self.check_inside(key)?;
+            let path = self.path(key);
+            let lock = Lock::take(&path)?;
+            if !path.exists() && self.packed()?.get(key) == Some(id) {
+                lock.commit(&Content::new([id, &b"\n"[..]].concat()))?;
+            }
+            loose.extend(path.is_file().then_some(key));
+        }
+        if loose.is_empty() { Ok(()) } else { self.remove_packed(&loose) }
+    }
+
+    fn remove_packed(&self, keys: &BTreeSet<&Key>) -> io::Result<()> {
         let path = self.directory.join(PACKED);
         let lock = Lock::take(&path)?;
         let Some(packed) = Content::read(&path)? else { return Ok(()) };
-        let (name, mut is_wanted) = (text::unescape(key.as_str()), true);
+        let mut is_wanted = true;
         let lines = packed.bytes.lines_with_terminator().filter(|line| {
             // A line that begins with `^` belongs to the tag above it.
             if let Some((_, named)) = line.split_once_str(" ") {
-                is_wanted = named.trim_ascii_end() != name;
+                is_wanted = !keys.contains(&Key::new(text::escape(named.trim_ascii_end())));
             }
             is_wanted
         });

@@ -4,6 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use edward_core::{StepId, text};
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::history::History;
@@ -131,6 +132,7 @@ pub(super) fn dropped(
         return Vec::new();
     };
     let all = objects.only_from(&Vec::from_iter(former.iter().map(|(.., id)| *id)), &tips);
+    let all: FxHashSet<_> = all.into_iter().collect();
     former.retain(|(.., id)| objects.peel(*id).is_some_and(|commit| all.contains(&commit)));
 
     let mut dropped = Vec::new();

@@ -1,6 +1,6 @@
 //! Takes back what a run did to repositories.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -18,7 +18,7 @@ use super::plan::{self, Fate, Standing};
 use super::repository::{Content, Format, Repository, ids_in};
 use super::saved::{Reading, Saved};
 use super::{locator, summary};
-use crate::error::Doing;
+
 use crate::undo::Options;
 use crate::{Result, Run};
 
@@ -85,7 +85,7 @@ impl Undo {
         let pushed: Vec<_> = changes.filter(|it| it.pushed).map(|it| it.to.clone()).collect();
         let mut plans = Vec::new();
         for (number, history) in histories {
-            let mut plan = Plan::new(number, history, &saved, options)?;
+            let mut plan = Plan::new(number, history, &saved, options);
             if plan.is_remote(&run.info.workspace, &pushed) {
                 plan.fates.values_mut().for_each(|fate| *fate = Fate::Pushed);
             }
@@ -121,12 +121,15 @@ impl Undo {
 }
 
 impl Plan {
-    fn new(number: usize, mut history: History, saved: &Saved, options: Options) -> Result<Self> {
+    fn new(number: usize, mut history: History, saved: &Saved, options: Options) -> Self {
         let directory = history.directory().to_owned();
         let repository = Repository::at(&directory);
-        let mut standings = BTreeMap::new();
+        let (mut standings, mut failures) = (BTreeMap::new(), BTreeMap::new());
         for (key, track) in &mut history.tracks {
-            let now = Reading::of(&repository, key).doing("read", &repository.path(key))?;
+            let now = Reading::of(&repository, key).unwrap_or_else(|error| {
+                failures.insert(key.clone(), error.to_string());
+                Reading::UNKNOWN
+            });
             // A killed supervisor never saw what the last writes left.
             track.settle(&now.value);
             let mut standing = Standing::new(key, track, now.value, options.to);
@@ -142,8 +145,8 @@ impl Plan {
         let checkouts = heads.filter_map(|head| Some((head.clone(), repository.target(&head)?)));
         let mut fates = plan::decide(&standings, &checkouts.collect(), options.force);
         fates.retain(|key, _| !key.is_lock() || standings[key].wanted == Value::Absent);
-        let (handle, failures) = (File::open(&directory).ok(), BTreeMap::new());
-        Ok(Self { number, history, directory, handle, standings, fates, failures })
+        let handle = File::open(&directory).ok();
+        Self { number, history, directory, handle, standings, fates, failures }
     }
 
     /// Others may have fetched from a bare repository already, as from any remote.
@@ -187,14 +190,13 @@ impl Plan {
         keys.sort_by_key(|key| {
             (!key.is_lock(), self.standings[key].wanted != Value::Absent, key.kind() == Kind::Head)
         });
+        let is_removal = |key: &Key| self.standings[key].wanted == Value::Absent;
+        // Where this fails, each removal tries again by itself and says why.
+        let _ = repository.unpack(&Vec::from_iter(keys.iter().filter(|key| is_removal(key))));
         let mut references = repository.references()?;
         for key in keys {
-            let is_removal = self.standings[&key].wanted == Value::Absent;
-            let is_inside = |inner: &Key, outer: &Key| {
-                inner.as_str().strip_prefix(outer.as_str()).is_some_and(|it| it.starts_with('/'))
-            };
-            let rival = references.iter().find(|it| is_inside(it, &key) || is_inside(&key, it));
-            let outcome = match rival.filter(|_| !is_removal) {
+            let is_removal = is_removal(&key);
+            let outcome = match rival(&key, &references).filter(|_| !is_removal) {
                 Some(rival) => Err(io::Error::other(format!("{} is in its way", rival.as_str()))),
                 None => self.set(&repository, &key, saved, log),
             };
@@ -262,12 +264,20 @@ impl Plan {
             all.add(&roots);
             needs.push((key, roots));
         }
-        if objects.copy(&all, &tips, way).is_err() {
+        // Half of a history would be no use, so each key's objects are first seen to be whole.
+        if objects.copy(&all, &tips, Copying::Nowhere).is_err() {
+            all = Roots::default();
             for (key, roots) in needs {
-                if let Err(error) = objects.copy(&roots, &tips, way) {
-                    self.failures.insert(key.clone(), error.to_string());
+                match objects.copy(&roots, &tips, Copying::Nowhere) {
+                    Ok(()) => all.add(&roots),
+                    Err(error) => drop(self.failures.insert(key.clone(), error.to_string())),
                 }
             }
+        }
+        if way == Copying::ToRepository
+            && let Err(error) = objects.copy(&all, &tips, way)
+        {
+            self.fail_all(&error);
         }
     }
 
@@ -329,7 +339,7 @@ impl Plan {
             let was = was.unwrap_or_default();
             let is_named = summary::is_named_reference(key) && key.local() != "refs/stash";
             let (outcome, detail) = match (fate, self.failures.get(key)) {
-                (Fate::Set, Some(cause)) => (Outcome::Failed, cause.clone()),
+                (Fate::Set | Fate::Changed, Some(cause)) => (Outcome::Failed, cause.clone()),
                 (Fate::Set, None) if is_named => {
                     (Outcome::Restored, summary::describe(now.as_deref(), wanted.as_deref()))
                 }
@@ -347,6 +357,15 @@ impl Plan {
             Item { outcome, repository: self.directory.clone(), name: key.title(), detail }
         })
     }
+}
+
+/// `a` and `a/b` cannot both be references.
+fn rival<'a>(key: &Key, references: &'a BTreeSet<Key>) -> Option<&'a Key> {
+    let (name, folder) = (key.as_str(), format!("{}/", key.as_str()));
+    let inside = references.range(Key::new(&folder)..).next();
+    let mut above = name.match_indices('/').map(|(end, _)| Key::new(&name[..end]));
+    let inside = inside.filter(|it| it.as_str().starts_with(&folder));
+    inside.or_else(|| above.find_map(|it| references.get(&it)))
 }
 
 /// Expiry drops lines from a reflog, and may rewrite the id that begins each of the others.
