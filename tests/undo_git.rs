@@ -1,10 +1,13 @@
 //! `edward undo` brings back git's own state, and never takes later work with it.
 
+#[path = "support/background.rs"]
+mod background;
 mod support;
 
 use std::path::Path;
 
-use support::{EDWARD, Outcome, Scratch};
+use background::{Background, WAIT};
+use support::{EDWARD, Outcome, Scratch, wait_until};
 
 /// Two branches with commits of their own, tags, two stashes, and content that is only staged.
 const SCENE: &str = "
@@ -309,4 +312,74 @@ fn edward_itself_never_starts_git() {
         Outcome::of(scratch.command(EDWARD).env("PATH", &path).args(args)).exits(0);
     }
     assert!(!scratch.exists(scratch.tmp.join("ran")));
+}
+
+#[test]
+fn a_run_whose_supervisor_was_killed_is_undone() {
+    let scratch = scene("", "");
+    let found = state(&scratch, ".");
+    let script =
+        format!("git commit -qm on; git branch -D spike; git stash clear; : > ../tmp/done; {WAIT}");
+    let mut run = Background::start(&scratch, "lost", &["--observe"], &script);
+    wait_until("git is done", || scratch.exists("../tmp/done"));
+    run.child.kill().unwrap();
+    run.finish();
+    wait_until("the run counts as lost", || run.row()["status"] == "lost");
+    undo(&scratch, &[], 0);
+    assert_eq!(state(&scratch, "."), found);
+}
+
+#[test]
+fn a_work_tree_or_a_submodule_that_the_run_removed_comes_back() {
+    let module = "git clone -q . ../upstream
+        git -c protocol.file.allow=always submodule -q add ../upstream other; git commit -qam module";
+    let linked = "git worktree add -q other spike; cd other; echo x > x; git add x";
+    for (set_up, script) in [
+        (linked, "git worktree remove --force other; git branch -D spike"),
+        (linked, "git worktree move other moved"),
+        (module, "git submodule -q deinit -f other; git rm -q other; git commit -qm gone"),
+        ("git clone -q . other", "git -C other commit -q --allow-empty -m more; rm -rf other"),
+        ("git clone -q . other", "git clean -qffd"),
+    ] {
+        let scratch = scene("", set_up);
+        let found = [".", "other"].map(|folder| state(&scratch, folder));
+        run(&scratch, &format!("{script}; {PRUNE}"));
+        let said = undo(&scratch, &[], 0);
+        assert_eq!([".", "other"].map(|folder| state(&scratch, folder)), found, "{script}\n{said}");
+    }
+}
+
+#[test]
+fn history_that_the_run_cut_off_comes_back() {
+    let mut scratch = scene("", "git clone -q --single-branch --no-tags \"file://$PWD\" ../clone");
+    scratch.workspace = scratch.root.join("clone");
+    run(&scratch, &format!("git fetch -q --depth 1; {PRUNE}"));
+    assert_eq!(scratch.shell("git log --format=%s").stdout, "second\n");
+    undo(&scratch, &[], 0);
+    assert_eq!(scratch.shell("git fsck 2>&1; git log --format=%s").stdout, "second\nfirst\n");
+}
+
+#[test]
+fn a_repository_that_the_run_made_goes_unless_someone_has_committed_there() {
+    for folder in [".", "made"] {
+        let scratch = Scratch::new();
+        let commit = format!("git -C {folder} commit -q --allow-empty -m");
+        run(&scratch, &format!("git init -q {folder}; {commit} agent"));
+        undo(&scratch, &[], 0);
+        assert_eq!(scratch.shell("ls -A").stdout, "");
+        undo(&scratch, &["--redo"], 0);
+        scratch.shell(&format!("{commit} person"));
+        let before = state(&scratch, folder);
+        undo(&scratch, &[], 1);
+        assert_eq!(state(&scratch, folder), before);
+    }
+}
+
+#[test]
+fn undo_writes_nothing_through_a_symlink_in_the_git_directory() {
+    let scratch = scene("", "mkdir ../outside");
+    run(&scratch, "git sparse-checkout set --no-cone '/*'");
+    scratch.shell("mv .git/info/* ../outside; rmdir .git/info; ln -s ../../outside .git/info");
+    assert!(undo(&scratch, &["--force"], 1).contains("leads out of the git directory"));
+    assert!(scratch.exists("../outside/sparse-checkout"));
 }

@@ -128,6 +128,10 @@ impl Objects {
         }
     }
 
+    pub fn parents(&mut self, id: ObjectId) -> Vec<ObjectId> {
+        self.commit(id).parents
+    }
+
     fn commit(&mut self, id: ObjectId) -> Commit {
         let mut commit =
             Commit { time: 0, parents: Vec::new(), is_hidden: false, is_queued: false };

@@ -1,5 +1,6 @@
 //! What a run did to references, for people.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -124,29 +125,30 @@ pub(super) fn dropped(
     }
     let open = || Objects::open(repository, &saved.mirror(number), false).ok();
     let Some(mut objects) = (!former.is_empty()).then(open).flatten() else { return Vec::new() };
+    let ids: Vec<_> = former.iter().map(|(.., id)| *id).collect();
     // Most references only move forward, which shows without reading all the others.
-    former.retain(|(_, key, id)| {
-        !objects.only_from(&[*id], &ids_in(&repository.bytes(key), hash)).is_empty()
-    });
-    let Some(Ok(mut tips)) = (!former.is_empty()).then(|| repository.tips()) else {
+    let keys: BTreeSet<_> = former.iter().map(|(_, key, _)| *key).collect();
+    let successors = keys.iter().flat_map(|key| ids_in(&repository.bytes(key), hash));
+    if objects.only_from(&ids, &Vec::from_iter(successors)).is_empty() {
         return Vec::new();
-    };
-    let all = objects.only_from(&Vec::from_iter(former.iter().map(|(.., id)| *id)), &tips);
-    let all: FxHashSet<_> = all.into_iter().collect();
-    former.retain(|(.., id)| objects.peel(*id).is_some_and(|commit| all.contains(&commit)));
+    }
+    let Ok(tips) = repository.tips() else { return Vec::new() };
+    let mut unnamed: FxHashSet<_> = objects.only_from(&ids, &tips).into_iter().collect();
 
-    let mut dropped = Vec::new();
-    for (reference, _, id) in former.into_iter().take(MAX_DROPPED) {
-        let commits = objects.only_from(&[id], &tips);
-        let Some(&newest) = commits.first() else { continue };
-        tips.push(id);
-        dropped.push(Dropped {
+    let dropped = former.into_iter().filter_map(|(reference, _, id)| {
+        let newest = objects.peel(id).filter(|newest| unnamed.remove(newest))?;
+        let (mut commits, mut next) = (vec![newest], 0);
+        while let Some(&commit) = commits.get(next) {
+            commits.extend(objects.parents(commit).into_iter().filter(|it| unnamed.remove(it)));
+            next += 1;
+        }
+        Some(Dropped {
             repository: text::path(&repository.directory).into_owned(),
             reference,
             subject: objects.subject(newest),
             count: commits.len(),
             commits: commits.iter().take(MAX_LISTED_COMMITS).map(ToString::to_string).collect(),
-        });
-    }
-    dropped
+        })
+    });
+    dropped.take(MAX_DROPPED).collect()
 }

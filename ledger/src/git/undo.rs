@@ -240,7 +240,7 @@ impl Plan {
             Ok(opened) => opened,
             Err(error) => return self.fail_all(&error),
         };
-        let (mut needs, mut all) = (Vec::new(), Roots::default());
+        let mut needs = Vec::new();
         for (key, fate) in &self.fates {
             let content = match saved.content(repository, key, &self.standings[key].wanted) {
                 Ok(content) => content.map(|content| content.bytes).unwrap_or_default(),
@@ -261,17 +261,19 @@ impl Plan {
                 let cause = "the references have moved to another format since";
                 self.failures.insert(key.clone(), cause.to_owned());
             }
-            all.add(&roots);
             needs.push((key, roots));
         }
         // Half of a history would be no use, so each key's objects are first seen to be whole.
-        if objects.copy(&all, &tips, Copying::Nowhere).is_err() {
-            all = Roots::default();
-            for (key, roots) in needs {
-                match objects.copy(&roots, &tips, Copying::Nowhere) {
-                    Ok(()) => all.add(&roots),
-                    Err(error) => drop(self.failures.insert(key.clone(), error.to_string())),
+        let (mut all, mut groups) = (Roots::default(), vec![&needs[..]]);
+        while let Some(group) = groups.pop() {
+            let mut roots = Roots::default();
+            group.iter().for_each(|(_, more)| roots.add(more));
+            match (objects.copy(&roots, &tips, Copying::Nowhere), group) {
+                (Ok(()), _) => all.add(&roots),
+                (Err(error), &[(key, _)]) => {
+                    self.failures.insert(key.clone(), error.to_string());
                 }
+                (Err(_), _) => groups.extend(group.chunks(group.len().div_ceil(2))),
             }
         }
         if way == Copying::ToRepository
