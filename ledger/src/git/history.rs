@@ -43,6 +43,7 @@ impl History {
                         if file == super::FILE { &mut track.run } else { &mut track.undos }
                             .push(change);
                     }
+                    Record::Made(_) => {}
                     Record::Left { repository, key, is } => {
                         all.entry(repository).or_default().track(key).settle(&is);
                     }

@@ -1,9 +1,11 @@
 //! Tells which repository a path is in, and whether undo covers that repository.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use edward_core::StepId;
 use edward_core::path::is_under;
 use gix::bstr::ByteSlice;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,13 +40,27 @@ pub struct Locator {
     count: usize,
     moved_away: FxHashSet<PathBuf>,
     uncovered: FxHashSet<PathBuf>,
+    /// The folder that the run made last.
+    last_made: PathBuf,
+    /// Each `.git` that the run made in a folder that it may have found, with the step.
+    pub made: BTreeMap<PathBuf, StepId>,
 }
 
 impl Locator {
     pub fn new(workspace: &Path) -> Self {
-        let (granted, found, moved_away, uncovered) = Default::default();
+        let (granted, found, moved_away, uncovered, last_made, made) = Default::default();
         let workspace = workspace.to_owned();
-        Self { workspace, granted, own: None, found, count: 0, moved_away, uncovered }
+        Self {
+            workspace,
+            granted,
+            own: None,
+            found,
+            count: 0,
+            moved_away,
+            uncovered,
+            last_made,
+            made,
+        }
     }
 
     /// The number and the git directory of the covered repository that holds `path`.
@@ -101,13 +117,17 @@ impl Locator {
         if self.own().is_some_and(|own| directory.starts_with(own)) {
             return true;
         }
-        let mut tops = self.granted.iter().chain([&self.workspace]);
+
         let mut above = directory.ancestors().skip(1);
-        tops.any(|top| directory.starts_with(top))
+        self.is_in_scope(directory)
             || !above.any(|folder| {
                 folder.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."))
                     || folder.join("CACHEDIR.TAG").exists()
             })
+    }
+
+    fn is_in_scope(&self, path: &Path) -> bool {
+        self.granted.iter().chain([&self.workspace]).any(|top| path.starts_with(top))
     }
 
     fn leave_out(&mut self, directory: &Path) {
@@ -118,7 +138,16 @@ impl Locator {
     }
 
     /// A repository that the run makes goes with the rest of what it made.
-    pub fn folder_made(&mut self, folder: &Path) {
+    pub fn folder_made(&mut self, folder: &Path, step: StepId) {
+        if folder.ends_with(".git")
+            && folder.parent() != Some(&self.last_made)
+            && !self.found.contains_key(folder)
+            && self.is_in_scope(folder)
+            && self.made.len() < MAX_UNCOVERED
+        {
+            self.made.insert(folder.to_owned(), step);
+        }
+        folder.clone_into(&mut self.last_made);
         let Some(directory) = folder.parent().filter(|_| folder.ends_with("objects")) else {
             return;
         };

@@ -6,6 +6,7 @@ use edward_core::{StepId, text};
 use serde::{Deserialize, Serialize};
 
 use super::key::Key;
+use super::made::Made;
 use crate::Result;
 use crate::lines::{self, Appender};
 
@@ -57,6 +58,7 @@ pub enum Record {
         key: Key,
         is: Value,
     },
+    Made(Made),
 }
 
 impl Record {

@@ -12,6 +12,7 @@ mod index;
 mod key;
 mod locator;
 mod log;
+mod made;
 mod objects;
 mod plan;
 mod recorder;

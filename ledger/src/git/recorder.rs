@@ -14,6 +14,7 @@ use super::history::History;
 use super::key::{Key, Kind};
 use super::locator::Locator;
 use super::log::{Change, Log, Record, Value};
+use super::made::Made;
 use super::reftable::{self, Stack};
 use super::repository::{self, Content, PACKED, Repository};
 use super::saved::{self, Reading, Saved};
@@ -95,7 +96,7 @@ impl Recorder {
         let effects = match operation {
             _ if !self.is_live => return Ok(true),
             Operation::Create { target, kind: FileKind::Directory } => {
-                self.locator.lock().folder_made(&target.path);
+                self.locator.lock().folder_made(&target.path, step);
                 return Ok(true);
             }
             Operation::Rename { from, to, .. } if is_folder(from) => {
@@ -160,6 +161,11 @@ impl Recorder {
             let (repository, step) = (Repository::at(directory), StepId(u64::MAX));
             let mut entry = Entry { writer, number, repository, step };
             entry.change(&key, Reading::new(&key, None), Reading::UNKNOWN).doing("save", &path)?;
+        }
+        for (directory, &step) in &self.locator.lock().made {
+            if let Some(made) = Made::new(directory, step) {
+                writer.log.write(&Record::Made(made))?;
+            }
         }
         if writer.repositories.is_empty() {
             return Ok(Vec::new());

@@ -124,6 +124,10 @@ impl Saved {
         self.folder.join(repository.to_string())
     }
 
+    pub fn made_repository(&self, number: usize) -> PathBuf {
+        self.folder.join(format!("made-{number}"))
+    }
+
     /// Keeps one of the files that hold objects. Git never changes those, so a link will do.
     pub fn keep_object_file(&self, number: usize, directory: &Path, file: &Path) -> io::Result<()> {
         link_or_copy(&directory.join(file), &self.mirror(number).join(file))
@@ -168,7 +172,7 @@ fn link(from: &Path, to: &Path) -> io::Result<()> {
     })
 }
 
-fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
+pub fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
     link(from, to).or_else(|_| put(to, |path| fs::copy(from, path).map(drop)))
 }
 

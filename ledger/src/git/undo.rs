@@ -13,6 +13,7 @@ use rustc_hash::FxHashSet;
 use super::history::History;
 use super::key::{Key, Kind};
 use super::log::{Change, Log, Record, Value};
+use super::made::Made;
 use super::objects::{Copying, Objects, Roots};
 use super::plan::{self, Fate, Standing};
 use super::repository::{Content, Format, Repository, ids_in};
@@ -63,6 +64,7 @@ pub struct Undo {
     log: Log,
     dry_run: bool,
     plans: Vec<Plan>,
+    made: Vec<(Made, Option<Item>)>,
 }
 
 /// For one repository.
@@ -95,11 +97,14 @@ impl Undo {
             plans.push(plan);
         }
         let log = Log::new(run.folder.join(super::UNDO_FILE));
-        Ok(Self { saved, log, dry_run: options.dry_run, plans })
+        let made = Made::read_all(&run.folder)?.into_iter();
+        let made = made.map(|made| (made.clone(), made.plan(options))).collect();
+        Ok(Self { saved, log, dry_run: options.dry_run, plans, made })
     }
 
     pub fn report(&self) -> Report {
         let mut items: Vec<_> = self.plans.iter().flat_map(Plan::items).collect();
+        items.extend(self.made.iter().filter_map(|(_, item)| item.clone()));
         items.sort();
         items.dedup_by(|next, kept| {
             (next.outcome, &next.repository, &next.name)
@@ -111,7 +116,17 @@ impl Undo {
     /// Changes the repositories, unless this is a dry run. Call it once the files are back, since
     /// a repository may be among them.
     pub fn apply(mut self) -> Report {
-        for plan in self.plans.iter_mut().filter(|_| !self.dry_run) {
+        if self.dry_run {
+            return self.report();
+        }
+        for (number, (made, item)) in self.made.iter_mut().enumerate() {
+            if let Some(item) = item.as_mut().filter(|item| item.outcome == Outcome::Restored)
+                && let Err(error) = made.apply(number, &self.saved, &mut self.log)
+            {
+                (item.outcome, item.detail) = (Outcome::Failed, error.to_string());
+            }
+        }
+        for plan in &mut self.plans {
             if let Err(error) = plan.apply(&self.saved, &mut self.log) {
                 plan.fail_all(&error);
             }
