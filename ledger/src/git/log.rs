@@ -88,3 +88,22 @@ impl Log {
         file.append(&line)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_record_of_version_1_is_read_and_written_unchanged() {
+        for line in [
+            r#"{"place":{"repository":0,"directory":"/src/app/.git"}}"#,
+            r#"{"change":{"repository":0,"key":"refs/remotes/origin/main","change":{"step":2,"from":"absent","to":{"reference":"b1c1"},"pushed":true}}}"#,
+            r#"{"change":{"repository":0,"key":"logs/HEAD","change":{"step":1,"from":{"file":{"digest":"748a","mode":420}},"to":"unknown"}}}"#,
+            r#"{"left":{"repository":0,"key":"logs/HEAD","is":"absent"}}"#,
+            r#"{"made":{"directory":"/src/new/.git","step":1,"digest":"9067","identity":[7,8]}}"#,
+        ] {
+            let record: Record = serde_json::from_str(line).unwrap();
+            assert_eq!(serde_json::to_string(&record).unwrap(), line);
+        }
+    }
+}
