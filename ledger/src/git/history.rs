@@ -26,6 +26,7 @@ pub struct History {
 pub struct Track {
     pub run: Vec<Change>,
     pub undos: Vec<Change>,
+    pub seen: Option<Value>,
 }
 
 impl History {
@@ -42,6 +43,9 @@ impl History {
                         track.settle(&change.from);
                         if file == super::FILE { &mut track.run } else { &mut track.undos }
                             .push(change);
+                    }
+                    Record::Seen { repository, key, is } => {
+                        all.entry(repository).or_default().track(key).seen = Some(is);
                     }
                     Record::Made(_) => {}
                     Record::Left { repository, key, is } => {

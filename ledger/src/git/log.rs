@@ -58,6 +58,12 @@ pub enum Record {
         key: Key,
         is: Value,
     },
+    /// What someone else had made of a key when an undo went ahead beside it.
+    Seen {
+        repository: usize,
+        key: Key,
+        is: Value,
+    },
     Made(Made),
 }
 
@@ -100,6 +106,7 @@ mod tests {
             r#"{"change":{"repository":0,"key":"refs/remotes/origin/main","change":{"step":2,"from":"absent","to":{"reference":"b1c1"},"pushed":true}}}"#,
             r#"{"change":{"repository":0,"key":"logs/HEAD","change":{"step":1,"from":{"file":{"digest":"748a","mode":420}},"to":"unknown"}}}"#,
             r#"{"left":{"repository":0,"key":"logs/HEAD","is":"absent"}}"#,
+            r#"{"seen":{"repository":0,"key":"HEAD","is":{"reference":"ref: refs/heads/main"}}}"#,
             r#"{"made":{"directory":"/src/new/.git","step":1,"digest":"9067","identity":[7,8]}}"#,
         ] {
             let record: Record = serde_json::from_str(line).unwrap();

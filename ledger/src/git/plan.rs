@@ -41,6 +41,11 @@ impl Standing {
         let has_gap = |changes: &[Change]| changes.windows(2).any(|it| it[0].to != it[1].from);
         // A reflog gains lines only as its reference moves, and loses them by itself.
         let has_drifted = now != left || has_gap(since) && !key.is_reflog();
+        // What did not stop an undo does not stop its redo.
+        let has_drifted = has_drifted
+            && !(point == Point::BeforeUndo
+                && undos.is_empty()
+                && track.seen.as_ref() == Some(&now));
         let is_pushed = since.iter().any(|change| change.pushed);
         Self { now, wanted, left, has_drifted, is_pushed }
     }
@@ -115,7 +120,7 @@ mod tests {
                 let [from, to] = [0, 1].map(|at| value(pair.as_bytes()[at].into()));
                 Change { step: StepId(1), from, to, pushed: false }
             });
-            let (key, track) = (Key::new(key), Track { run: run.collect(), undos: Vec::new() });
+            let (key, track) = (Key::new(key), Track { run: run.collect(), ..Track::default() });
             let standing = Standing::new(&key, &track, value(now), Point::BeforeRun);
             (key, standing)
         };

@@ -200,6 +200,11 @@ impl Plan {
         saved.restore_lfs_objects(self.number, &self.directory)?;
         self.preserve(&repository, saved)?;
 
+        for (key, standing) in self.standings.iter().filter(|(_, it)| it.has_drifted) {
+            let (repository, key, is) = (self.number, key.clone(), standing.now.clone());
+            log.write(&Record::Seen { repository, key, is }).map_err(io::Error::other)?;
+        }
+
         // Removals free the names that a branch's folder may need. Each HEAD comes after its branch.
         let mut keys = self.pending();
         keys.sort_by_key(|key| {
@@ -385,10 +390,13 @@ fn rival<'a>(key: &Key, references: &'a BTreeSet<Key>) -> Option<&'a Key> {
     inside.or_else(|| above.find_map(|it| references.get(&it)))
 }
 
-/// Expiry drops lines from a reflog, and may rewrite the id that begins each of the others.
+/// Expiry drops lines from a reflog, and may rewrite the first id and the last tab of the others.
 fn has_new_lines(now: Option<&Content>, known: &[Option<Content>]) -> bool {
     fn entries(reflog: &Content) -> impl Iterator<Item = &[u8]> {
-        let entries = reflog.bytes.lines().filter_map(|line| Some(line.split_once_str(" ")?.1));
+        let entries = reflog
+            .bytes
+            .lines()
+            .filter_map(|line| Some(line.split_once_str(" ")?.1.trim_ascii_end()));
         // A reftable marks an emptied reflog with a line that leads nowhere.
         entries.filter(|entry| !entry.starts_with(&[b'0'; 40]))
     }
