@@ -287,20 +287,20 @@ impl Entry<'_> {
 
     fn record_stack(&mut self, file: &Key, effect: Effect) -> io::Result<()> {
         let list = file.sibling(&format!("reftable/{}", reftable::LIST));
+        let folder = self.repository.path(&file.sibling("reftable"));
         let is_listed = || {
             let name = file.as_str().rsplit('/').next().unwrap_or_default();
             self.repository.bytes(&list).contains_str(name)
         };
         let new = match effect {
             Effect::ReplaceWith(path) if *file == list => {
-                let folder = self.repository.path(&file.sibling("reftable"));
                 Stack::read(&folder, &std::fs::read(path)?)?
             }
             Effect::Remove if *file == list || is_listed() => Stack::default(),
             _ => return Ok(()),
         };
         // Only a stack that is being removed lacks a table, and that was recorded as it began.
-        let Ok(old) = self.repository.stack(file) else { return Ok(()) };
+        let Ok(old) = Stack::read(&folder, &self.repository.bytes(&list)) else { return Ok(()) };
         for name in old.names().chain(new.names()).collect::<BTreeSet<_>>() {
             let (key, from, to) = (file.sibling(&name), old.get(&name), new.get(&name));
             if from != to {
