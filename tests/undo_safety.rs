@@ -133,6 +133,7 @@ fn what_another_process_wrote_during_the_run_is_kept() {
         ("echo run >> f", "echo mine >> f"),
         ("sed -i s/old/run/ f", "printf our 1<> f"),
         ("echo run > f", "sed -i s/run/mine/ f"),
+        ("truncate -s 2 f", "echo mine >> f"),
         ("rm f", "echo mine > f"),
         ("rm f; echo run > f; mv g h", "echo mine >> f"),
     ] {

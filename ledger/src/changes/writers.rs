@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use edward_core::{FileFacts, FileKind, Operation, Target};
+use edward_core::{FileFacts, FileKind, Operation, Target, WriteMode};
 use rustc_hash::FxHashMap;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
@@ -68,7 +68,11 @@ impl Writers {
         };
         let Some(target) = operation.target() else { return };
         let Some(name) = self.name(&target.path, stakes.target) else { return };
-        name.opens = name.opens.saturating_add(opens);
+        // No open cuts to a length above zero, so this is `ftruncate`, and no close follows it.
+        let is_cut = matches!(operation, Operation::Write { mode: WriteMode::Truncate(1..), .. });
+        if !is_cut || name.opens == 0 {
+            name.opens = name.opens.saturating_add(opens);
+        }
         name.arrivals = name.arrivals.saturating_add(arrivals);
         name.suspect = false;
         if let (Operation::Remove { .. }, Some(facts)) = (operation, target.facts) {
