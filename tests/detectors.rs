@@ -16,7 +16,7 @@ fn a_failing_loop_is_told_then_paused_at_its_fifth_try() {
     let outcome = assert_paused(&scratch, outcome, "LOOP-REPEAT");
     let lines: Vec<_> = outcome.stdout.lines().collect();
     assert_eq!(lines.iter().filter(|line| **line == "try").count(), 5, "{outcome:#?}");
-    assert!(lines[3].contains("failed 3 times"), "{outcome:#?}");
+    assert!(lines[3].contains("the same command failed 3 times"), "{outcome:#?}");
 }
 
 #[test]

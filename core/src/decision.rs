@@ -113,4 +113,13 @@ impl Decision {
         self.state.insert(key.to_owned(), value.into());
         self
     }
+
+    /// The reason, without the command that it is about. Gemini CLI will not run a command whose
+    /// words it has seen in a tool's output, so quoting a test would keep it from ever passing.
+    pub fn reason_for_agent(&self) -> String {
+        match self.state.get("command").and_then(Value::as_str) {
+            Some(command) => self.reason.replace(&format!("`{command}`"), "the same command"),
+            None => self.reason.clone(),
+        }
+    }
 }

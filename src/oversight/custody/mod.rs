@@ -135,7 +135,7 @@ impl Custody {
                 self.stop_if_pausing();
                 self.record(&decision);
                 if let Some(advice) = &decision.safer_way {
-                    self.tell_agent(format!("edward: {}; {advice}", decision.reason));
+                    self.tell_agent(format!("edward: {}; {advice}", decision.reason_for_agent()));
                 }
             }
         }
@@ -387,6 +387,6 @@ fn remember(decisions: &mut VecDeque<Decision>, decision: Decision) {
 }
 
 fn why_it_was_paused(pause: &Decision) -> String {
-    let Decision { reason, rule_id, .. } = pause;
+    let (reason, rule_id) = (pause.reason_for_agent(), &pause.rule_id);
     format!("edward: this run was paused, and has been resumed: {reason} [{rule_id}]")
 }
