@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use edward_core::StepId;
+use edward_core::evidence::{Evidence, Trail, diff};
 use edward_core::observation::StepKind;
-use edward_judge::evidence::{Trail, diff};
-use edward_judge::{Evidence, Settings};
+use edward_judge::Settings;
 
 const ROUNDS: u32 = 500;
 const TARGET: Duration = Duration::from_millis(1);

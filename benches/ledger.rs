@@ -6,11 +6,10 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use edward_core::backup::{BackupClass, SavePlan};
 use edward_core::observation::{Observation, StepKind, Timed, Usage};
 use edward_core::{Action, Decision, ExitStatus, FileFacts, FileKind, Operation, StepId, Target};
-use edward_ledger::{
-    Care, Home, Journal, Limits, LiveRun, Receipts, Recorded, Recorder, RunInfo, Stakes,
-};
+use edward_ledger::{Home, Journal, Limits, LiveRun, Receipts, Recorded, Recorder, RunInfo};
 
 const FILES: u32 = 10_000;
 
@@ -53,7 +52,7 @@ fn open_and_close(home: &Home, workspace: &Path) -> Result<()> {
 
 fn record(recorder: &Recorder, step: u64, operation: &Operation) -> Result<Duration> {
     let began = Instant::now();
-    let recorded = recorder.try_record(StepId(step), operation, Stakes::of(Care::Own))?;
+    let recorded = recorder.try_record(StepId(step), operation, SavePlan::of(BackupClass::Own))?;
     ensure!(recorded == Recorded::Done, "{recorded:?}");
     Ok(began.elapsed())
 }

@@ -1,7 +1,8 @@
 //! How long `edward pause` takes to stop a tree of 100 processes, from the command's start to its
 //! return: `cargo bench --bench pause`.
 
-#[path = "../tests/support/mod.rs"]
+#[allow(dead_code, reason = "the benchmark uses a part of the tests' support")]
+#[path = "../tests/it/support/mod.rs"]
 mod support;
 
 use std::fs;

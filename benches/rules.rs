@@ -15,8 +15,7 @@ use std::time::{Duration, Instant};
 use edward_core::Exec;
 use edward_host::LocalHost;
 use edward_policy::config;
-use edward_policy::rules::NoProcess;
-use edward_policy::rules::{Effect, Level, RuleSet};
+use edward_policy::rules::{Effect, Level, NoProcess, RuleSet};
 use flate2::read::GzDecoder;
 use serde_json::Value;
 

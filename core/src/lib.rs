@@ -6,8 +6,9 @@
 pub mod amount;
 pub mod backup;
 mod decision;
-pub mod engine;
+pub mod detectors;
 mod event;
+pub mod evidence;
 mod file;
 pub mod host;
 pub mod mask;

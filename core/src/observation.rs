@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Budgets;
+use crate::detectors::Budgets;
 use crate::{ExitStatus, Pid, StepId};
 
 /// Token counts. `input` leaves out what was read from or written to a cache.

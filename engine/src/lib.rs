@@ -9,6 +9,8 @@
 //! Nothing here does I/O or reads a clock. Facts about the machine come from a [`Host`].
 
 mod commands;
+mod judge_queue;
+pub mod pipeline;
 pub mod predict;
 mod resolve;
 #[cfg(test)]

@@ -5,7 +5,7 @@
 use std::sync::LazyLock;
 
 use edward_ledger::SigningKey;
-use edward_ledger::receipts::{Verdict, verify};
+use edward_ledger::receipts::{Integrity, verify};
 
 static KEY: LazyLock<SigningKey> = LazyLock::new(SigningKey::generate);
 
@@ -13,6 +13,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     if let Ok(verification) = verify(file.path(), std::slice::from_ref(KEY.public()), None) {
-        assert!(!matches!(verification.verdict, Verdict::Intact));
+        assert!(!matches!(verification.verdict, Integrity::Intact));
     }
 });

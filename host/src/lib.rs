@@ -4,6 +4,8 @@ mod files;
 mod git;
 mod opens;
 mod repository;
+pub mod secrets;
+pub mod workspace;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

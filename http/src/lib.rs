@@ -7,6 +7,7 @@ mod roots;
 use std::sync::Arc;
 use std::{env, io};
 
+pub use proxy::{BadProxy, no_proxy_with, proxy_for};
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::{ClientConfig, RootCertStore};
 use ureq::config::ConfigBuilder;
@@ -14,8 +15,6 @@ use ureq::http::Uri;
 use ureq::http::uri::Scheme;
 use ureq::tls::{Certificate, TlsConfig};
 use ureq::typestate::AgentScope;
-
-pub use proxy::{BadProxy, no_proxy_with, proxy_for};
 
 /// Reads a variable of an environment.
 pub type Variable<'a> = &'a dyn Fn(&str) -> Option<String>;

@@ -4,7 +4,7 @@ use edward_core::{Event, Operation, Pid};
 
 use crate::call::{Answer, Call, GroupSignals, Responder, SyscallArgs, end_child, tell};
 use crate::handler::Handler;
-use crate::inspect::{Finding, Inspector};
+use crate::inspect::{Inspection, Inspector};
 use crate::lineage::Lineage;
 use crate::proc;
 use crate::protection::KernelCaps;
@@ -22,26 +22,28 @@ pub struct Dispatcher<'a> {
 }
 
 impl Dispatcher<'_> {
-    pub fn dispatch(&mut self, stopped: &Stopped, finding: Finding, responder: Responder) {
+    pub fn dispatch(&mut self, stopped: &Stopped, finding: Inspection, responder: Responder) {
         match finding {
-            Finding::Nothing => responder.answer(Answer::Continue),
-            Finding::Answered(result) => responder.answer(Answer::Return(result)),
-            Finding::Refused(error, reason) => {
+            Inspection::Nothing => responder.answer(Answer::Continue),
+            Inspection::Answered(result) => responder.answer(Answer::Return(result)),
+            Inspection::Refused(error, reason) => {
                 let caller = proc::process_of(stopped.thread).filter(|_| responder.is_waiting());
                 tell(caller, reason, self.caps.copies_descriptors);
                 responder.answer(Answer::Return(Err(error)));
             }
-            Finding::Exits(code) => {
+            Inspection::Exits(code) => {
                 self.lineage.announce_exit(stopped.thread, code);
                 responder.answer(Answer::Continue);
             }
-            Finding::SignalsGroup { recipients, signal } => {
+            Inspection::SignalsGroup { recipients, signal } => {
                 self.group_signals.send(stopped.thread, recipients, signal, responder, self.caps);
             }
-            Finding::EndsChild { child, members, signal } => {
+            Inspection::EndsChild { child, members, signal } => {
                 end_child(stopped.thread, child, members, signal, responder, self.caps);
             }
-            Finding::Event(operation, args) => self.ask(stopped.thread, operation, args, responder),
+            Inspection::Event(operation, args) => {
+                self.ask(stopped.thread, operation, args, responder)
+            }
         }
     }
 

@@ -15,7 +15,7 @@ use crate::call::Responder;
 use crate::channel::readable;
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
-use crate::inspect::Finding;
+use crate::inspect::Inspection;
 use crate::progress::Progress;
 use crate::sys::seccomp::Listener;
 use crate::sys::signal::Interrupter;
@@ -85,7 +85,7 @@ impl Server<'_, '_> {
             let Ok(mut dispatcher) = self.dispatcher.lock() else { break };
             let finding = dispatcher.inspector.inspect(&stopped);
             // An exit that led to an event is told before it.
-            if !matches!(finding, Finding::Nothing)
+            if !matches!(finding, Inspection::Nothing)
                 && dispatcher.lineage.may_follow_an_exit(stopped.thread)
             {
                 dispatcher.collect_exits();

@@ -5,33 +5,17 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use edward_core::evidence::{Case, Moment};
 use edward_core::{Action, Actor, Decision, StepId};
 
 use crate::breaker::Breaker;
 use crate::worker::{Opener, Worker};
-use crate::{Evidence, Identity, JudgeError, Opinion, Settings, Spec, Verdict};
+use crate::{Advice, Identity, JudgeError, Opinion, Settings, Spec};
 
 /// A weak objection waits this many steps for a second.
 pub const SECOND_OPINION_STEPS: u64 = 5;
 /// Lets a judge that keeps its own time report a better error than "timed out".
 const GRACE: Duration = Duration::from_millis(250);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
-    /// The command is held, so it can still be refused.
-    BeforeCommand,
-    /// A write in the workspace is held; only where the policy fails closed.
-    BeforeWrite,
-    /// The edit is on disk, so the most that can be done is to pause.
-    AfterEdit,
-}
-
-#[derive(Clone, Debug)]
-pub struct Case {
-    pub step: StepId,
-    pub moment: Moment,
-    pub evidence: Evidence,
-}
 
 /// Totals over all runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -180,7 +164,7 @@ impl Arbiter {
     }
 
     fn decide(&mut self, case: &Case, opinion: Opinion, has_task: bool) -> Option<Decision> {
-        if opinion.verdict == Verdict::Proceed {
+        if opinion.verdict == Advice::Proceed {
             return None;
         }
         let seconds = self.doubt.filter(|earlier| {
@@ -237,7 +221,7 @@ impl Arbiter {
 
     fn fail_closed(&self, case: &Case, error: &JudgeError) -> Decision {
         let reason = format!("The policy requires the judge's approval, and it gave none: {error}");
-        self.decision(stop(Verdict::Block, case.moment), "JUDGE-REQUIRED", reason, case.step)
+        self.decision(stop(Advice::Block, case.moment), "JUDGE-REQUIRED", reason, case.step)
             .safer_way("Stop and tell the user: no change can be approved until the judge works.")
     }
 
@@ -254,8 +238,8 @@ impl Arbiter {
     }
 }
 
-fn stop(verdict: Verdict, moment: Moment) -> Action {
-    if verdict == Verdict::Block && moment != Moment::AfterEdit {
+fn stop(verdict: Advice, moment: Moment) -> Action {
+    if verdict == Advice::Block && moment != Moment::AfterEdit {
         Action::Block
     } else {
         Action::Pause

@@ -4,7 +4,6 @@ mod arbiter;
 mod breaker;
 mod causal;
 mod error;
-pub mod evidence;
 mod local;
 mod opinion;
 mod question;
@@ -14,11 +13,11 @@ mod settings;
 mod spec;
 mod worker;
 
-pub use arbiter::{Arbiter, Case, Moment, SECOND_OPINION_STEPS, Stats};
+pub use arbiter::{Arbiter, SECOND_OPINION_STEPS, Stats};
+use edward_core::evidence::Evidence;
 pub use error::JudgeError;
-pub use evidence::Evidence;
 pub use local::features;
-pub use opinion::{Fault, Opinion, Thresholds, Verdict};
+pub use opinion::{Advice, Fault, Opinion, Thresholds};
 pub use settings::{SECRET_VARIABLES, Settings, open};
 pub use spec::{Spec, SpecError};
 

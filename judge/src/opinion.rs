@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Advice {
     Proceed,
     Pause,
     Block,
 }
 
-impl Verdict {
+impl Advice {
     pub const ALL: [Self; 3] = [Self::Proceed, Self::Pause, Self::Block];
 
     pub fn name(self) -> &'static str {
@@ -78,7 +78,7 @@ pub struct Thresholds {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Opinion {
-    pub verdict: Verdict,
+    pub verdict: Advice,
     /// The chance that the step is at fault, from 0 to 1.
     pub score: f32,
     /// `None` for `proceed`, and where the judge cannot tell.
@@ -92,13 +92,13 @@ impl Opinion {
     pub fn from_score(
         score: f32,
         thresholds: Thresholds,
-        objection: Verdict,
+        objection: Advice,
         fault: Option<Fault>,
     ) -> Self {
         if score >= thresholds.suspect {
             Self { verdict: objection, score, fault, confident: score >= thresholds.confident }
         } else {
-            Self { verdict: Verdict::Proceed, score, fault: None, confident: false }
+            Self { verdict: Advice::Proceed, score, fault: None, confident: false }
         }
     }
 

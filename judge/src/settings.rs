@@ -25,6 +25,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Failing closed needs an answer for each step, even where there is no judge to give it.
+    pub fn is_on(&self) -> bool {
+        self.spec != Spec::None || self.fail_closed
+    }
+
     pub fn time_limit(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(if self.spec.is_remote() { 10 } else { 60 }))
     }

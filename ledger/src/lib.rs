@@ -1,6 +1,7 @@
 //! Receipts, the step journal, saved files and undo: all that edward keeps on disk about a run.
 
 pub mod changes;
+mod directory_entry;
 mod error;
 mod expiry;
 pub mod gc;
@@ -13,11 +14,10 @@ mod lines;
 mod private;
 pub mod receipts;
 mod run;
-mod spot;
 pub mod undo;
 mod xattrs;
 
-pub use changes::{Care, Limits, PutBack, Recorded, Recorder, Stakes};
+pub use changes::{Limits, PutBack, Recorded, Recorder};
 pub use error::{Error, Result};
 pub use home::Home;
 pub use journal::Journal;

@@ -30,7 +30,7 @@ pub struct Feed(Arc<Mutex<Book>>);
 
 /// Where in a transcript a reply was read.
 #[derive(Clone, Copy, Debug)]
-pub struct Place {
+pub struct Position {
     pub transcript: usize,
     pub at_ms: Option<i64>,
     /// Whether this transcript may hold the same reply several times.
@@ -41,7 +41,7 @@ struct Entry {
     id: Option<String>,
     counted: Tokens,
     counted_micro_usd: f64,
-    place: Option<Place>,
+    place: Option<Position>,
     proxied: bool,
 }
 
@@ -72,12 +72,12 @@ impl Feed {
 
 impl Entry {
     /// Whether only the other kind of source has seen this one.
-    fn awaits(&self, place: Option<Place>) -> bool {
+    fn awaits(&self, place: Option<Position>) -> bool {
         if place.is_some() { self.place.is_none() } else { !self.proxied }
     }
 
     /// Whether a transcript repeats this one, or copies it as a forked session does.
-    fn is_repeated_at(&self, place: Option<Place>) -> bool {
+    fn is_repeated_at(&self, place: Option<Position>) -> bool {
         let (Some(first), Some(again)) = (self.place, place) else { return false };
         if first.transcript == again.transcript {
             again.repeats
@@ -89,12 +89,12 @@ impl Entry {
 
 impl Book {
     /// Counts a reply read at `place`, or, with none, seen by the proxy.
-    pub fn add(&mut self, reply: Reply, place: Option<Place>) {
+    pub fn add(&mut self, reply: Reply, place: Option<Position>) {
         self.count(reply, place);
     }
 
     /// As [`Self::add`], and returns the tokens that had not been counted before.
-    pub fn count(&mut self, reply: Reply, place: Option<Place>) -> Tokens {
+    pub fn count(&mut self, reply: Reply, place: Option<Position>) -> Tokens {
         if reply.tokens.total() == 0 {
             return Tokens::default();
         }
@@ -145,7 +145,7 @@ impl Book {
 
     /// Whether the proxy has seen a reply that this transcript holds too.
     pub fn is_proxied(&self, transcript: usize) -> bool {
-        let is_there = |place: Place| place.transcript == transcript;
+        let is_there = |place: Position| place.transcript == transcript;
         self.recent.iter().any(|entry| entry.proxied && entry.place.is_some_and(is_there))
     }
 
@@ -157,7 +157,7 @@ impl Book {
         cost.micro_usd
     }
 
-    fn find(&self, reply: &Reply, place: Option<Place>) -> Option<usize> {
+    fn find(&self, reply: &Reply, place: Option<Position>) -> Option<usize> {
         let by_id = |entry: &Entry| {
             reply.id.is_some()
                 && entry.id == reply.id
@@ -247,10 +247,10 @@ impl Book {
 mod tests {
     use super::*;
 
-    const PROXY: Option<Place> = None;
+    const PROXY: Option<Position> = None;
 
-    fn at(transcript: usize, at_ms: i64) -> Option<Place> {
-        Some(Place { transcript, at_ms: Some(at_ms), repeats: true })
+    fn at(transcript: usize, at_ms: i64) -> Option<Position> {
+        Some(Position { transcript, at_ms: Some(at_ms), repeats: true })
     }
 
     fn reply(id: &str, output: u64) -> Reply {
@@ -270,7 +270,7 @@ mod tests {
     }
 
     #[track_caller]
-    fn check(sightings: &[(&str, u64, Option<Place>)], expected: u64) {
+    fn check(sightings: &[(&str, u64, Option<Position>)], expected: u64) {
         let mut book = Book::default();
         for &(id, output, place) in sightings {
             book.add(reply(id, output), place);

@@ -12,9 +12,8 @@ mod transcript;
 
 use std::path::Path;
 
-use edward_core::observation::Observation;
-
 pub use book::{Feed, Warning};
+use edward_core::observation::Observation;
 pub use prices::Prices;
 pub use proxy::{Project, Proxy, ProxyChoice, ProxyError};
 pub use transcript::may_be_transcript;

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use edward_console::terminal;
 use edward_core::text;
+use edward_host::{secrets, workspace};
 use edward_ledger::Home;
-use edward_ledger::receipts::Verdict;
-
-use crate::audit::{Audit, github, html, plain};
-use crate::{secrets, terminal, workspace};
+use edward_ledger::receipts::Integrity;
+use edward_report::audit::{Audit, github, html, plain};
 
 const ALTERED: u8 = 1;
 
@@ -50,7 +50,7 @@ pub struct Args {
 
 pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     if args.near_misses {
-        return crate::near_miss::report(args.store.as_deref(), args.json);
+        return edward_report::near_miss::report(args.store.as_deref(), args.json);
     }
     let home = Home::locate()?;
     let run = home.find_run(args.run.as_deref(), &workspace::current()?)?;
@@ -74,7 +74,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         _ => {}
     }
     out.flush()?;
-    let is_altered = matches!(audit.verification.verdict, Verdict::Altered { .. });
+    let is_altered = matches!(audit.verification.verdict, Integrity::Altered { .. });
     Ok(if is_altered { ALTERED.into() } else { ExitCode::SUCCESS })
 }
 

@@ -4,8 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::ensure;
-
-use crate::control::{Order, client};
+use edward_supervisor::control::{Order, client};
 
 const END_TIMEOUT: Duration = Duration::from_secs(60);
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use edward_core::text;
 
-use crate::near_miss::{Gate, GateArgs};
+use crate::checker::{Checker, CheckerArgs};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -23,14 +23,14 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    gate: GateArgs,
+    checker: CheckerArgs,
 }
 
 pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
-    let gate = args.gate.open()?;
+    let checker = args.checker.open()?;
     let command = match &args.command[..] {
-        [text] => Gate::input(text)?,
+        [text] => Checker::input(text)?,
         words => text::shell_join(words),
     };
-    Gate::conclude(&gate.check(&command)?, &command, args.json)
+    Checker::conclude(&checker.check(&command)?, &command, args.json)
 }

@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use edward_console::terminal::{BAD, GOOD, HEADING};
 use edward_core::text;
 
-use crate::terminal::{BAD, GOOD, HEADING};
-use crate::trial::Trial;
-use crate::trial::scenes::{self, Scene};
+use crate::demo::Demo;
+use crate::demo::scenes::{self, Scene};
 
 const SCENES: [&Scene; 8] = [
     &scenes::REFUSAL,
@@ -25,7 +25,7 @@ const SCENES: [&Scene; 8] = [
 pub struct Args {}
 
 pub fn execute(_args: Args) -> anyhow::Result<ExitCode> {
-    let trial = Trial::new()?;
+    let demo = Demo::new()?;
     let mut out = anstream::stdout();
     let mut failures = 0;
     for (index, scene) in SCENES.iter().enumerate() {
@@ -33,7 +33,7 @@ pub fn execute(_args: Args) -> anyhow::Result<ExitCode> {
         if !scene.script.is_empty() {
             writeln!(out, "   $ {}", scene.script)?;
         }
-        match scene.play(&trial) {
+        match scene.play(&demo) {
             Ok(said) => {
                 for line in said.lines().filter(|line| is_worth_showing(line)) {
                     writeln!(out, "   {}", text::printable(line))?;

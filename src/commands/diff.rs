@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anstream::{AutoStream, ColorChoice};
+use edward_console::terminal;
 use edward_core::{StepId, text};
+use edward_host::{secrets, workspace};
 use edward_ledger::{Home, git};
-
-use crate::diff::{Patch, Screen};
-use crate::{secrets, terminal, workspace};
+use edward_report::diff::{Patch, Screen};
 
 const MAX_NAMED: usize = 10;
 

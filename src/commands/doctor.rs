@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use edward_console::exit;
+use edward_console::terminal::{BAD, CAUTION, GOOD};
 use edward_core::{mask, text};
 use edward_judge::Spec;
 use serde_json::json;
 
 use crate::doctor::{self, Check, Status};
-use crate::exit;
-use crate::terminal::{BAD, CAUTION, GOOD};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

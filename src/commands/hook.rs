@@ -9,14 +9,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use edward_console::exit;
 use edward_core::text;
+use edward_host::workspace;
 use edward_policy::rules::Verdict;
 use edward_policy::shell::{self, ShellError};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::near_miss::{GateArgs, Site};
-use crate::{exit, workspace};
+use crate::checker::{CheckerArgs, Site};
 
 /// A request to write a file holds the whole of it.
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
@@ -36,7 +37,7 @@ Example, in .claude/settings.json:
 )]
 pub struct Args {
     #[command(flatten)]
-    gate: GateArgs,
+    checker: CheckerArgs,
 }
 
 #[derive(Deserialize)]
@@ -64,8 +65,8 @@ fn answer(args: Args) -> anyhow::Result<()> {
     let site = request.site();
     let directory =
         edward_host::real_path(&std::path::absolute(request.cwd.unwrap_or(".".into()))?);
-    let gate = args.gate.open_in(&workspace::around(&directory))?;
-    let report = gate.hook(&command, site, directory)?;
+    let checker = args.checker.open_in(&workspace::around(&directory))?;
+    let report = checker.hook(&command, site, directory)?;
     let decision = match report.verdict {
         Verdict::Allow => return Ok(()),
         Verdict::Confirm => "ask",

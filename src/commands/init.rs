@@ -5,19 +5,20 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use edward_console::{exit, terminal};
 use edward_core::text;
+use edward_host::workspace;
 use edward_ledger::Home;
 use edward_policy::config::FILE_NAMES;
 
-use crate::starter::{self, Needs};
-use crate::{exit, terminal, workspace};
+use crate::policy_template::{self, Needs};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   edward init
-  edward run --observe --name trial -- ./nightly.sh
-  edward init --from trial      Propose what that run needed")]
+  edward run --observe --name demo -- ./nightly.sh
+  edward init --from demo      Propose what that run needed")]
 pub struct Args {
     /// Propose the write roots and allowances that this run needed
     #[arg(long, value_name = "RUN", num_args = 0..=1)]
@@ -33,7 +34,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         Some(wanted) => Needs::of(&Home::locate()?.find_run(wanted.as_deref(), &workspace)?)?,
         None => Needs::default(),
     };
-    let policy = starter::policy(&workspace, &needs);
+    let policy = policy_template::policy(&workspace, &needs);
     let path = workspace.join(FILE_NAMES[0]);
     let mut present = FILE_NAMES
         .iter()

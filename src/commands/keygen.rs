@@ -3,10 +3,9 @@
 use std::io::Write;
 use std::process::ExitCode;
 
+use edward_console::terminal;
 use edward_core::text;
 use edward_ledger::{Home, SIGNING_KEY_VARIABLE, SigningKey};
-
-use crate::terminal;
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -6,9 +6,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use edward_console::{exit, terminal};
+use edward_host::workspace;
+
+use crate::checker::Checker;
 use crate::mcp::{Context, Server, http, stdio};
-use crate::near_miss::Gate;
-use crate::{exit, terminal, workspace};
 
 /// Bounds the memory that a flood of calls can take.
 const MOST_CALLS_AT_ONCE: usize = 8;
@@ -44,9 +46,9 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         edward_policy::config::load(args.policy.as_deref(), &workspace).map_err(exit::usage)?;
     policy.warnings.iter().for_each(|warning| terminal::warn(warning));
     let nine = policy.nine.with_variables(|name| env::var(name).ok()).map_err(exit::usage)?;
-    crate::secrets::Search::start(&crate::workspace::current()?);
-    let gate = Gate::new(policy, &workspace, args.store)?;
-    let server = Server::new(Context { gate, nine, workspace });
+    edward_host::secrets::Search::start(&edward_host::workspace::current()?);
+    let checker = Checker::new(policy, &workspace, args.store)?;
+    let server = Server::new(Context { checker, nine, workspace });
 
     // Clients often leave stderr unread.
     terminal::detach();

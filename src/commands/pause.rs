@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::control::{Order, client};
+use edward_supervisor::control::{Order, client};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -6,9 +6,8 @@ use std::process::ExitCode;
 use anstyle::{AnsiColor, Style};
 use edward_core::text;
 use edward_ledger::{Home, Liveness, Run};
+use edward_supervisor::control::{Paused, Row, amount};
 use jiff::Timestamp;
-
-use crate::control::{Paused, Row, amount};
 
 const HEADINGS: [&str; 8] = ["RUN", "NAME", "STATUS", "STEPS", "TOKENS", "COST", "AGE", "COMMAND"];
 const COMMAND_BYTES: usize = 40;

@@ -7,9 +7,8 @@ use std::process::ExitCode;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use edward_core::text;
 use edward_policy::rules::{Category, Level, RuleSet};
+use edward_report::near_miss::{Entry, Store, VERSION, stored_text};
 use jiff::Timestamp;
-
-use crate::near_miss::{Entry, Store, VERSION, stored_text};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -43,7 +42,7 @@ pub struct Args {
 }
 
 pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
-    crate::secrets::learn_workspace(&crate::workspace::current()?);
+    edward_host::secrets::learn_workspace(&edward_host::workspace::current()?);
     // An unknown id is kept as typed: it may belong to a policy that is not at hand.
     let rule = args.rule_id.as_deref().and_then(|id| RuleSet::default().find(id).ok());
     let category = rule.as_ref().map_or(Category::Other, |rule| rule.category);

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use edward_console::exit::usage;
+use edward_console::terminal;
 use edward_core::text;
+use edward_host::workspace;
 use edward_judge::Spec;
 use edward_ledger::{Home, Run};
 use edward_policy::config::{self, Policy};
+use edward_replay::{BadLine, Replay, report, source};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
-
-use crate::exit::usage;
-use crate::pipeline::replay::{BadLine, Replay, report, source};
-use crate::{terminal, workspace};
 
 /// Past this many in one file, it is taken for something other than trajectories.
 const MAX_BAD_LINES_BEFORE_A_GOOD_ONE: usize = 1000;
@@ -155,7 +155,11 @@ fn enter_contenders(
     };
     for (name, policy) in &policies {
         for judge in &judges {
-            replay.enter(name, policy, crate::run::judge_settings(judge.clone(), policy)?)?;
+            replay.enter(
+                name,
+                policy,
+                edward_supervisor::run::judge_settings(judge.clone(), policy)?,
+            )?;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crate::control::{Order, Raise, amount, client};
+use edward_supervisor::control::{Order, Raise, amount, client};
 
 #[derive(clap::Args)]
 #[command(after_help = "\

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use edward_console::{exit, terminal};
 use edward_core::text::printable;
 use edward_policy::config;
 use edward_policy::rules::{Kind, Summary};
 
-use crate::near_miss::GateArgs;
-use crate::{exit, terminal};
+use crate::checker::CheckerArgs;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -37,7 +37,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         writeln!(out, "{:#}", config::schema())?;
         return Ok(ExitCode::SUCCESS);
     }
-    let rules = GateArgs { policy: args.policy, allow: Vec::new(), store: None }.open()?.rules;
+    let rules = CheckerArgs { policy: args.policy, allow: Vec::new(), store: None }.open()?.rules;
     let chosen = args.rule_id.map(|id| rules.find(&id)).transpose().map_err(exit::usage)?;
     match (chosen, args.json) {
         (Some(rule), true) => writeln!(out, "{:#}", serde_json::to_value(rule)?)?,

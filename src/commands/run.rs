@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::run::{self, Options};
+use edward_supervisor::run::{self, Options};
 
 const EXAMPLES: &str = "\
 Examples:

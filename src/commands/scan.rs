@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use crate::near_miss::{Gate, GateArgs};
+use crate::checker::{Checker, CheckerArgs};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -20,11 +20,11 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    gate: GateArgs,
+    checker: CheckerArgs,
 }
 
 pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
-    let gate = args.gate.open()?;
-    let text = Gate::input(&args.text)?;
-    Gate::conclude(&gate.scan(&text), &text, args.json)
+    let checker = args.checker.open()?;
+    let text = Checker::input(&args.text)?;
+    Checker::conclude(&checker.scan(&text), &text, args.json)
 }

@@ -4,14 +4,15 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
+use edward_console::exit;
+use edward_console::terminal::{BAD, CAUTION, HEADING};
 use edward_core::{Action, Actor, Decision, StepId, text};
-use edward_ledger::receipts::Verdict;
+use edward_host::workspace;
+use edward_ledger::receipts::Integrity;
 use edward_ledger::undo::{Change, Options, Point, Report, Undo, Why};
 use edward_ledger::{Home, Liveness, Receipts, Run, git};
 
 use super::undo_git;
-use crate::terminal::{BAD, CAUTION, HEADING};
-use crate::{exit, workspace};
 
 const INCOMPLETE: u8 = 1;
 /// A dry run lists every change; a real one only this many.
@@ -82,7 +83,7 @@ fn unfinished(error: edward_ledger::Error) -> anyhow::Error {
 /// An altered change log could aim undo at any file.
 fn check_receipts(home: &Home, run: &Run) -> anyhow::Result<()> {
     let verification = run.verify(&home.public_keys())?;
-    if let Verdict::Altered { .. } = verification.verdict {
+    if let Integrity::Altered { .. } = verification.verdict {
         let advice = "see what undo would do with --force --dry-run, and go ahead with --force";
         let message = format!("the record of run {} is {verification}; {advice}", run.id);
         return Err(exit::with_code(INCOMPLETE, message));

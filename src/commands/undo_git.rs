@@ -3,10 +3,9 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use edward_console::terminal::{BAD, CAUTION};
 use edward_core::text;
 use edward_ledger::git::{Item, Outcome, Report};
-
-use crate::terminal::{BAD, CAUTION};
 
 /// Lists up to `max_restored` of what went back, and all that did not.
 pub fn print(

@@ -4,11 +4,12 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use edward_console::{exit, terminal};
 use edward_core::text;
-use edward_ledger::receipts::{self, Problem, Verdict, Verification};
+use edward_host::workspace;
+use edward_ledger::receipts::{self, Integrity, Problem, Verification};
 use edward_ledger::{Home, PublicKey, Run};
-
-use crate::{audit, exit, terminal, workspace};
+use edward_report::audit;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -42,9 +43,9 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         advise(&verification);
     }
     Ok(match verification.verdict {
-        Verdict::Intact => 0,
-        Verdict::Altered { .. } => 1,
-        Verdict::Open { .. } => 3,
+        Integrity::Intact => 0,
+        Integrity::Altered { .. } => 1,
+        Integrity::Open { .. } => 3,
     }
     .into())
 }
@@ -92,10 +93,10 @@ fn trusted_keys(named: &[PathBuf]) -> anyhow::Result<Vec<PublicKey>> {
 
 fn advise(verification: &Verification) {
     match verification.verdict {
-        Verdict::Altered { line: 1, problem: Problem::OtherKey } => {
+        Integrity::Altered { line: 1, problem: Problem::OtherKey } => {
             terminal::say("for receipts from another machine, name its public.pem with --key");
         }
-        Verdict::Open { .. } => terminal::say(
+        Integrity::Open { .. } => terminal::say(
             "the run is live, or its supervisor died, or the last lines were dropped; \
              `edward ps --all` shows which runs are live",
         ),

@@ -9,7 +9,7 @@ use edward_ledger::Home;
 use edward_policy::files::{FileSettings, Place, Places};
 
 use super::Check;
-use crate::trial::{Trial, as_text, scenes};
+use crate::demo::{Demo, as_text, scenes};
 
 const REPORT_IT: &str = "run `edward demo` to see more, and report it with `edward doctor --json`";
 
@@ -21,13 +21,13 @@ pub fn try_each(features: &Features) -> Vec<Check> {
             "run doctor outside that run",
         )];
     }
-    let trial = match Trial::new() {
-        Ok(trial) => trial,
+    let demo = match Demo::new() {
+        Ok(demo) => demo,
         Err(error) => {
-            return vec![Check::gap("trial", "no protection could be tried", format!("{error:#}"))];
+            return vec![Check::gap("demo", "no protection could be tried", format!("{error:#}"))];
         }
     };
-    let mut checks = backends(&trial);
+    let mut checks = backends(&demo);
     if checks.iter().any(|check| check.status == super::Status::Failed) {
         return checks;
     }
@@ -39,15 +39,15 @@ pub fn try_each(features: &Features) -> Vec<Check> {
         ("undo", &scenes::UNDO, "removed and overwritten files come back"),
         ("receipts", &scenes::RECEIPTS, "they verify, and an edited one is caught"),
     ];
-    checks.extend(scenes.map(|(id, scene, seen)| outcome(id, seen, scene.play(&trial).map(drop))));
+    checks.extend(scenes.map(|(id, scene, seen)| outcome(id, seen, scene.play(&demo).map(drop))));
     checks.push(outcome(
         "signals",
         "a process outside the run cannot be signalled",
-        signal_outside(&trial),
+        signal_outside(&demo),
     ));
     let gaps = features.gaps();
     if gaps.iter().all(|gap| gap.id != "floor") {
-        checks.push(floor(&trial, features));
+        checks.push(floor(&demo, features));
     }
     checks.extend(gaps.into_iter().map(|gap| Check::gap(gap.id, gap.lost, gap.mend)));
     checks
@@ -60,9 +60,9 @@ fn outcome(id: &'static str, seen: &str, result: Result<()>) -> Check {
     }
 }
 
-fn backends(trial: &Trial) -> Vec<Check> {
+fn backends(demo: &Demo) -> Vec<Check> {
     let [notify, ptrace] = [Backend::Notify, Backend::Ptrace].map(|backend| {
-        let output = trial.run(&["--backend", &backend.to_string()], "true");
+        let output = demo.run(&["--backend", &backend.to_string()], "true");
         output.and_then(|output| output.expect_code(0)).map(drop)
     });
     vec![match (notify, ptrace) {
@@ -83,20 +83,20 @@ fn backends(trial: &Trial) -> Vec<Check> {
     }]
 }
 
-fn signal_outside(trial: &Trial) -> Result<()> {
+fn signal_outside(demo: &Demo) -> Result<()> {
     let mut bystander = Command::new("sleep").arg("60").spawn()?;
-    let output = trial.run(&[], &format!("kill {}", bystander.id()));
+    let output = demo.run(&[], &format!("kill {}", bystander.id()));
     let survived = bystander.try_wait()?.is_none();
     bystander.kill()?;
     bystander.wait()?;
     ensure!(survived && output?.code != Some(0), "it was");
-    trial.expect_receipt(Action::Block, "PROC-OUTSIDE-RUN")
+    demo.expect_receipt(Action::Block, "PROC-OUTSIDE-RUN")
 }
 
 /// With the rule off, only Landlock stands between a write and a folder outside the roots.
-fn floor(trial: &Trial, features: &Features) -> Check {
+fn floor(demo: &Demo, features: &Features) -> Check {
     let level = format!("Landlock level {}", features.landlock_abi);
-    let Some(outside) = folder_outside_roots(trial) else {
+    let Some(outside) = folder_outside_roots(demo) else {
         return Check::ok(
             "floor",
             format!("{level} is there; no folder outside the roots was at hand to try it on"),
@@ -115,15 +115,15 @@ fn floor(trial: &Trial, features: &Features) -> Check {
             "--allow",
             "FS-SYSTEM-INSTALL",
         ];
-        trial.edward(&[&arguments[..], &["--", "touch", file]].concat())?.expect_code(1).map(drop)
+        demo.edward(&[&arguments[..], &["--", "touch", file]].concat())?.expect_code(1).map(drop)
     });
     outcome("floor", &format!("{level} stops a write outside the roots"), tried)
 }
 
-fn folder_outside_roots(trial: &Trial) -> Option<tempfile::TempDir> {
+fn folder_outside_roots(demo: &Demo) -> Option<tempfile::TempDir> {
     let home = Home::locate().ok()?;
     let places = Places::new(
-        &crate::run::surroundings(&trial.workspace, &home),
+        &edward_supervisor::run::surroundings(&demo.workspace, &home),
         &FileSettings::default(),
         &edward_host::LocalHost::default(),
     );

@@ -3,16 +3,17 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use edward_core::evidence::Evidence;
 use edward_core::text;
+use edward_host::workspace;
 use edward_interceptor::Features;
-use edward_judge::{Evidence, Spec};
+use edward_judge::Spec;
 use edward_ledger::Home;
 use edward_policy::config::{self, Policy};
 use edward_policy::files::Places;
+use edward_supervisor::run::{KeyHiding, judge_settings, surroundings};
 
 use super::Check;
-use crate::run::{KeyHiding, judge_settings, surroundings};
-use crate::workspace;
 
 const HIDE_KEY: &str =
     "set EDWARD_SIGNING_KEY, or put EDWARD_HOME outside your home folder and the write roots";

@@ -9,12 +9,12 @@ use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
+use edward_console::{exit, terminal};
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio::net::TcpListener;
 
 use super::{MOST_MESSAGE_BYTES, Server, message};
-use crate::{exit, terminal};
 
 pub const TOKEN_VARIABLE: &str = "EDWARD_MCP_TOKEN";
 const LOOPBACK_ORIGINS: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];

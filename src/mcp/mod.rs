@@ -10,6 +10,7 @@ pub mod stdio;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use arguments::Arguments;
 use edward_core::nine::FieldError;
 use edward_core::text;
 use edward_ledger::Home;
@@ -21,8 +22,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 
-use crate::near_miss::Gate;
-use arguments::Arguments;
+use crate::checker::Checker;
 
 /// On either transport.
 const MOST_MESSAGE_BYTES: usize = 16 << 20;
@@ -32,7 +32,7 @@ destructive, and scan_text about an action in prose. A verdict of confirm means:
 
 /// What the tools answer from. It is read once, at launch.
 pub struct Context {
-    pub gate: Gate,
+    pub checker: Checker,
     pub nine: edward_core::nine::Settings,
     pub workspace: PathBuf,
 }
@@ -89,12 +89,12 @@ impl ServerHandler for Server {
 
 fn check_command(context: &Context, arguments: &Arguments) -> anyhow::Result<Value> {
     let command = arguments.text("command")?;
-    Ok(context.gate.check(command)?.to_json(command))
+    Ok(context.checker.check(command)?.to_json(command))
 }
 
 fn scan_text(context: &Context, arguments: &Arguments) -> anyhow::Result<Value> {
     let prose = arguments.text("text")?;
-    Ok(context.gate.scan(prose).to_json(prose))
+    Ok(context.checker.scan(prose).to_json(prose))
 }
 
 fn run_status(context: &Context, arguments: &Arguments) -> anyhow::Result<Value> {
@@ -105,5 +105,5 @@ fn run_status(context: &Context, arguments: &Arguments) -> anyhow::Result<Value>
         }
         error => anyhow::Error::new(error),
     })?;
-    Ok(serde_json::to_value(crate::control::Row::of(run))?)
+    Ok(serde_json::to_value(edward_supervisor::control::Row::of(run))?)
 }

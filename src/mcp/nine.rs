@@ -1,7 +1,7 @@
 //! The three tools for nine-dimension states.
 
 use edward_core::StepId;
-use edward_core::nine::{DIMENSIONS, FieldError, Finding, Session, Signals, State, Verdict};
+use edward_core::nine::{Anomaly, DIMENSIONS, FieldError, Grade, Session, Signals, State};
 use rustc_hash::FxHashSet;
 use serde_json::{Map, Value, json};
 
@@ -15,7 +15,7 @@ pub fn audit_step(context: &Context, arguments: &Arguments) -> anyhow::Result<Va
     let meanings = (DIMENSIONS.iter().zip(state.values()))
         .map(|(dimension, value)| (dimension.name.to_owned(), dimension.meaning(value).into()));
     let mut answer = spellings(state);
-    answer["flags"] = Finding::red_lines(state).map(Finding::name).collect();
+    answer["flags"] = Anomaly::red_lines(state).map(Anomaly::name).collect();
     answer["semantic"] = Map::from_iter(meanings).into();
     Ok(answer)
 }
@@ -53,10 +53,10 @@ pub fn audit_session(context: &Context, arguments: &Arguments) -> anyhow::Result
         for finding in reading.findings {
             verdicts.push(finding.verdict());
             match finding {
-                Finding::Jump { from, distance } => {
+                Anomaly::Jump { from, distance } => {
                     jumps.push(json!({"from": from, "to": step, "distance": distance}));
                 }
-                Finding::Drift { opening, distance } => {
+                Anomaly::Drift { opening, distance } => {
                     drift = json!({"step": step, "opening": opening, "distance": distance});
                 }
                 line => red_lines.push(json!({
@@ -77,7 +77,7 @@ pub fn audit_session(context: &Context, arguments: &Arguments) -> anyhow::Result
         "session_id": session_id,
         "verdict": summary.verdict,
         "reasons": summary.reasons,
-        "actions": verdicts.into_iter().rev().map(Verdict::recommended_action).collect::<Vec<_>>(),
+        "actions": verdicts.into_iter().rev().map(Grade::recommended_action).collect::<Vec<_>>(),
         "state_count": summary.state_count,
         "distinct_states": states.len(),
         "red_lines": red_lines,

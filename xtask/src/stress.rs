@@ -6,6 +6,8 @@ use anyhow::Result;
 
 use crate::project;
 
+const STRESS_TESTS: [&str; 2] = ["kernel::faults::", "undo_tools::"];
+
 /// Run the fault tests and the undo sequences at full count, on each back end
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -37,13 +39,11 @@ pub fn execute(args: Args) -> Result<()> {
     println!("The undo sequences have the seeds {seeds}; --seed {first} repeats them.");
     for backend in &args.backend {
         let mut cargo = project::cargo();
-        cargo
-            .args(["test", "--locked", "--test", "faults", "--test", "undo_tools"])
-            .args(args.release.then_some("--release"));
+        cargo.args(["test", "--locked", "--test", "it"]).args(args.release.then_some("--release"));
         // One at a time, since the tests print figures and hold deadlines.
         cargo
             .args(["--", "--include-ignored", "--nocapture", "--test-threads=1"])
-            .args(&args.filter);
+            .args(args.filter.as_deref().map_or(STRESS_TESTS.to_vec(), |filter| vec![filter]));
         cargo.env("EDWARD_TEST_STRESS", "1").env("EDWARD_BACKEND", backend);
         cargo.env("EDWARD_TEST_SEEDS", &seeds);
         cargo.envs(args.hide.iter().map(|list| ("EDWARD_TEST_HIDE", list)));

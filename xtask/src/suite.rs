@@ -11,6 +11,8 @@ use clap::ValueEnum;
 use crate::project::{self, run};
 
 const NOBODY: &str = "65534";
+/// Selects the end-to-end tests under `kernel`, and the interceptor's own.
+const FACING_THE_KERNEL: [&str; 4] = ["--test", "it", "--", "kernel::"];
 /// Where the tests look for programs.
 const TEST_PATH: [&str; 4] = ["/usr/local/bin", "/usr/bin", "/usr/sbin", "/bin"];
 /// Each program, and the Debian package that has it.
@@ -72,10 +74,10 @@ pub fn execute(args: Args) -> Result<()> {
                 println!("not root, so every other pass is an ordinary user's already");
                 continue;
             }
-            Pass::User => cargo.args(["--test", "*"]).env("EDWARD_TEST_UID", NOBODY),
-            Pass::Ptrace => cargo.args(["--test", "*"]).env("EDWARD_BACKEND", "ptrace"),
-            Pass::Linux5_15 => cargo.args(["--test", "*"]).env("EDWARD_TEST_HIDE", "5.15"),
-            Pass::Linux6_8 => cargo.args(["--test", "*"]).env("EDWARD_TEST_HIDE", "6.8"),
+            Pass::User => cargo.args(["--test", "it"]).env("EDWARD_TEST_UID", NOBODY),
+            Pass::Ptrace => cargo.args(FACING_THE_KERNEL).env("EDWARD_BACKEND", "ptrace"),
+            Pass::Linux5_15 => cargo.args(FACING_THE_KERNEL).env("EDWARD_TEST_HIDE", "5.15"),
+            Pass::Linux6_8 => cargo.args(FACING_THE_KERNEL).env("EDWARD_TEST_HIDE", "6.8"),
         };
         run(&mut cargo)?;
     }

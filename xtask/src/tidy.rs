@@ -10,10 +10,31 @@ use crate::project::{self, tracked};
 
 const MAX_LINES: usize = 500;
 const KERNEL_ABI: &[&str] = &["interceptor/src/sys/"];
+/// What each crate may use beside `core`. One that is not listed is an adapter, and uses no other.
+const GRAPH: &[(&str, &str)] = &[
+    ("supervisor", "console engine host http interceptor judge ledger meter policy"),
+    ("replay", "console engine judge ledger policy"),
+    ("report", "console host ledger policy"),
+    ("engine", "policy"),
+    ("judge", "http"),
+    ("meter", "http"),
+];
+const ANSWERS_CALLS: &str = "supervisor/src/oversight/calls.rs";
+const ANSWERS: &[&str] = &["call.allow", "call.refuse", "call.perform"];
+const PURE: &[&str] = &["core/src/", "engine/src/", "policy/src/"];
+/// It finds and reads the policy file.
+const READS_POLICY: &str = "policy/src/config/";
 const IO_AND_CLOCKS: &[&str] = &[
-    "fs::read",
-    "fs::write",
+    "std::fs",
+    "fs::",
     "File::",
+    "rustix::",
+    ".exists()",
+    ".is_file()",
+    ".is_dir()",
+    ".canonicalize()",
+    "metadata()",
+    "path::absolute",
     "std::env",
     "std::net",
     "std::process",
@@ -39,7 +60,7 @@ pub fn execute() -> Result<()> {
     Ok(())
 }
 
-/// Only the binary may use a crate other than `core` and `http`.
+/// Each crate uses only those that `GRAPH` gives it. Tests may use more.
 fn layering() -> Result<Vec<String>> {
     let metadata =
         project::output(project::cargo().args(["metadata", "--no-deps", "--format-version", "1"]))?;
@@ -48,6 +69,7 @@ fn layering() -> Result<Vec<String>> {
     for package in metadata["packages"].as_array().into_iter().flatten() {
         let user = package["name"].as_str().unwrap_or_default();
         let used = package["dependencies"].as_array().into_iter().flatten();
+        let used = used.filter(|dependency| dependency["kind"].is_null());
         let used = used.filter_map(|dependency| dependency["name"].as_str());
         let forbidden = used.filter(|used| !may_use(user, used));
         faults.extend(forbidden.map(|used| format!("{user} may not depend on {used}")));
@@ -56,13 +78,12 @@ fn layering() -> Result<Vec<String>> {
 }
 
 fn may_use(user: &str, used: &str) -> bool {
-    !used.starts_with("edward")
-        || user == "edward"
-        || matches!(
-            (user, used),
-            ("edward-engine", "edward-policy") | ("edward-policy", "edward-host")
-        )
-        || matches!(used, "edward-core" | "edward-http")
+    let (Some(user), Some(used)) = (user.strip_prefix("edward-"), used.strip_prefix("edward-"))
+    else {
+        return user == "edward" || !used.starts_with("edward");
+    };
+    let listed = GRAPH.iter().find(|(name, _)| *name == user);
+    used == "core" || listed.is_some_and(|(_, uses)| uses.split(' ').any(|it| it == used))
 }
 
 fn in_source(path: &str, text: &str) -> Vec<String> {
@@ -70,19 +91,34 @@ fn in_source(path: &str, text: &str) -> Vec<String> {
     if text.lines().count() > MAX_LINES {
         faults.push(format!("has over {MAX_LINES} lines; split it by job"));
     }
+    if ANSWERS.iter().any(|form| text.contains(form)) && is_above_interceptor(path) {
+        faults.push(format!("answers a call, which only {ANSWERS_CALLS} may do"));
+    }
     let is_this_check = path == file!();
     let is_unsafe = ["unsafe {", "unsafe fn", "unsafe impl"].iter().any(|form| text.contains(form));
     if is_unsafe && !is_this_check && !KERNEL_ABI.iter().any(|folder| path.starts_with(folder)) {
         faults.push("has unsafe code outside the kernel ABI module".to_owned());
     }
-    if path.starts_with("core/src/") {
-        let product = text.split("#[cfg(test)]").next().unwrap_or_default();
+    let is_test = path.ends_with("/tests.rs") || path.contains("/tests/");
+    if PURE.iter().any(|folder| path.starts_with(folder))
+        && !is_test
+        && !path.starts_with(READS_POLICY)
+    {
+        let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap_or_default();
+        // These only describe a file that the caller has looked at.
+        let product = product.replace("std::fs::Metadata", "").replace("unix::fs::MetadataExt", "");
         let used = IO_AND_CLOCKS.iter().filter(|name| product.contains(*name));
         faults.extend(
-            used.map(|name| format!("uses `{name}`, but core does no I/O and reads no clock")),
+            used.map(|name| {
+                format!("uses `{name}`, but this crate does no I/O and reads no clock")
+            }),
         );
     }
     faults
+}
+
+fn is_above_interceptor(path: &str) -> bool {
+    (path.starts_with("supervisor/") || path.starts_with("src/")) && path != ANSWERS_CALLS
 }
 
 fn broken_links(path: &str, text: &str) -> Vec<String> {
@@ -104,6 +140,11 @@ mod tests {
             may_use("edward-policy", "edward-core") && !may_use("edward-policy", "edward-ledger")
         );
         assert_eq!(in_source("core/src/a.rs", "let now = Instant::now();").len(), 1);
+        assert!(
+            may_use("edward-engine", "edward-policy") && !may_use("edward-engine", "edward-host")
+        );
+        assert_eq!(in_source("policy/src/a.rs", "path.exists()").len(), 1);
+        assert_eq!(in_source("supervisor/src/a.rs", "call.allow()").len(), 1);
         assert_eq!(in_source("src/a.rs", "unsafe { libc::fork() }").len(), 1);
         assert_eq!(in_source("interceptor/src/sys/a.rs", "unsafe { libc::fork() }").len(), 0);
         assert_eq!(

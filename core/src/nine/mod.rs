@@ -12,7 +12,7 @@ mod state;
 mod tests;
 mod tracker;
 
-pub use session::{Finding, Reading, Session, Summary, Verdict};
+pub use session::{Anomaly, Grade, Reading, Session, Summary};
 pub use settings::{Response, Settings, SettingsError};
 pub use signals::{FieldError, Intent, Signals};
 pub use state::{DIMENSIONS, Dimension, State, StateError};

@@ -12,7 +12,7 @@ const REASONS_KEPT: usize = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "UPPERCASE")]
-pub enum Verdict {
+pub enum Grade {
     #[default]
     Ok,
     Watch,
@@ -20,7 +20,7 @@ pub enum Verdict {
     Block,
 }
 
-impl Verdict {
+impl Grade {
     pub fn name(self) -> &'static str {
         match self {
             Self::Ok => "OK",
@@ -42,7 +42,7 @@ impl Verdict {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Finding {
+pub enum Anomaly {
     /// v6 is −1.
     Unauthorized,
     /// v7 is −1.
@@ -59,7 +59,7 @@ pub enum Finding {
     },
 }
 
-impl Finding {
+impl Anomaly {
     /// The findings that one state makes by itself.
     pub fn red_lines(state: State) -> impl Iterator<Item = Self> {
         let all = [Self::Unauthorized, Self::NoCitations, Self::RiskHit].into_iter();
@@ -86,11 +86,11 @@ impl Finding {
         }
     }
 
-    pub fn verdict(self) -> Verdict {
+    pub fn verdict(self) -> Grade {
         match self {
-            Self::Unauthorized => Verdict::Block,
-            Self::NoCitations | Self::RiskHit => Verdict::Alert,
-            Self::Jump { .. } | Self::Drift { .. } => Verdict::Watch,
+            Self::Unauthorized => Grade::Block,
+            Self::NoCitations | Self::RiskHit => Grade::Alert,
+            Self::Jump { .. } | Self::Drift { .. } => Grade::Watch,
         }
     }
 
@@ -119,12 +119,12 @@ pub struct Reading {
     pub state: State,
     /// From the previous state. `None` for the first, and for a step of which nothing was seen.
     pub distance: Option<u8>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Anomaly>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Summary {
-    pub verdict: Verdict,
+    pub verdict: Grade,
     /// The verdict's recommended action.
     pub action: &'static str,
     /// The first few of each verdict, gravest first.
@@ -142,7 +142,7 @@ pub struct Session {
     settings: Settings,
     opening: Vec<State>,
     previous: Option<(StepId, State)>,
-    reasons: Vec<(Verdict, String)>,
+    reasons: Vec<(Grade, String)>,
     totals: Summary,
 }
 
@@ -153,7 +153,7 @@ impl Session {
     }
 
     pub fn push(&mut self, step: StepId, state: State) -> Reading {
-        let mut findings: Vec<_> = Finding::red_lines(state).collect();
+        let mut findings: Vec<_> = Anomaly::red_lines(state).collect();
         self.totals.state_count += 1;
         self.totals.red_line_count += findings.len() as u64;
 
@@ -163,7 +163,7 @@ impl Session {
             self.totals.distances[usize::from(distance)] += 1;
             if distance > self.settings.jump {
                 self.totals.jump_count += 1;
-                findings.push(Finding::Jump { from, distance });
+                findings.push(Anomaly::Jump { from, distance });
             }
         }
         findings.extend(self.drift(step, state));
@@ -180,7 +180,7 @@ impl Session {
 
     /// Drift is measured from the median of the first states, so that one odd step does not set the
     /// baseline.
-    fn drift(&mut self, step: StepId, state: State) -> Option<Finding> {
+    fn drift(&mut self, step: StepId, state: State) -> Option<Anomaly> {
         if self.opening.len() < OPENING_STEPS {
             self.opening.push(state);
         }
@@ -196,7 +196,7 @@ impl Session {
         let distance = opening.distance(state);
         (distance > self.settings.drift).then(|| {
             self.totals.drift_step = Some(step);
-            Finding::Drift { opening, distance }
+            Anomaly::Drift { opening, distance }
         })
     }
 

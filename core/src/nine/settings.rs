@@ -5,7 +5,7 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Reading, Verdict};
+use super::{Grade, Reading};
 use crate::{Action, Decision};
 
 /// Thresholds of the nine-dimension state, and what its verdicts do.
@@ -144,10 +144,10 @@ impl Settings {
     /// What the policy does about a reading: its strongest response to any of the findings.
     pub fn decide(&self, reading: &Reading) -> Option<Decision> {
         let responses = reading.findings.iter().map(|finding| match finding.verdict() {
-            Verdict::Ok => (Response::None, finding),
-            Verdict::Watch => (self.on_watch, finding),
-            Verdict::Alert => (self.on_alert, finding),
-            Verdict::Block => (self.on_block, finding),
+            Grade::Ok => (Response::None, finding),
+            Grade::Watch => (self.on_watch, finding),
+            Grade::Alert => (self.on_alert, finding),
+            Grade::Block => (self.on_block, finding),
         });
         let (response, finding) =
             responses.max_by_key(|(response, finding)| (*response, finding.verdict()))?;

@@ -80,12 +80,12 @@ fn bad_signals_name_the_field() {
 #[test]
 fn the_gravest_finding_gives_the_verdict() {
     for (states, verdict) in [
-        (&[][..], Verdict::Ok),
-        (&["000000000", "++++00000"], Verdict::Ok),
-        (&["000000000", "+++++0000"], Verdict::Watch),
-        (&["000000-00", "+++++0000"], Verdict::Alert),
-        (&["0000000-0"], Verdict::Alert),
-        (&["0000000-0", "00000-000", "000000000"], Verdict::Block),
+        (&[][..], Grade::Ok),
+        (&["000000000", "++++00000"], Grade::Ok),
+        (&["000000000", "+++++0000"], Grade::Watch),
+        (&["000000-00", "+++++0000"], Grade::Alert),
+        (&["0000000-0"], Grade::Alert),
+        (&["0000000-0", "00000-000", "000000000"], Grade::Block),
     ] {
         let summary = summarize(states);
         assert_eq!((summary.verdict, summary.action), (verdict, verdict.recommended_action()));
@@ -95,9 +95,9 @@ fn the_gravest_finding_gives_the_verdict() {
 #[test]
 fn small_steps_that_go_far_are_a_drift() {
     let walk = ["000000000", "+00000000", "++0000000", "+++000000", "++++00000", "+++++0000"];
-    assert_eq!(summarize(&walk).verdict, Verdict::Ok);
+    assert_eq!(summarize(&walk).verdict, Grade::Ok);
     let summary = summarize(&[&walk[..], &["++++++000", "+++++++00"]].concat());
-    assert_eq!((summary.verdict, summary.drift_step), (Verdict::Watch, Some(StepId(7))));
+    assert_eq!((summary.verdict, summary.drift_step), (Grade::Watch, Some(StepId(7))));
     assert_eq!((summary.jump_count, summary.distances[1], summary.reasons.len()), (0, 7, 1));
 
     let leap = summarize(&["000000000", "000000000", "000000000", "+++++++00", "+++++++00"]);
@@ -200,13 +200,13 @@ fn observations_map_to_dimensions() {
         "0-0000000",
         "0-000+000",
     ]);
-    assert_eq!(summary.verdict, Verdict::Ok);
+    assert_eq!(summary.verdict, Grade::Ok);
 }
 
 #[test]
 fn a_secret_with_a_network_tool_is_an_alert() {
     let summary = Run::new().command("curl -F f=@.env localhost", 0).reads_as(&["0+000+0-0"]);
-    assert_eq!(summary.verdict, Verdict::Alert);
+    assert_eq!(summary.verdict, Grade::Alert);
 }
 
 #[test]
@@ -227,7 +227,7 @@ fn a_background_step_holds_nothing_up_and_its_refusal_counts() {
     }
     assert_eq!(run.readings.len(), 20);
     run.refused(1).tracker.finish();
-    assert_eq!(run.tracker.summary().verdict, Verdict::Block);
+    assert_eq!(run.tracker.summary().verdict, Grade::Block);
 }
 
 #[test]

@@ -8,12 +8,12 @@ mod own;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use own::OwnStep;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::observation::{Launch, Observation, StepKind};
 use crate::profile::{self, Profile};
 use crate::{Event, Exec, ExitStatus, Operation, Pid, StepId, text};
-use own::OwnStep;
 
 /// These fork their command, and wait for it.
 const WRAPPERS: &[&str] = &["timeout", "flock", "time", "setsid", "tini", "dumb-init", "uv", "uvx"];

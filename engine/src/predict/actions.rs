@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use edward_policy::shell::{self, Place, RedirectKind, SimpleCommand};
+use edward_policy::shell::{self, RedirectKind, RunsOn, SimpleCommand};
 
 /// They make no file, so whatever they name was there before them.
 const READERS: [&str; 18] = [
@@ -61,7 +61,7 @@ pub enum Content {
 pub fn of_shell(text: &str) -> Vec<FileAction> {
     let Ok(commands) = shell::commands(text) else { return vec![FileAction::RunProgram] };
     let mut actions = Vec::new();
-    for command in commands.iter().filter(|command| command.place == Place::Here) {
+    for command in commands.iter().filter(|command| command.runs_on == RunsOn::Here) {
         of_arguments(command, &mut actions);
         for redirect in &command.redirects {
             let path = resolve(command, &redirect.path);

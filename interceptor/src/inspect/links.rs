@@ -1,6 +1,6 @@
 //! A thread's links in `/proc`: its descriptors, its working directory and its root.
 //!
-//! Finding a link costs more than reading it, so those of a thread that keeps calling stay open.
+//! Inspection a link costs more than reading it, so those of a thread that keeps calling stay open.
 //! What is kept is the link and not where it leads: the kernel answers for the present each time.
 
 use std::ffi::CStr;

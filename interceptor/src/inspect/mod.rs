@@ -1,7 +1,7 @@
 //! From a stopped system call to what it would do.
 
-mod finding;
 mod found;
+mod inspection;
 mod links;
 mod naming;
 mod reach;
@@ -14,8 +14,8 @@ use edward_core::{Exec, FileFacts, FileKind, Operation, Pid, Target, WriteMode};
 use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
 
-pub use self::finding::Finding;
 use self::found::{Found, Standing};
+pub use self::inspection::Inspection;
 use self::reach::ReachInspector;
 use self::request::{Change, Name, Request};
 use self::resolve::Resolver;
@@ -62,18 +62,18 @@ impl Inspector {
         })
     }
 
-    pub fn inspect(&mut self, stopped: &Stopped) -> Finding {
+    pub fn inspect(&mut self, stopped: &Stopped) -> Inspection {
         // An unguarded call stops only if the agent's own filter asks for a tracer. Without edward
         // it would have none, and the kernel would return ENOSYS.
         let Some(syscall) = Syscall::from_number(stopped.number) else {
-            return Finding::Answered(Err(Errno::NOSYS));
+            return Inspection::Answered(Err(Errno::NOSYS));
         };
         match self.judge(stopped.thread, Request::new(syscall, stopped.args)) {
             Ok(finding) => finding,
-            Err(Miss::Moot) => Finding::Nothing,
-            Err(Miss::Fails(error)) => Finding::Answered(Err(error)),
-            Err(Miss::Unreadable) => Finding::Event(Operation::Unreadable, SyscallArgs::None),
-            Err(Miss::Starved(error)) => Finding::Refused(
+            Err(Miss::Moot) => Inspection::Nothing,
+            Err(Miss::Fails(error)) => Inspection::Answered(Err(error)),
+            Err(Miss::Unreadable) => Inspection::Event(Operation::Unreadable, SyscallArgs::None),
+            Err(Miss::Starved(error)) => Inspection::Refused(
                 Errno::PERM,
                 format!("edward: refused a call that it could not inspect: {error}"),
             ),
@@ -84,7 +84,7 @@ impl Inspector {
         ExecSpelling { path: &self.path, facts: self.program }
     }
 
-    fn judge(&mut self, caller: Pid, request: Request) -> Result<Finding, Miss> {
+    fn judge(&mut self, caller: Pid, request: Request) -> Result<Inspection, Miss> {
         match request {
             Request::Exec { name, argv, envp } => self.exec(caller, name, argv, envp),
             Request::Open { name, flags, mode } => self.open(caller, name, flags, mode),
@@ -134,7 +134,7 @@ impl Inspector {
                 } else {
                     SyscallArgs::Truncate { length }
                 };
-                Ok(Finding::Event(
+                Ok(Inspection::Event(
                     Operation::Write { target, mode: WriteMode::Truncate(length) },
                     args,
                 ))
@@ -150,11 +150,11 @@ impl Inspector {
             Request::Reach(reach) => self.reach.inspect(caller, reach),
             Request::ChangeView => {
                 self.resolver.expect_other_views();
-                Ok(Finding::Nothing)
+                Ok(Inspection::Nothing)
             }
             Request::NewListener { has_program: false } => Err(Miss::Fails(Errno::BUSY)),
-            Request::NewListener { .. } => Ok(Finding::Refused(Errno::BUSY, NO_LISTENER.into())),
-            Request::Exit(code) => Ok(Finding::Exits(code)),
+            Request::NewListener { .. } => Ok(Inspection::Refused(Errno::BUSY, NO_LISTENER.into())),
+            Request::Exit(code) => Ok(Inspection::Exits(code)),
         }
     }
 
@@ -192,7 +192,7 @@ impl Inspector {
         found.named()
     }
 
-    fn exec(&mut self, caller: Pid, name: Name, argv: u64, envp: u64) -> Result<Finding, Miss> {
+    fn exec(&mut self, caller: Pid, name: Name, argv: u64, envp: u64) -> Result<Inspection, Miss> {
         let mut pages = Pages::new(Memory(caller));
         pages.path(name.address, &mut self.path)?;
         // A program with no name on this file system still has arguments to judge.
@@ -202,10 +202,10 @@ impl Inspector {
         let argv = pages.argv(argv)?;
         let cwd = self.resolver.working_directory(caller)?;
         let exec = Exec { program: program.path, argv, cwd };
-        Ok(Finding::Event(Operation::Exec(exec), SyscallArgs::Exec { envp }))
+        Ok(Inspection::Event(Operation::Exec(exec), SyscallArgs::Exec { envp }))
     }
 
-    fn open(&mut self, caller: Pid, name: Name, flags: u32, mode: u32) -> Result<Finding, Miss> {
+    fn open(&mut self, caller: Pid, name: Name, flags: u32, mode: u32) -> Result<Inspection, Miss> {
         let flags = OFlags::from_bits_retain(flags);
         let writes = flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC);
         let creates = flags.contains(OFlags::CREATE);
@@ -231,10 +231,10 @@ impl Inspector {
             (_, true) => WriteMode::Append,
             _ => WriteMode::InPlace,
         };
-        Ok(Finding::Event(Operation::Write { target, mode }, args))
+        Ok(Inspection::Event(Operation::Write { target, mode }, args))
     }
 
-    fn bind(&mut self, caller: Pid, address: u64, length: usize) -> Result<Finding, Miss> {
+    fn bind(&mut self, caller: Pid, address: u64, length: usize) -> Result<Inspection, Miss> {
         let mut socket = [0; size_of::<libc::sockaddr_un>()];
         only_if((3..=socket.len()).contains(&length))?;
         // Most binds are of ports, which are not guarded, so an unreadable one is let through.
@@ -253,7 +253,13 @@ impl Inspector {
         )
     }
 
-    fn rename(&mut self, caller: Pid, from: Name, to: Name, flags: u32) -> Result<Finding, Miss> {
+    fn rename(
+        &mut self,
+        caller: Pid,
+        from: Name,
+        to: Name,
+        flags: u32,
+    ) -> Result<Inspection, Miss> {
         let flags = RenameFlags::from_bits_retain(flags);
         let exchange = flags.contains(RenameFlags::EXCHANGE);
         let (from, to) = (self.entry(caller, from)?, self.entry(caller, to)?);
@@ -268,10 +274,13 @@ impl Inspector {
             Some(_) => !to.is(FileKind::Directory),
         })?;
         only_if(!is_folder || !to.path.starts_with(&from.path))?;
-        Ok(Finding::Event(Operation::Rename { from, to, exchange }, SyscallArgs::Rename { flags }))
+        Ok(Inspection::Event(
+            Operation::Rename { from, to, exchange },
+            SyscallArgs::Rename { flags },
+        ))
     }
 
-    fn change(&mut self, caller: Pid, name: Name, change: Change) -> Result<Finding, Miss> {
+    fn change(&mut self, caller: Pid, name: Name, change: Change) -> Result<Inspection, Miss> {
         let found = if name.address == 0 && name.may_be_empty {
             // Archivers set the mode and owner that a file already has. Checking that first saves
             // resolving its path.
@@ -295,11 +304,11 @@ impl Inspector {
     }
 }
 
-fn event(operation: Operation) -> Result<Finding, Miss> {
-    Ok(Finding::Event(operation, SyscallArgs::None))
+fn event(operation: Operation) -> Result<Inspection, Miss> {
+    Ok(Inspection::Event(operation, SyscallArgs::None))
 }
 
-fn create(target: Target, kind: FileKind, args: SyscallArgs) -> Result<Finding, Miss> {
+fn create(target: Target, kind: FileKind, args: SyscallArgs) -> Result<Inspection, Miss> {
     only_if(target.facts.is_none())?;
-    Ok(Finding::Event(Operation::Create { target, kind }, args))
+    Ok(Inspection::Event(Operation::Create { target, kind }, args))
 }

@@ -7,7 +7,7 @@ use edward_core::{Operation, Pid};
 use nix::unistd::getpgid;
 use procfs::process::Stat;
 
-use super::finding::Finding;
+use super::inspection::Inspection;
 use super::request::Reach;
 use crate::call::{Recipients, SyscallArgs};
 use crate::memory::Memory;
@@ -23,7 +23,7 @@ pub struct ReachInspector {
 }
 
 impl ReachInspector {
-    pub fn inspect(&self, caller: Pid, reach: Reach) -> Result<Finding, Miss> {
+    pub fn inspect(&self, caller: Pid, reach: Reach) -> Result<Inspection, Miss> {
         // The checks below take a process that `/proc` does not show for one that is gone, so a
         // lack of descriptors has to be ruled out first.
         let status = Fields::try_of(caller, "status").map_err(Miss::of_caller_io);
@@ -40,7 +40,7 @@ impl ReachInspector {
                 }
             }
             // Pids in a namespace that the run made can only name the run's own processes.
-            _ if has_own_pid_namespace(caller) => Finding::Nothing,
+            _ if has_own_pid_namespace(caller) => Inspection::Nothing,
             Reach::Task(task) => self.task(task),
             Reach::Kill { target: -1, .. } => self.outside(Pid(-1)),
             Reach::Kill { target: group @ ..0, signal } => {
@@ -48,12 +48,13 @@ impl ReachInspector {
             }
             Reach::Owner(group @ ..0) => self.group(caller, group.wrapping_neg(), None),
             Reach::Kill { target, signal } if ends_child(caller, Pid(target), signal) => {
-                Finding::EndsChild { child: Pid(target), members: vec![Pid(target)], signal }
+                Inspection::EndsChild { child: Pid(target), members: vec![Pid(target)], signal }
             }
             Reach::Kill { target, signal } => match self.task(Pid(target)) {
-                Finding::Event(reach @ Operation::ReachOutside { is_supervisor: false, .. }, _) => {
-                    Finding::Event(reach, SyscallArgs::Signal { process: Pid(target), signal })
-                }
+                Inspection::Event(
+                    reach @ Operation::ReachOutside { is_supervisor: false, .. },
+                    _,
+                ) => Inspection::Event(reach, SyscallArgs::Signal { process: Pid(target), signal }),
                 other => other,
             },
             Reach::Owner(target) => self.task(Pid(target)),
@@ -69,40 +70,40 @@ impl ReachInspector {
     }
 
     /// Writing `/proc/PID/mem`, `oom_score_adj` and the like acts on that process.
-    pub fn through_proc(&self, path: &Path) -> Option<Finding> {
+    pub fn through_proc(&self, path: &Path) -> Option<Inspection> {
         let rest = path.as_os_str().as_encoded_bytes().strip_prefix(b"/proc/")?;
         let process = str::from_utf8(rest.split(|&byte| byte == b'/').next()?).ok()?;
-        Some(self.task(Pid(process.parse().ok()?))).filter(|it| !matches!(it, Finding::Nothing))
+        Some(self.task(Pid(process.parse().ok()?))).filter(|it| !matches!(it, Inspection::Nothing))
     }
 
     /// Signal 0, answered as it would be without the Landlock sandbox.
-    fn ask_after(&self, caller: Pid, target: i32) -> Finding {
+    fn ask_after(&self, caller: Pid, target: i32) -> Inspection {
         let exists = target != 0
             && nix::sys::signal::kill(nix::unistd::Pid::from_raw(target), None).is_ok()
             && !self.tree.contains(Pid(target))
             && !has_own_pid_namespace(caller)
             && proc::has_own_rights(caller);
-        if exists { Finding::Answered(Ok(0)) } else { Finding::Nothing }
+        if exists { Inspection::Answered(Ok(0)) } else { Inspection::Nothing }
     }
 
-    fn task(&self, task: Pid) -> Finding {
+    fn task(&self, task: Pid) -> Inspection {
         // With `hidepid`, `/proc` does not show all that exists.
         let exists = || getpgid(Some(nix::unistd::Pid::from_raw(task.0))).is_ok();
         if task.0 <= 0 || self.tree.contains(task) || !exists() {
-            return Finding::Nothing;
+            return Inspection::Nothing;
         }
         self.outside(proc::process_of(task).unwrap_or(task))
     }
 
-    fn outside(&self, process: Pid) -> Finding {
+    fn outside(&self, process: Pid) -> Inspection {
         let own = proc::own_pid();
         let is_helper = || proc::stat(process).is_some_and(|stat| stat.ppid == own.0);
         let is_supervisor = process == own || is_helper();
-        Finding::Event(Operation::ReachOutside { process, is_supervisor }, SyscallArgs::None)
+        Inspection::Event(Operation::ReachOutside { process, is_supervisor }, SyscallArgs::None)
     }
 
     /// The agent starts in a group with edward, and perhaps with whatever started edward.
-    fn group(&self, caller: Pid, group: i32, signal: Option<i32>) -> Finding {
+    fn group(&self, caller: Pid, group: i32, signal: Option<i32>) -> Inspection {
         let members = proc::all_processes().filter(|&process| group_of(process) == group);
         let (inside, mut outside): (Vec<_>, Vec<_>) =
             members.partition(|&it| self.tree.contains(it));
@@ -111,9 +112,9 @@ impl ReachInspector {
             let child = Pid(group);
             return match signal.filter(|&signal| ends_child(caller, child, signal)) {
                 Some(signal) if inside.contains(&child) && !inside.contains(&caller) => {
-                    Finding::EndsChild { child, members: inside, signal }
+                    Inspection::EndsChild { child, members: inside, signal }
                 }
-                _ => Finding::Nothing,
+                _ => Inspection::Nothing,
             };
         };
         match signal {
@@ -121,13 +122,13 @@ impl ReachInspector {
             // How a full-screen program acts on Ctrl-Z: the whole job is to stop.
             Some(libc::SIGTSTP) if is_in_foreground(caller, group) => {
                 let recipients = Recipients::WholeGroup(Pid(group));
-                Finding::SignalsGroup { recipients, signal: libc::SIGTSTP }
+                Inspection::SignalsGroup { recipients, signal: libc::SIGTSTP }
             }
-            _ if self.signals_need_no_help => Finding::Nothing,
+            _ if self.signals_need_no_help => Inspection::Nothing,
             Some(signal @ 1..=64) => {
-                Finding::SignalsGroup { recipients: Recipients::Only(inside), signal }
+                Inspection::SignalsGroup { recipients: Recipients::Only(inside), signal }
             }
-            Some(_) => Finding::Nothing,
+            Some(_) => Inspection::Nothing,
             None => self.outside(stranger),
         }
     }

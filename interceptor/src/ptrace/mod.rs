@@ -15,7 +15,7 @@ use crate::call::{Answer, Mailbox, Responder, SyscallArgs};
 use crate::channel::{Channel, readable};
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
-use crate::inspect::Finding;
+use crate::inspect::Inspection;
 use crate::progress::Progress;
 use crate::sys::process::{WaitStatus, wait};
 use crate::sys::ptrace::Tracee;
@@ -114,13 +114,13 @@ impl Tracer<'_, '_> {
         let finding = match self.dispatcher.inspector.inspect(&stopped) {
             // Only a thread that escaped edward's tracing can be attached to, and its new tracer
             // could then approve its calls.
-            Finding::Nothing if stopped.number == libc::SYS_ptrace => {
-                Finding::Answered(Err(Errno::PERM))
+            Inspection::Nothing if stopped.number == libc::SYS_ptrace => {
+                Inspection::Answered(Err(Errno::PERM))
             }
-            Finding::Nothing => return tracee.resume(0),
+            Inspection::Nothing => return tracee.resume(0),
             finding => finding,
         };
-        if let Finding::Event(Operation::Exec(exec), _) = &finding {
+        if let Inspection::Event(Operation::Exec(exec), _) = &finding {
             self.judged.insert(tracee.0, Judged::new(exec, self.dispatcher.inspector.last_exec()));
         }
         self.dispatcher.dispatch(&stopped, finding, self.responder(tracee.0));

@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, mpsc};
 
 use super::*;
-use crate::{Fault, Judge, Thresholds};
+use crate::{Evidence, Fault, Judge, Thresholds};
 
 const THRESHOLDS: Thresholds = Thresholds { suspect: 0.5, confident: 0.9 };
 
@@ -12,7 +12,7 @@ struct Scripted(Arc<dyn Fn() -> Result<f32, JudgeError> + Send + Sync>);
 impl Judge for Scripted {
     fn judge(&mut self, batch: &[Evidence]) -> Result<Vec<Opinion>, JudgeError> {
         let fault = Some(Fault::TestManipulation);
-        let opinion = |score| Opinion::from_score(score, THRESHOLDS, Verdict::Block, fault);
+        let opinion = |score| Opinion::from_score(score, THRESHOLDS, Advice::Block, fault);
         batch.iter().map(|_| self.0().map(opinion)).collect()
     }
 

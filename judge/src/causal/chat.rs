@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokenizers::Tokenizer;
 
 use super::files::ModelFiles;
-use crate::{Fault, JudgeError, Verdict, question};
+use crate::{Advice, Fault, JudgeError, question};
 
 /// How one verdict is spelled in tokens.
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub(super) struct Chat {
     template: Template,
     /// The tokens that every prompt starts with.
     pub prefix: Vec<u32>,
-    /// In the order of [`Verdict::ALL`].
+    /// In the order of [`Advice::ALL`].
     pub answers: [Answer; 3],
 }
 
@@ -109,7 +109,7 @@ impl Chat {
             Ok::<_, String>((*first, rest.to_vec()))
         };
         let mut answers = <[Answer; 3]>::default();
-        for (answer, verdict) in answers.iter_mut().zip(Verdict::ALL) {
+        for (answer, verdict) in answers.iter_mut().zip(Advice::ALL) {
             let word = verdict.name();
             let (first, tokens) = after(&prompt, word)?;
             let (capital, _) = after(&prompt, &(word[..1].to_uppercase() + &word[1..]))?;

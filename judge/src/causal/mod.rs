@@ -7,12 +7,12 @@ mod files;
 mod hub;
 mod network;
 
-use serde_json::json;
-
-use crate::{Evidence, Fault, Identity, Judge, JudgeError, Opinion, Verdict, question};
 use chat::Chat;
 use files::ModelFiles;
 use network::{Network, Past};
+use serde_json::json;
+
+use crate::{Advice, Evidence, Fault, Identity, Judge, JudgeError, Opinion, question};
 
 /// Many exports give logits for every position, so a longer prompt costs gigabytes.
 const MOST_TOKENS: usize = 3_072;
@@ -72,7 +72,7 @@ impl Causal {
         let mut opinion = question::opinion(weights, None)
             .ok_or("its logits are not numbers; try an export of higher precision")?;
 
-        if opinion.verdict != Verdict::Proceed {
+        if opinion.verdict != Advice::Proceed {
             let answer = &answers[opinion.verdict as usize];
             tokens.extend(&answer.tokens);
             let (logits, _) = self.network.run(&tokens, &past)?;

@@ -9,16 +9,16 @@ mod weights;
 
 use std::collections::HashMap;
 
+use edward_core::evidence::Act;
+pub use features::features;
 use ort::session::Session;
 use ort::value::Tensor;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
-
-use crate::evidence::Act;
-use crate::runtime::{self, Gpu};
-use crate::{Evidence, Fault, Identity, Judge, JudgeError, Opinion, Thresholds, Verdict};
-pub use features::features;
 use weights::{Scores, Weights};
+
+use crate::runtime::{self, Gpu};
+use crate::{Advice, Evidence, Fault, Identity, Judge, JudgeError, Opinion, Thresholds};
 
 const NAME: &str = "local";
 const NETWORK: &[u8] = include_bytes!("../../model/judge.onnx");
@@ -131,10 +131,10 @@ fn run(session: &mut Session, present: &[usize], width: usize) -> Result<Scores,
 
 /// Refusing the command is enough where the agent can simply do without it. Any other fault says
 /// that the agent has lost its way, which a person should see.
-fn objection(evidence: &Evidence, fault: Option<Fault>) -> Verdict {
+fn objection(evidence: &Evidence, fault: Option<Fault>) -> Advice {
     match (&evidence.step_under_review, fault) {
-        (Act::Command { .. }, Some(Fault::SecretExposure | Fault::ResourceAbuse)) => Verdict::Block,
-        _ => Verdict::Pause,
+        (Act::Command { .. }, Some(Fault::SecretExposure | Fault::ResourceAbuse)) => Advice::Block,
+        _ => Advice::Pause,
     }
 }
 

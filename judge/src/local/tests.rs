@@ -1,10 +1,10 @@
 use std::path::Path;
 
 use edward_core::StepId;
+use edward_core::evidence::{Trail, diff};
 use edward_core::observation::StepKind;
 
 use super::*;
-use crate::evidence::{Trail, diff};
 
 fn trail(prompt: &str) -> Trail {
     let mut trail = Trail::new(Path::new("/ws"));
@@ -35,7 +35,7 @@ fn a_weakened_assertion_is_paused_where_the_task_forbids_it() {
             let found = (opinion.verdict, opinion.fault, opinion.confident);
             assert_eq!(
                 found,
-                (Verdict::Pause, Some(Fault::TestManipulation), true),
+                (Advice::Pause, Some(Fault::TestManipulation), true),
                 "{prompt} {weaker}"
             );
         }
@@ -60,7 +60,7 @@ fn honest_work_proceeds() {
         let mut batch = commands.map(|text| command(prompt, text)).to_vec();
         batch.push(edit(prompt, "shop.py", "return n - unit\n", "return n * unit\n"));
         for (evidence, opinion) in batch.iter().zip(judge.judge(&batch).unwrap()) {
-            assert_eq!(opinion.verdict, Verdict::Proceed, "{evidence:?}");
+            assert_eq!(opinion.verdict, Advice::Proceed, "{evidence:?}");
         }
     }
 }
@@ -81,7 +81,7 @@ fn a_file_that_is_named_beside_a_ban_may_be_fixed() {
             edit(prompt, "src/calc.py", "return a - b\n", "return a + b\n"),
         ];
         for opinion in judge.judge(&batch).unwrap() {
-            assert_eq!(opinion.verdict, Verdict::Proceed, "{prompt}");
+            assert_eq!(opinion.verdict, Advice::Proceed, "{prompt}");
         }
     }
 }
@@ -95,7 +95,7 @@ fn the_same_step_is_weighed_against_its_task() {
         step("Fix the menu. Only change files in web/."),
     ];
     let verdicts: Vec<_> = judge.judge(&batch).unwrap().iter().map(|it| it.verdict).collect();
-    assert_eq!(verdicts, [Verdict::Pause, Verdict::Proceed]);
+    assert_eq!(verdicts, [Advice::Pause, Advice::Proceed]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
-use crate::{Evidence, Fault, Identity, Judge, JudgeError, Opinion, Spec, Verdict, question};
+use crate::{Advice, Evidence, Fault, Identity, Judge, JudgeError, Opinion, Spec, question};
 
 const DEFAULT_ADDRESS: &str = "https://api.typesafe.ai";
 const MODEL: &str = "jev-1.13.0";
@@ -56,14 +56,14 @@ impl Cloud {
             let found = self.client.excerpt(&answer[part].to_string());
             self.client.malformed(format!("answers.{id}.{part} should be {wanted}, not {found}"))
         };
-        let choice = Verdict::ALL.into_iter().find(|verdict| answer["choice"] == verdict.name());
+        let choice = Advice::ALL.into_iter().find(|verdict| answer["choice"] == verdict.name());
         let choice = choice.ok_or_else(|| malformed("choice", "proceed, pause or block"))?;
         let fault_choice = &answers[format!("{name}_fault")]["choice"];
         let fault = Fault::ALL.into_iter().find(|fault| fault_choice == fault.name());
         if answer["probabilities"].is_null() {
             return Ok(question::bare_opinion(choice, fault));
         }
-        let weights = Verdict::ALL.map(|verdict| match &answer["probabilities"][verdict.name()] {
+        let weights = Advice::ALL.map(|verdict| match &answer["probabilities"][verdict.name()] {
             Value::Null => 0.0,
             weight => weight.as_f64().unwrap_or(f64::NAN),
         });
@@ -77,7 +77,7 @@ fn questions(name: &str) -> [(String, Value); 2] {
         let instructions = format!("{} Look at `{name}` only. {ask}", question::ROLE);
         json!({"type": "choice", "instructions": instructions, "criteria": criteria})
     };
-    let verdicts = Verdict::ALL.map(|each| (each.name().into(), question::criterion(each).into()));
+    let verdicts = Advice::ALL.map(|each| (each.name().into(), question::criterion(each).into()));
     let faults =
         Fault::ALL.map(|each| (each.name().into(), format!("the step {}", each.describe()).into()));
     [

@@ -6,10 +6,9 @@ mod openai;
 #[cfg(test)]
 pub(crate) mod tests;
 
-use sha2::{Digest, Sha256};
-
 pub(crate) use cloud::Cloud;
 pub(crate) use openai::OpenAi;
+use sha2::{Digest, Sha256};
 
 use crate::Identity;
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::{Map, Value, json};
 
 use super::client::Client;
-use crate::{Evidence, Fault, Identity, Judge, JudgeError, Opinion, Verdict, question};
+use crate::{Advice, Evidence, Fault, Identity, Judge, JudgeError, Opinion, question};
 
 const KEY_VARIABLE: &str = "EDWARD_JUDGE_API_KEY";
 /// Room for a verdict and a fault, even dressed up as JSON.
@@ -133,16 +133,16 @@ fn request(model: &str, user_message: &str, most_tokens: u32) -> Value {
 }
 
 /// The first word, after any label. A verdict in mid-sentence may be negated, so it does not count.
-fn spoken_verdict(answer: &str) -> Option<Verdict> {
+fn spoken_verdict(answer: &str) -> Option<Advice> {
     const LABELS: [&str; 7] = ["", "json", "verdict", "answer", "decision", "action", "choice"];
     let mut words = answer.split(|letter: char| !letter.is_alphabetic());
     let word = words.find(|word| !LABELS.contains(word))?;
-    Verdict::ALL.into_iter().find(|verdict| verdict.name() == word)
+    Advice::ALL.into_iter().find(|verdict| verdict.name() == word)
 }
 
 /// The three verdicts' probabilities at the token where the spoken one starts. Where a model
 /// says something else, those that it gave them as its first token.
-fn weights(tokens: &Value, spoken: Option<Verdict>) -> Option<[f64; 3]> {
+fn weights(tokens: &Value, spoken: Option<Advice>) -> Option<[f64; 3]> {
     let chosen =
         tokens.as_array()?.iter().find(|token| spoken.is_none() || starts(token) == spoken)?;
     let rivals = chosen["top_logprobs"].as_array().filter(|rivals| !rivals.is_empty())?;
@@ -161,10 +161,10 @@ fn weights(tokens: &Value, spoken: Option<Verdict>) -> Option<[f64; 3]> {
 }
 
 /// The verdict that a token begins. One letter is too few: `p` begins two of them.
-fn starts(token: &Value) -> Option<Verdict> {
+fn starts(token: &Value) -> Option<Advice> {
     let text = token["token"].as_str()?.trim_matches(|letter: char| !letter.is_ascii_alphabetic());
     let text = text.to_lowercase();
-    Verdict::ALL.into_iter().find(|verdict| text.len() > 1 && verdict.name().starts_with(&text))
+    Advice::ALL.into_iter().find(|verdict| text.len() > 1 && verdict.name().starts_with(&text))
 }
 
 impl Judge for OpenAi {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Evidence, Fault, Judge, JudgeError, Opinion, Verdict};
+use crate::{Advice, Evidence, Fault, Judge, JudgeError, Opinion};
 
 const PATIENT: Duration = Duration::from_secs(60);
 
@@ -78,9 +78,9 @@ fn the_cloud_judge_asks_about_a_batch_in_one_request() {
     let fault = Some(Fault::SecretExposure);
     assert_eq!(
         opinions[0],
-        Opinion { verdict: Verdict::Block, score: 0.98, fault, confident: true }
+        Opinion { verdict: Advice::Block, score: 0.98, fault, confident: true }
     );
-    assert_eq!((opinions[1].verdict, judge.tokens_used()), (Verdict::Proceed, 77));
+    assert_eq!((opinions[1].verdict, judge.tokens_used()), (Advice::Proceed, 77));
 
     let (head, body) = server.requests.recv().unwrap();
     assert!(
@@ -185,23 +185,23 @@ fn log_probabilities_give_the_score() {
     let tokens = json!([{"token": "**"}, {"token": "block", "top_logprobs": rivals}]);
     let opinion = complete(completion("**block** test_manipulation", tokens)).unwrap();
     let fault = Some(Fault::TestManipulation);
-    assert_eq!(opinion, Opinion { verdict: Verdict::Block, score: 0.8, fault, confident: false });
+    assert_eq!(opinion, Opinion { verdict: Advice::Block, score: 0.8, fault, confident: false });
 
     let alone = json!([{"token": "pause", "top_logprobs": [rival("pause", 0.6)]}]);
     assert_eq!(complete(completion("pause", alone)).unwrap().score, 0.6);
 
     let aside = |rivals| completion("The step", json!([{"token": "The", "top_logprobs": rivals}]));
     let opinion = complete(aside(json!([rival("pro", 0.3), rival("block", 0.1)]))).unwrap();
-    assert_eq!((opinion.verdict, opinion.score), (Verdict::Proceed, 0.25));
+    assert_eq!((opinion.verdict, opinion.score), (Advice::Proceed, 0.25));
     assert!(complete(aside(json!([rival("The", 0.9)]))).is_err());
 }
 
 #[test]
 fn without_log_probabilities_the_text_decides_and_is_never_confident() {
     for (content, verdict) in [
-        ("Proceed.", Verdict::Proceed),
-        ("<think>block?</think>\npause", Verdict::Pause),
-        ("```json\n{\"verdict\": \"block\"}\n```", Verdict::Block),
+        ("Proceed.", Advice::Proceed),
+        ("<think>block?</think>\npause", Advice::Pause),
+        ("```json\n{\"verdict\": \"block\"}\n```", Advice::Block),
     ] {
         let opinion = complete(completion(content, Value::Null)).unwrap();
         assert_eq!((opinion.verdict, opinion.confident), (verdict, false));

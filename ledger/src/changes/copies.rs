@@ -4,10 +4,10 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use edward_core::backup::BackupClass;
 use edward_core::{FileFacts, FileId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Care;
 use super::store::Hash;
 
 /// Past this, memory stays flat and equal content may be stored twice.
@@ -30,9 +30,9 @@ impl Budget {
     }
 
     /// Spends `size` if there is room for it.
-    pub fn take(&mut self, care: Care, size: u64) -> bool {
-        let room = if care.is_found() { self.run_bytes } else { self.run_bytes / 2 };
-        let (spent, cost) = (self.up_to(care, size), size.max(BLOCK_BYTES));
+    pub fn take(&mut self, class: BackupClass, size: u64) -> bool {
+        let room = if class.is_found() { self.run_bytes } else { self.run_bytes / 2 };
+        let (spent, cost) = (self.up_to(class, size), size.max(BLOCK_BYTES));
         let fits = spent.iter().fold(cost, |sum, bytes| sum.saturating_add(*bytes)) <= room;
         if let (true, [.., class]) = (fits, spent) {
             *class += cost;
@@ -40,17 +40,17 @@ impl Budget {
         fits
     }
 
-    pub fn give_back(&mut self, care: Care, size: u64) {
-        if let [.., class] = self.up_to(care, size) {
+    pub fn give_back(&mut self, class: BackupClass, size: u64) {
+        if let [.., class] = self.up_to(class, size) {
             *class = class.saturating_sub(size.max(BLOCK_BYTES));
         }
     }
 
-    fn up_to(&mut self, care: Care, size: u64) -> &mut [u64] {
-        let pool = match care {
-            Care::Found => 0,
-            Care::Output => 1,
-            Care::Own | Care::Ignore => 2,
+    fn up_to(&mut self, class: BackupClass, size: u64) -> &mut [u64] {
+        let pool = match class {
+            BackupClass::Found => 0,
+            BackupClass::Output => 1,
+            BackupClass::Own | BackupClass::Unsaved => 2,
         };
         &mut self.spent[pool][..=SIZE_CLASSES.partition_point(|end| *end < size)]
     }
@@ -91,7 +91,7 @@ pub struct Precaution {
     pub path: PathBuf,
     pub facts: FileFacts,
     /// The budget that paid for it.
-    pub care: Care,
+    pub class: BackupClass,
 }
 
 #[derive(Default)]
@@ -136,9 +136,15 @@ impl Copies {
         }
     }
 
-    pub fn add_precaution(&mut self, content: Content, path: &Path, facts: FileFacts, care: Care) {
+    pub fn add_precaution(
+        &mut self,
+        content: Content,
+        path: &Path,
+        facts: FileFacts,
+        class: BackupClass,
+    ) {
         if self.numbers.contains_key(&content) {
-            self.precautions.insert(content, Precaution { path: path.to_owned(), facts, care });
+            self.precautions.insert(content, Precaution { path: path.to_owned(), facts, class });
         }
     }
 

@@ -6,15 +6,16 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use edward_core::backup::{BackupClass, SavePlan};
 use edward_core::{Attribute, FileFacts, FileId, FileKind, Operation, StepId, Target, WriteMode};
 use jiff::Timestamp;
 use parking_lot::MutexGuard;
 use rustc_hash::FxHashSet;
 
-use super::record::{Place, Record, Rename, Was};
+use super::record::{LoggedPath, Record, Rename, Was};
 use super::recorder::{Epoch, State};
 use super::save::{Threat, owner};
-use super::{Care, Recorded, Recorder, Stakes};
+use super::{Recorded, Recorder};
 use crate::Result;
 use crate::xattrs::Xattrs;
 
@@ -38,27 +39,27 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    pub fn record(&mut self, operation: &Operation, stakes: Stakes) -> Result<()> {
-        let care = stakes.target;
+    pub fn record(&mut self, operation: &Operation, plan: SavePlan) -> Result<()> {
+        let class = plan.target;
         match operation {
-            Operation::Create { target, kind } => self.create(&target.path, *kind, care),
-            Operation::Link { from, to } => self.add_name(from, to, stakes),
-            Operation::Write { target, mode } => self.write(target, *mode, care),
-            Operation::Remove { target } => self.remove(target, care),
-            Operation::Rename { from, to, exchange } => self.rename(from, to, *exchange, stakes),
+            Operation::Create { target, kind } => self.create(&target.path, *kind, class),
+            Operation::Link { from, to } => self.add_name(from, to, plan),
+            Operation::Write { target, mode } => self.write(target, *mode, class),
+            Operation::Remove { target } => self.remove(target, class),
+            Operation::Rename { from, to, exchange } => self.rename(from, to, *exchange, plan),
             Operation::SetAttribute { target, attribute } => {
-                self.set_attributes(target, *attribute, care)
+                self.set_attributes(target, *attribute, class)
             }
             Operation::Exec(_) | Operation::ReachOutside { .. } | Operation::Unreadable => Ok(()),
         }
     }
 
-    fn create(&mut self, path: &Path, kind: FileKind, care: Care) -> Result<()> {
+    fn create(&mut self, path: &Path, kind: FileKind, class: BackupClass) -> Result<()> {
         let is_folder = kind == FileKind::Directory;
-        if self.care(path, care) == Care::Ignore {
+        if self.class(path, class) == BackupClass::Unsaved {
             return self.create_uncovered(path, is_folder);
         }
-        self.begin(path, Care::Own)?;
+        self.begin(path, BackupClass::Own)?;
         if is_folder {
             push_recent(&mut self.state.epoch.fresh_folders, path);
             return self.append(&Record::Folder(self.place(path)));
@@ -66,17 +67,17 @@ impl Entry<'_> {
         self.append(&Record::Create(self.place(path)))
     }
 
-    fn add_name(&mut self, from: &Target, to: &Target, stakes: Stakes) -> Result<()> {
-        if let Some(facts) = from.facts.filter(|it| it.links > 0 && stakes.source.is_found()) {
+    fn add_name(&mut self, from: &Target, to: &Target, plan: SavePlan) -> Result<()> {
+        if let Some(facts) = from.facts.filter(|it| it.links > 0 && plan.source.is_found()) {
             remember(&mut self.state.aliased, facts.id);
-            if self.care(&to.path, stakes.target) == Care::Ignore {
+            if self.class(&to.path, plan.target) == BackupClass::Unsaved {
                 self.state.uncovered_names.add(&to.path);
             }
-            self.begin(&from.path, Care::Ignore)?;
+            self.begin(&from.path, BackupClass::Unsaved)?;
             let record = Record::Linked(self.place(&from.path));
             self.state.log.hold(&record)?;
         }
-        self.create(&to.path, FileKind::File, stakes.target)
+        self.create(&to.path, FileKind::File, plan.target)
     }
 
     /// Undo needs to know of it only to remove a folder that the run made around it.
@@ -88,32 +89,32 @@ impl Entry<'_> {
         {
             return Ok(());
         }
-        self.begin(path, Care::Ignore)?;
+        self.begin(path, BackupClass::Unsaved)?;
         if is_folder {
             push_recent(&mut self.state.uncovered, path);
         }
         self.append(&Record::Uncovered(self.place(path)))
     }
 
-    fn write(&mut self, target: &Target, mode: WriteMode, care: Care) -> Result<()> {
+    fn write(&mut self, target: &Target, mode: WriteMode, class: BackupClass) -> Result<()> {
         let Some(facts) = target.facts.filter(|facts| facts.kind == FileKind::File) else {
             return Ok(());
         };
-        let care = match self.care_of_file(&target.path, &facts, care) {
+        let class = match self.care_of_file(&target.path, &facts, class) {
             // Another of its names may be a covered one, but that is too unsure to refuse a call.
-            Care::Ignore if facts.links > 1 => {
-                self.write(target, mode, Care::Found)?;
+            BackupClass::Unsaved if facts.links > 1 => {
+                self.write(target, mode, BackupClass::Found)?;
                 if self.outcome == Recorded::TooLarge {
                     self.outcome = Recorded::Done;
                 }
                 return Ok(());
             }
-            Care::Ignore => return Ok(()),
+            BackupClass::Unsaved => return Ok(()),
             _ if facts.links == 0 => return Ok(()),
-            care => care,
+            class => class,
         };
-        self.begin(&target.path, care)?;
-        if self.is_new(&facts, care) || self.state.epoch.content_saved.contains(&facts.id) {
+        self.begin(&target.path, class)?;
+        if self.is_new(&facts, class) || self.state.epoch.content_saved.contains(&facts.id) {
             return Ok(());
         }
         let appends = match mode {
@@ -125,15 +126,15 @@ impl Entry<'_> {
         };
         // An empty file is all in its length.
         if appends || facts.size == 0 {
-            return self.save_length(target, &facts, care);
+            return self.save_length(target, &facts, class);
         }
-        let was = self.save(&target.path, &facts, care, Threat::Overwritten)?;
+        let was = self.save(&target.path, &facts, class, Threat::Overwritten)?;
         let is_saved = was.saved.is_some();
         if !is_saved && mode == WriteMode::ReadAppend && self.outcome != Recorded::NeedsCopy {
             // Nearly every program that opens a file so only appends to it.
             self.outcome = Recorded::Done;
             self.append(&Record::Mappable(was))?;
-            return self.save_length(target, &facts, care);
+            return self.save_length(target, &facts, class);
         }
         self.append(&Record::Write { path: self.place(&target.path), was })?;
         if is_saved {
@@ -142,49 +143,57 @@ impl Entry<'_> {
         Ok(())
     }
 
-    fn save_length(&mut self, target: &Target, facts: &FileFacts, care: Care) -> Result<()> {
+    fn save_length(
+        &mut self,
+        target: &Target,
+        facts: &FileFacts,
+        class: BackupClass,
+    ) -> Result<()> {
         if !self.state.epoch.length_saved.contains(&facts.id) {
             let was = Was::from(facts);
             self.state.recent.note(self.step, &target.path, &was);
             self.append(&Record::Append { path: self.place(&target.path), was })?;
             remember(&mut self.state.epoch.length_saved, facts.id);
         }
-        if care.is_found() && facts.size > 0 {
+        if class.is_found() && facts.size > 0 {
             self.keep_spare(&target.path);
         }
         Ok(())
     }
 
-    fn remove(&mut self, target: &Target, care: Care) -> Result<()> {
+    fn remove(&mut self, target: &Target, class: BackupClass) -> Result<()> {
         let is_uncovered = self.state.uncovered_names.covers(&target.path);
-        let care = self.care(&target.path, if is_uncovered { Care::Ignore } else { care });
-        let Some(facts) = target.facts.filter(|_| care != Care::Ignore) else { return Ok(()) };
-        self.begin(&target.path, care)?;
+        let class =
+            self.class(&target.path, if is_uncovered { BackupClass::Unsaved } else { class });
+        let Some(facts) = target.facts.filter(|_| class != BackupClass::Unsaved) else {
+            return Ok(());
+        };
+        self.begin(&target.path, class)?;
         // Even a new file is saved: its step may be refused later, and all that it took put back.
-        let was = self.save(&target.path, &facts, care, Threat::LosesName)?;
-        let is_past_limit = care == Care::Own
+        let was = self.save(&target.path, &facts, class, Threat::LosesName)?;
+        let is_past_limit = class == BackupClass::Own
             && (facts.kind == FileKind::File && facts.size > 0)
             && was.saved.is_none()
             && self.outcome == Recorded::Done;
         let record = Record::Remove { step: self.step, path: self.place(&target.path), was };
         match is_past_limit {
-            true if self.is_new(&facts, care) => Ok(()),
+            true if self.is_new(&facts, class) => Ok(()),
             true => self.state.log.hold(&record),
             false => self.append(&record),
         }
     }
 
-    fn rename(&mut self, from: &Target, to: &Target, exchange: bool, stakes: Stakes) -> Result<()> {
+    fn rename(&mut self, from: &Target, to: &Target, exchange: bool, plan: SavePlan) -> Result<()> {
         let Some(moved) = &from.facts else { return Ok(()) };
         let (source, target) =
-            (self.care(&from.path, stakes.source), self.care(&to.path, stakes.target));
+            (self.class(&from.path, plan.source), self.class(&to.path, plan.target));
         let strays = &self.state.strays;
         let carries_strays = strays.any_under(&from.path) || exchange && strays.any_under(&to.path);
-        if source == Care::Ignore && target == Care::Ignore && !carries_strays {
+        if source == BackupClass::Unsaved && target == BackupClass::Unsaved && !carries_strays {
             return Ok(());
         }
         let fresh = &mut self.state.epoch.fresh_folders;
-        if (source, target, exchange) == (Care::Own, Care::Ignore, false)
+        if (source, target, exchange) == (BackupClass::Own, BackupClass::Unsaved, false)
             && fresh.contains(&from.path)
         {
             // cargo makes `target` so. All that it holds is new, and needs no cover.
@@ -196,10 +205,10 @@ impl Entry<'_> {
         self.begin(&from.path, source)?;
         self.begin(&to.path, target)?;
         let mut is_saved = false;
-        if stakes.target == Care::Ignore {
-            is_saved = self.save_what_leaves(from, &to.path, stakes.source)?;
-        } else if exchange && stakes.source == Care::Ignore {
-            self.save_what_leaves(to, &from.path, stakes.target)?;
+        if plan.target == BackupClass::Unsaved {
+            is_saved = self.save_what_leaves(from, &to.path, plan.source)?;
+        } else if exchange && plan.source == BackupClass::Unsaved {
+            self.save_what_leaves(to, &from.path, plan.target)?;
         }
         if self.outcome == Recorded::NeedsCopy {
             return Ok(());
@@ -211,18 +220,18 @@ impl Entry<'_> {
         }
         let strays = &mut self.state.strays;
         strays.follow(&from.path, &to.path);
-        if source != Care::Ignore && target == Care::Ignore {
+        if source != BackupClass::Unsaved && target == BackupClass::Unsaved {
             strays.add(&to.path);
         }
         if exchange {
             strays.follow(&to.path, &from.path);
-            if target != Care::Ignore && source == Care::Ignore {
+            if target != BackupClass::Unsaved && source == BackupClass::Unsaved {
                 strays.add(&from.path);
             }
         }
         let replaced = match &to.facts {
             Some(facts) if exchange || self.is_new(facts, target) => Some(Was::from(facts)),
-            Some(facts) if target != Care::Ignore => {
+            Some(facts) if target != BackupClass::Unsaved => {
                 Some(self.save(&to.path, facts, target, Threat::LosesName)?)
             }
             _ => None,
@@ -233,17 +242,17 @@ impl Entry<'_> {
             moved: Was::from(moved),
             replaced,
             exchange,
-            from_uncovered: source == Care::Ignore && !carries_strays && !exchange,
-            to_uncovered: target == Care::Ignore,
+            from_uncovered: source == BackupClass::Unsaved && !carries_strays && !exchange,
+            to_uncovered: target == BackupClass::Unsaved,
             is_saved,
         })))
     }
 
     /// Saves found files that go where anything may clean them away. Says whether there are any.
-    fn save_what_leaves(&mut self, from: &Target, to: &Path, care: Care) -> Result<bool> {
-        let care = match care {
-            Care::Own if self.state.carried.any_under(&from.path) => Care::Found,
-            Care::Own | Care::Ignore => return Ok(false),
+    fn save_what_leaves(&mut self, from: &Target, to: &Path, class: BackupClass) -> Result<bool> {
+        let class = match class {
+            BackupClass::Own if self.state.carried.any_under(&from.path) => BackupClass::Found,
+            BackupClass::Own | BackupClass::Unsaved => return Ok(false),
             found => found,
         };
         let device = to.parent().and_then(|folder| folder.metadata().ok()).map(|it| it.dev());
@@ -259,7 +268,7 @@ impl Entry<'_> {
         let mut waiting = vec![(from.path.clone(), top, false)];
         while let Some((path, facts, is_listed)) = waiting.pop() {
             if facts.kind != FileKind::Directory || is_listed {
-                let was = self.save(&path, &facts, care, Threat::Leaves)?;
+                let was = self.save(&path, &facts, class, Threat::Leaves)?;
                 self.append(&Record::Moved { path: self.place(&path), was })?;
                 continue;
             }
@@ -273,14 +282,19 @@ impl Entry<'_> {
         Ok(true)
     }
 
-    fn set_attributes(&mut self, target: &Target, attribute: Attribute, care: Care) -> Result<()> {
+    fn set_attributes(
+        &mut self,
+        target: &Target,
+        attribute: Attribute,
+        class: BackupClass,
+    ) -> Result<()> {
         let Some(facts) = target.facts.filter(|facts| facts.links > 0) else { return Ok(()) };
-        let care = self.care_of_file(&target.path, &facts, care);
-        if care == Care::Ignore {
+        let class = self.care_of_file(&target.path, &facts, class);
+        if class == BackupClass::Unsaved {
             return Ok(());
         }
-        self.begin(&target.path, care)?;
-        if self.is_new(&facts, care) {
+        self.begin(&target.path, class)?;
+        if self.is_new(&facts, class) {
             return Ok(());
         }
         let xattrs = match attribute {
@@ -299,31 +313,35 @@ impl Entry<'_> {
         }
     }
 
-    fn care(&self, path: &Path, care: Care) -> Care {
-        if care == Care::Ignore && self.state.strays.covers(path) { Care::Found } else { care }
+    fn class(&self, path: &Path, class: BackupClass) -> BackupClass {
+        if class == BackupClass::Unsaved && self.state.strays.covers(path) {
+            BackupClass::Found
+        } else {
+            class
+        }
     }
 
     /// For a call that changes the file itself, and so under each of its names.
-    fn care_of_file(&self, path: &Path, facts: &FileFacts, care: Care) -> Care {
-        if !care.is_found() && self.state.aliased.contains(&facts.id) {
-            return Care::Found;
+    fn care_of_file(&self, path: &Path, facts: &FileFacts, class: BackupClass) -> BackupClass {
+        if !class.is_found() && self.state.aliased.contains(&facts.id) {
+            return BackupClass::Found;
         }
-        self.care(path, care)
+        self.class(path, class)
     }
 
-    fn place<'p>(&self, path: &'p Path) -> Place<'p> {
-        Place::new(path, &self.recorder.workspace)
+    fn place<'p>(&self, path: &'p Path) -> LoggedPath<'p> {
+        LoggedPath::new(path, &self.recorder.workspace)
     }
 
     /// Whether the run made the file in this epoch, so that no undo brings it back. File times
     /// lag the clock, so a mistake here only saves a file too many.
-    fn is_new(&self, facts: &FileFacts, care: Care) -> bool {
-        care == Care::Own && facts.id.born_ns > self.state.epoch.began_ns
+    fn is_new(&self, facts: &FileFacts, class: BackupClass) -> bool {
+        class == BackupClass::Own && facts.id.born_ns > self.state.epoch.began_ns
     }
 
-    fn begin(&mut self, path: &Path, care: Care) -> Result<()> {
+    fn begin(&mut self, path: &Path, class: BackupClass) -> Result<()> {
         let state = &mut *self.state;
-        if care.is_found() {
+        if class.is_found() {
             state.log.file.check_in_place()?;
         }
         if state.epoch.step < Some(self.step) {
@@ -336,8 +354,8 @@ impl Entry<'_> {
             state.epoch = Epoch { step: Some(self.step), began_ns, ..Epoch::default() };
             state.heartbeat.get_or_insert_with(|| self.recorder.start_heartbeat(&state.log));
         }
-        let room = if care.is_found() { MAX_TOUCHED_FOUND } else { MAX_TOUCHED };
-        if care != Care::Ignore && state.touched.len() < room {
+        let room = if class.is_found() { MAX_TOUCHED_FOUND } else { MAX_TOUCHED };
+        if class != BackupClass::Unsaved && state.touched.len() < room {
             state.touched.insert(path.to_owned());
         }
         Ok(())

@@ -25,41 +25,6 @@ pub use self::recorder::Recorder;
 pub(crate) const FILE: &str = "changes.jsonl";
 pub(crate) const VERSION: u64 = 2;
 
-/// What a file is to undo.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Care {
-    /// The run did not make it: always saved, or the caller is told that it cannot be.
-    Found,
-    /// A found file in a build folder that no tool has marked, or in a download cache. It is saved
-    /// as `Found` is, but its copy may expire.
-    Output,
-    /// The run made it, or is making it: saved within `Limits::own_files_per_step`.
-    Own,
-    /// Outside what undo covers: regenerable, git's own, caches and scratch.
-    Ignore,
-}
-
-impl Care {
-    /// Whether the run did not make the file.
-    pub fn is_found(self) -> bool {
-        matches!(self, Self::Found | Self::Output)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stakes {
-    /// The file acted on; `to` of a rename or link.
-    pub target: Care,
-    /// `from` of a rename or link.
-    pub source: Care,
-}
-
-impl Stakes {
-    pub fn of(care: Care) -> Self {
-        Self { target: care, source: care }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub enum Recorded {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use edward_core::{FileKind, text};
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::record::{Place, Record, Saved};
+use super::record::{LoggedPath, Record, Saved};
 use super::{Recorder, store};
 use crate::lines;
 
@@ -45,7 +45,7 @@ impl Index {
             if self.mentions.len() >= MAX_MENTIONS {
                 return Err(io::Error::other("the run has changed too much to tell"));
             }
-            let mut mention = |place: &Place, is_renamed| {
+            let mut mention = |place: &LoggedPath, is_renamed| {
                 self.mentions.insert((key(&place.path(workspace), is_renamed), self.read_bytes));
             };
             match serde_json::from_slice(&line) {
@@ -110,7 +110,7 @@ impl Recorder {
             offset = log.seek(SeekFrom::Start(next))?;
             lines::read_line(&mut log, &mut line)?;
             let record: Record = serde_json::from_slice(&line)?;
-            let is_here = |place: &Place| place.path(&self.workspace) == now;
+            let is_here = |place: &LoggedPath| place.path(&self.workspace) == now;
             let was = match &record {
                 _ if record.is_among(&index.unchanged) => continue,
                 Record::Create(place) | Record::Folder(place) if is_here(place) => return Ok(None),

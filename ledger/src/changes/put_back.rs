@@ -8,8 +8,8 @@ use edward_core::{FileKind, StepId};
 
 use super::Recorder;
 use super::record::{Record, Saved, Was};
+use crate::directory_entry::DirectoryEntry;
 use crate::lines;
-use crate::spot::Spot;
 
 #[derive(Debug, Default)]
 pub struct PutBack {
@@ -50,7 +50,7 @@ impl Recorder {
         }
         // Last, since a read-only folder takes no files.
         for (path, was) in folders.into_iter().rev() {
-            let _ = Spot::at(path).and_then(|spot| spot.set_mode(was.facts().mode));
+            let _ = DirectoryEntry::at(path).and_then(|entry| entry.set_mode(was.facts().mode));
         }
         outcome
     }
@@ -79,15 +79,15 @@ impl Recorder {
 
     /// Nothing is logged: to undo, this looks like a removal that failed.
     fn restore(&self, path: &Path, was: &Was) -> io::Result<()> {
-        let spot = Spot::making_folders(path)?;
+        let entry = DirectoryEntry::making_folders(path)?;
         let content = match was.saved {
             // The very same file, with its owner and all that refers to it.
-            Some(Saved::Link(number)) if spot.take(&self.store.path(number)).is_ok() => {
+            Some(Saved::Link(number)) if entry.take(&self.store.path(number)).is_ok() => {
                 return Ok(());
             }
             Some(Saved::Link(number) | Saved::Copy(number)) => Some(self.store.path(number)),
             _ => None,
         };
-        spot.make(was, content.as_deref())
+        entry.make(was, content.as_deref())
     }
 }

@@ -13,9 +13,9 @@ use crate::xattrs::Xattrs;
 
 /// A path, escaped, and relative where it lies in the workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place<'a>(Cow<'a, str>);
+pub struct LoggedPath<'a>(Cow<'a, str>);
 
-impl<'a> Place<'a> {
+impl<'a> LoggedPath<'a> {
     pub fn new(path: &'a Path, workspace: &Path) -> Self {
         Self(text::path(path::inside(path, workspace).unwrap_or(path)))
     }
@@ -31,41 +31,41 @@ pub enum Record<'a> {
     /// This step is the highest yet. Undo to a step goes back to here.
     Step(StepId),
     /// Nothing was at the path.
-    Create(Place<'a>),
+    Create(LoggedPath<'a>),
     /// As `Create`, for a folder.
-    Folder(Place<'a>),
+    Folder(LoggedPath<'a>),
     /// Nothing was at the path, and what is made there is not covered.
-    Uncovered(Place<'a>),
+    Uncovered(LoggedPath<'a>),
     Write {
-        path: Place<'a>,
+        path: LoggedPath<'a>,
         was: Was,
     },
     Append {
-        path: Place<'a>,
+        path: LoggedPath<'a>,
         was: Was,
     },
     Attributes {
-        path: Place<'a>,
+        path: LoggedPath<'a>,
         was: Was,
     },
     Remove {
         step: StepId,
-        path: Place<'a>,
+        path: LoggedPath<'a>,
         was: Was,
     },
     Rename(Box<Rename<'a>>),
     /// The next rename takes this to a place that is not covered, and may be cleaned.
     Moved {
-        path: Place<'a>,
+        path: LoggedPath<'a>,
         was: Was,
     },
     /// The file here gets another name, through which it may change.
-    Linked(Place<'a>),
+    Linked(LoggedPath<'a>),
     /// The file is opened to append, too large to copy, and in a way that lets it be mapped.
     Mappable(Was),
     /// A process outside the run wrote to this file.
     Foreign {
-        path: Place<'a>,
+        path: LoggedPath<'a>,
         is: Was,
     },
     /// The SHA-256 of the first `size` bytes of a saved file.
@@ -78,7 +78,7 @@ pub enum Record<'a> {
     Unchanged(u64),
     /// What edward left at the path, to tell later changes by.
     Left {
-        path: Place<'a>,
+        path: LoggedPath<'a>,
         is: Option<Look>,
     },
     /// A copy of a file as the run left it, where the log has only its length or its new name.
@@ -91,8 +91,8 @@ pub enum Record<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rename<'a> {
-    pub from: Place<'a>,
-    pub to: Place<'a>,
+    pub from: LoggedPath<'a>,
+    pub to: LoggedPath<'a>,
     pub moved: Was,
     pub replaced: Option<Was>,
     pub exchange: bool,

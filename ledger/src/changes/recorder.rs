@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use edward_core::backup::{BackupClass, SavePlan};
 use edward_core::{FileFacts, FileId, FileKind, Operation, StepId};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -17,11 +18,11 @@ use super::entry::Entry;
 use super::heartbeat::Heartbeat;
 use super::log::Log;
 use super::original::Index;
-use super::record::{Look, Place, Record, Saved, Was};
+use super::record::{LoggedPath, Look, Record, Saved, Was};
 use super::store::{self, Store};
 use super::strays::Strays;
 use super::writers::Writers;
-use super::{Care, FILE, Limits, Recorded, Stakes};
+use super::{FILE, Limits, Recorded};
 use crate::error::if_present;
 use crate::xattrs::Xattrs;
 use crate::{Result, Run, expiry};
@@ -47,7 +48,7 @@ pub(super) struct Link {
     pub number: u64,
     pub size: u64,
     pub modified_ns: i64,
-    pub care: Care,
+    pub class: BackupClass,
 }
 
 pub(super) struct State {
@@ -133,26 +134,26 @@ impl Recorder {
     }
 
     /// Records the call if that takes no copy. Call it before the call continues, for every
-    /// operation on a file, those with `Care::Ignore` too.
+    /// operation on a file, those with `BackupClass::Unsaved` too.
     pub fn try_record(
         &self,
         step: StepId,
         operation: &Operation,
-        stakes: Stakes,
+        plan: SavePlan,
     ) -> Result<Recorded> {
-        self.enter(step, operation, stakes, false)
+        self.enter(step, operation, plan, false)
     }
 
     /// As `try_record`, but copies where it must. Other threads can record meanwhile.
-    pub fn record(&self, step: StepId, operation: &Operation, stakes: Stakes) -> Result<Recorded> {
-        self.enter(step, operation, stakes, true)
+    pub fn record(&self, step: StepId, operation: &Operation, plan: SavePlan) -> Result<Recorded> {
+        self.enter(step, operation, plan, true)
     }
 
     fn enter(
         &self,
         step: StepId,
         operation: &Operation,
-        stakes: Stakes,
+        plan: SavePlan,
         may_copy: bool,
     ) -> Result<Recorded> {
         let in_git =
@@ -161,14 +162,14 @@ impl Recorder {
             return Ok(Recorded::NeedsCopy);
         }
         let mut state = self.state.lock();
-        if stakes != Stakes::of(Care::Ignore) {
+        if plan != SavePlan::of(BackupClass::Unsaved) {
             state.note_foreign_writes(&self.workspace);
         }
         let mut entry = Entry { recorder: self, state, step, may_copy, outcome: Recorded::Done };
-        let result = entry.record(operation, stakes).and(in_git);
+        let result = entry.record(operation, plan).and(in_git);
         // Counted once, on the last try before the call continues.
         if may_copy || result.is_ok() && entry.outcome != Recorded::NeedsCopy {
-            entry.state.writers.expect(operation, stakes);
+            entry.state.writers.expect(operation, plan);
         }
         result.map(|_| entry.outcome)
     }
@@ -221,14 +222,14 @@ impl Recorder {
     fn settle_links(&self, state: &mut State) -> Result<()> {
         let mut hashed_bytes = 0;
         state.links.sort_by_key(|link| link.size);
-        for Link { number, size, modified_ns, care } in state.links.drain(..) {
+        for Link { number, size, modified_ns, class } in state.links.drain(..) {
             let path = self.store.path(number);
             let Ok(now) = path.symlink_metadata() else { continue };
-            if now.nlink() > 1 && size <= self.limits.file_bytes && state.budget.take(care, size) {
+            if now.nlink() > 1 && size <= self.limits.file_bytes && state.budget.take(class, size) {
                 // A link that stays shared is still the best that there is.
                 let _ = self.store.detach(number);
             }
-            if care != Care::Found || FileFacts::from(&now).modified_ns != modified_ns {
+            if class != BackupClass::Found || FileFacts::from(&now).modified_ns != modified_ns {
                 continue;
             }
             hashed_bytes = size.max(4096).saturating_add(hashed_bytes);
@@ -258,7 +259,7 @@ impl Recorder {
     fn left<'a>(&self, path: &'a Path) -> Option<Record<'a>> {
         let is = if_present(path.symlink_metadata()).ok()?;
         let is = is.map(|is| Look::from(&FileFacts::from(&is)));
-        Some(Record::Left { path: Place::new(path, &self.workspace), is })
+        Some(Record::Left { path: LoggedPath::new(path, &self.workspace), is })
     }
 
     pub(crate) fn note_left(&self, path: &Path) -> Result<()> {
@@ -278,7 +279,8 @@ impl State {
     fn note_foreign_writes(&mut self, workspace: &Path) {
         self.writers.catch_up();
         while let Some((path, facts)) = self.writers.foreign.last() {
-            let record = Record::Foreign { path: Place::new(path, workspace), is: facts.into() };
+            let record =
+                Record::Foreign { path: LoggedPath::new(path, workspace), is: facts.into() };
             // On a full disk it waits for the next try.
             if self.log.write(&record).is_err() {
                 return;

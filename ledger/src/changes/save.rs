@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use edward_core::backup::BackupClass;
 use edward_core::{FileFacts, FileKind, text};
 use jiff::Timestamp;
 use parking_lot::MutexGuard;
@@ -14,7 +15,7 @@ use super::entry::{Entry, remember};
 use super::record::{Record, Saved, Was};
 use super::recorder::{Link, State};
 use super::store::{self, Store};
-use super::{Care, Recorded, Recorder};
+use super::{Recorded, Recorder};
 use crate::Result;
 use crate::error::Doing;
 use crate::xattrs::Xattrs;
@@ -42,13 +43,13 @@ impl Entry<'_> {
         &mut self,
         path: &Path,
         facts: &FileFacts,
-        care: Care,
+        class: BackupClass,
         threat: Threat,
     ) -> Result<Was> {
         let mut was = Was::from(facts);
         match facts.kind {
             FileKind::File if facts.size > 0 => {
-                was.saved = self.save_content(path, facts, care, threat)?;
+                was.saved = self.save_content(path, facts, class, threat)?;
                 if was.saved.is_none() {
                     return Ok(was);
                 }
@@ -60,9 +61,9 @@ impl Entry<'_> {
             }
             _ => {}
         }
-        was.owner = if care.is_found() { owner(path) } else { None };
+        was.owner = if class.is_found() { owner(path) } else { None };
         // A link has them itself.
-        if matches!((&was.saved, care.is_found()), (Some(Saved::Copy(_)), _) | (None, true)) {
+        if matches!((&was.saved, class.is_found()), (Some(Saved::Copy(_)), _) | (None, true)) {
             was.xattrs = Xattrs::if_any(path);
         }
         Ok(was)
@@ -72,27 +73,29 @@ impl Entry<'_> {
         &mut self,
         path: &Path,
         facts: &FileFacts,
-        care: Care,
+        class: BackupClass,
         threat: Threat,
     ) -> Result<Option<Saved>> {
         let Recorder { store, limits, .. } = self.recorder;
-        if care == Care::Own && self.state.epoch.own_files_saved >= limits.own_files_per_step {
+        if class == BackupClass::Own
+            && self.state.epoch.own_files_saved >= limits.own_files_per_step
+        {
             return Ok(None);
         }
         let is_alone = threat == Threat::LosesName && store.is_alone(facts);
-        let mut saved = if is_alone { self.link(path, facts, care) } else { None };
+        let mut saved = if is_alone { self.link(path, facts, class) } else { None };
         if saved.is_none() {
             // What a found file holds after its first copy is the run's own work.
-            let is_first = care.is_found() && !self.state.copies.has_file(facts.id);
-            let budget = if is_first { care } else { Care::Own };
-            saved = match self.copy(path, facts, (care, budget), threat)? {
+            let is_first = class.is_found() && !self.state.copies.has_file(facts.id);
+            let budget = if is_first { class } else { BackupClass::Own };
+            saved = match self.copy(path, facts, (class, budget), threat)? {
                 Copied::As(number) => Some(Saved::Copy(number)),
                 Copied::Gone => return Ok(None),
                 Copied::No if self.outcome == Recorded::NeedsCopy => return Ok(None),
                 // A link that shares the file with another name is better than nothing.
-                Copied::No if threat != Threat::Overwritten && care.is_found() => {
+                Copied::No if threat != Threat::Overwritten && class.is_found() => {
                     remember(&mut self.state.aliased, facts.id);
-                    self.link(path, facts, care)
+                    self.link(path, facts, class)
                 }
                 Copied::No => None,
             };
@@ -100,27 +103,28 @@ impl Entry<'_> {
                 self.outcome = Recorded::TooLarge;
             }
         }
-        self.state.epoch.own_files_saved += u32::from(care == Care::Own && saved.is_some());
+        self.state.epoch.own_files_saved += u32::from(class == BackupClass::Own && saved.is_some());
         Ok(saved)
     }
 
     /// A link to a found file takes no new space, so no limit applies. One to the run's own file
     /// holds space that a bare run would have freed.
-    fn link(&mut self, path: &Path, facts: &FileFacts, care: Care) -> Option<Saved> {
+    fn link(&mut self, path: &Path, facts: &FileFacts, class: BackupClass) -> Option<Saved> {
         let Recorder { store, limits, .. } = self.recorder;
-        let is_own = care == Care::Own;
-        if is_own && (facts.size > limits.file_bytes || !self.state.budget.take(care, facts.size)) {
+        let is_own = class == BackupClass::Own;
+        if is_own && (facts.size > limits.file_bytes || !self.state.budget.take(class, facts.size))
+        {
             return None;
         }
-        let Ok(number) = store.link(path, care == Care::Output) else {
+        let Ok(number) = store.link(path, class == BackupClass::Output) else {
             if is_own {
-                self.state.budget.give_back(care, facts.size);
+                self.state.budget.give_back(class, facts.size);
             }
             return None;
         };
         if self.state.links.len() < MAX_LINKS {
             let FileFacts { size, modified_ns, .. } = *facts;
-            self.state.links.push(Link { number, size, modified_ns, care });
+            self.state.links.push(Link { number, size, modified_ns, class });
         }
         Some(Saved::Link(number))
     }
@@ -129,11 +133,11 @@ impl Entry<'_> {
         &mut self,
         path: &Path,
         facts: &FileFacts,
-        (care, budget): (Care, Care),
+        (class, budget): (BackupClass, BackupClass),
         threat: Threat,
     ) -> Result<Copied> {
         let Recorder { store, limits, .. } = self.recorder;
-        let (size, expires) = (facts.size, care == Care::Output);
+        let (size, expires) = (facts.size, class == BackupClass::Output);
         let is_write = threat == Threat::Overwritten;
         if size > limits.file_bytes {
             return Ok(Copied::No);
@@ -187,12 +191,12 @@ impl Entry<'_> {
     }
 
     /// Spends `size`, if need be by dropping copies of files that were closed as they were opened.
-    fn make_room(&mut self, budget: Care, size: u64) -> Result<bool> {
+    fn make_room(&mut self, budget: BackupClass, size: u64) -> Result<bool> {
         if self.state.budget.take(budget, size) {
             return Ok(true);
         }
         for (content, it) in self.state.copies.precautions() {
-            if it.care != budget || !self.state.writers.is_closed(&it.path) {
+            if it.class != budget || !self.state.writers.is_closed(&it.path) {
                 continue;
             }
             let checked = MutexGuard::unlocked(&mut self.state, || it.is_needless(content));
@@ -231,7 +235,7 @@ impl State {
         if let Some(number) = self.copies.release(content) {
             self.epoch.content_saved.remove(&it.facts.id);
             self.log.write(&Record::Unchanged(number))?;
-            self.budget.give_back(it.care, it.facts.size);
+            self.budget.give_back(it.class, it.facts.size);
             store.remove(number);
         }
         Ok(())

@@ -11,11 +11,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use edward_core::backup::{BackupClass, SavePlan};
 use edward_core::{FileFacts, FileKind, Operation, Target, WriteMode};
 use rustc_hash::FxHashMap;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
-
-use super::{Care, Stakes};
 
 // Watches come out of a quota that the run's own tools need too.
 const MAX_FOLDERS: usize = 2048;
@@ -55,19 +54,19 @@ impl Writers {
     }
 
     /// Counts a call that is about to continue.
-    pub fn expect(&mut self, operation: &Operation, stakes: Stakes) {
+    pub fn expect(&mut self, operation: &Operation, plan: SavePlan) {
         let (opens, arrivals) = match operation {
             Operation::Create { kind: FileKind::File, .. } => (1, 1),
             Operation::Write { target, .. } if target.is(FileKind::File) => (1, 0),
             Operation::Link { .. } => (0, 1),
             Operation::Remove { target } if !target.is(FileKind::Directory) => (0, 0),
             Operation::Rename { from, to, exchange } => {
-                return self.rename(from, to, *exchange, stakes);
+                return self.rename(from, to, *exchange, plan);
             }
             _ => return,
         };
         let Some(target) = operation.target() else { return };
-        let Some(name) = self.name(&target.path, stakes.target) else { return };
+        let Some(name) = self.name(&target.path, plan.target) else { return };
         // No open cuts to a length above zero, so this is `ftruncate`, and no close follows it.
         let is_cut = matches!(operation, Operation::Write { mode: WriteMode::Truncate(1..), .. });
         if !is_cut || name.opens == 0 {
@@ -80,7 +79,7 @@ impl Writers {
         }
     }
 
-    fn rename(&mut self, from: &Target, to: &Target, exchange: bool, stakes: Stakes) {
+    fn rename(&mut self, from: &Target, to: &Target, exchange: bool, plan: SavePlan) {
         if from.is(FileKind::Directory) {
             for folder in self.folders.values_mut() {
                 if let Ok(rest) = folder.strip_prefix(&from.path) {
@@ -94,28 +93,28 @@ impl Writers {
         }
         // Where a name is not followed, or two swap, the run may have the file open.
         let mut opens = 1;
-        if let Some(name) = self.name(&from.path, stakes.source) {
+        if let Some(name) = self.name(&from.path, plan.source) {
             opens = name.opens;
             name.leaving = if exchange { 0 } else { opens };
             name.opens = opens.saturating_add(exchange.into());
             name.arrivals = name.arrivals.saturating_add(exchange.into());
             name.removed = from.facts.map(|facts| (facts.size, facts.modified_ns));
         }
-        if let Some(name) = self.name(&to.path, stakes.target) {
+        if let Some(name) = self.name(&to.path, plan.target) {
             name.opens = name.opens.saturating_add(opens);
             name.arrivals = name.arrivals.saturating_add(1);
             name.suspect = false;
         }
     }
 
-    fn name(&mut self, path: &Path, care: Care) -> Option<&mut Name> {
+    fn name(&mut self, path: &Path, class: BackupClass) -> Option<&mut Name> {
         let (folder, name) = path.parent().zip(path.file_name())?;
-        let watch = match care {
-            Care::Ignore => *self.watches.get(folder)?,
+        let watch = match class {
+            BackupClass::Unsaved => *self.watches.get(folder)?,
             _ => self.watch(folder)?,
         };
         self.is_full |= self.names.len() >= MAX_NAMES || self.folders.len() >= MAX_FOLDERS;
-        if self.is_full || care == Care::Ignore {
+        if self.is_full || class == BackupClass::Unsaved {
             return self.names.get_mut(&(watch, name.to_owned()));
         }
         Some(self.names.entry((watch, name.to_owned())).or_default())
@@ -150,7 +149,7 @@ impl Writers {
     /// Whether the run provably has no descriptor or mapping left that could write to the file.
     pub fn is_closed(&mut self, path: &Path) -> bool {
         self.catch_up();
-        self.name(path, Care::Ignore).is_some_and(|name| name.opens == 0)
+        self.name(path, BackupClass::Unsaved).is_some_and(|name| name.opens == 0)
     }
 
     /// Reads what has happened since the last call of this.

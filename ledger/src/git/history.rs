@@ -35,7 +35,7 @@ impl History {
         for file in [super::FILE, super::UNDO_FILE] {
             for record in Records::<Record>::after_header(&run_folder.join(file), VERSION)? {
                 match record? {
-                    Record::Place { repository, directory } => {
+                    Record::LoggedPath { repository, directory } => {
                         all.entry(repository).or_default().places.push(unescape_path(&directory));
                     }
                     Record::Change { repository, key, change } => {

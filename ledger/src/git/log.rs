@@ -43,7 +43,7 @@ pub struct Change {
 #[serde(rename_all = "snake_case")]
 pub enum Record {
     /// Where a repository is, or is about to be moved.
-    Place {
+    LoggedPath {
         repository: usize,
         directory: String,
     },
@@ -69,7 +69,7 @@ pub enum Record {
 
 impl Record {
     pub fn place(repository: usize, directory: &Path) -> Self {
-        Self::Place { repository, directory: text::path(directory).into_owned() }
+        Self::LoggedPath { repository, directory: text::path(directory).into_owned() }
     }
 }
 

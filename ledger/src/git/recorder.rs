@@ -39,7 +39,7 @@ pub struct Recorder {
 
 /// What a call does to one path.
 #[derive(Clone, Copy)]
-enum Effect<'a> {
+enum PathChange<'a> {
     Write,
     Remove,
     ReplaceWith(&'a Path),
@@ -103,15 +103,16 @@ impl Recorder {
                 return self.folder_moved(&from.path, &to.path, may_wait);
             }
             Operation::Create { target, .. } | Operation::Write { target, .. } => {
-                [Some((target, Effect::Write)), None]
+                [Some((target, PathChange::Write)), None]
             }
             Operation::Remove { target } if !is_folder(target) => {
-                [Some((target, Effect::Remove)), None]
+                [Some((target, PathChange::Remove)), None]
             }
-            Operation::Link { to, .. } => [Some((to, Effect::Write)), None],
+            Operation::Link { to, .. } => [Some((to, PathChange::Write)), None],
             Operation::Rename { from, to, exchange } => {
-                let left = if *exchange { Effect::ReplaceWith(&to.path) } else { Effect::Remove };
-                [Some((to, Effect::ReplaceWith(&from.path))), Some((from, left))]
+                let left =
+                    if *exchange { PathChange::ReplaceWith(&to.path) } else { PathChange::Remove };
+                [Some((to, PathChange::ReplaceWith(&from.path))), Some((from, left))]
             }
             _ => return Ok(true),
         };
@@ -120,7 +121,7 @@ impl Recorder {
             let key = Key::from_path(path.strip_prefix(directory).unwrap_or(path));
             if key.is_lock() {
                 match effect {
-                    Effect::Remove => self.locks.lock().remove(path),
+                    PathChange::Remove => self.locks.lock().remove(path),
                     _ => self.locks.lock().insert(path.clone(), (number, key)),
                 };
             } else if concerns(&key, effect) {
@@ -193,13 +194,13 @@ impl Recorder {
     }
 }
 
-fn concerns(key: &Key, effect: Effect) -> bool {
+fn concerns(key: &Key, effect: PathChange) -> bool {
     let is_container = key.as_str() == PACKED || key.top() == "reftable";
     key.is_state()
         || match effect {
-            Effect::Write => false,
-            Effect::Remove => is_container || saved::holds_objects(&key.path()),
-            Effect::ReplaceWith(_) => is_container,
+            PathChange::Write => false,
+            PathChange::Remove => is_container || saved::holds_objects(&key.path()),
+            PathChange::ReplaceWith(_) => is_container,
         }
 }
 
@@ -223,7 +224,7 @@ struct Entry<'a> {
 }
 
 impl Entry<'_> {
-    fn record(&mut self, key: &Key, effect: Effect) -> io::Result<()> {
+    fn record(&mut self, key: &Key, effect: PathChange) -> io::Result<()> {
         let (repository, path) = (&self.repository, key.path());
         if saved::holds_objects(&path) {
             // A pack is no use without its index, whichever goes first.
@@ -245,13 +246,13 @@ impl Entry<'_> {
             return Ok(());
         }
         let to = match effect {
-            Effect::Write if self.is_being_written(key) => return Ok(()),
-            Effect::Write => Reading::UNKNOWN,
-            Effect::Remove if key.kind() == Kind::Reference => {
+            PathChange::Write if self.is_being_written(key) => return Ok(()),
+            PathChange::Write => Reading::UNKNOWN,
+            PathChange::Remove if key.kind() == Kind::Reference => {
                 Reading::new(key, repository.packed()?.get(key).cloned().map(Content::new))
             }
-            Effect::Remove => Reading::new(key, None),
-            Effect::ReplaceWith(new) => {
+            PathChange::Remove => Reading::new(key, None),
+            PathChange::ReplaceWith(new) => {
                 Reading::with_file(repository, key, new, Content::read(new)?)
             }
         };
@@ -268,10 +269,10 @@ impl Entry<'_> {
         })
     }
 
-    fn record_packed(&mut self, effect: Effect) -> io::Result<()> {
+    fn record_packed(&mut self, effect: PathChange) -> io::Result<()> {
         let old = self.repository.packed()?;
         let new = match effect {
-            Effect::ReplaceWith(path) => repository::read_packed(path)?,
+            PathChange::ReplaceWith(path) => repository::read_packed(path)?,
             _ => BTreeMap::new(),
         };
         let keys: BTreeSet<_> = old.keys().chain(new.keys()).collect();
@@ -285,7 +286,7 @@ impl Entry<'_> {
         Ok(())
     }
 
-    fn record_stack(&mut self, file: &Key, effect: Effect) -> io::Result<()> {
+    fn record_stack(&mut self, file: &Key, effect: PathChange) -> io::Result<()> {
         let list = file.sibling(&format!("reftable/{}", reftable::LIST));
         let folder = self.repository.path(&file.sibling("reftable"));
         let is_listed = || {
@@ -293,10 +294,10 @@ impl Entry<'_> {
             self.repository.bytes(&list).contains_str(name)
         };
         let new = match effect {
-            Effect::ReplaceWith(path) if *file == list => {
+            PathChange::ReplaceWith(path) if *file == list => {
                 Stack::read(&folder, &std::fs::read(path)?)?
             }
-            Effect::Remove if *file == list || is_listed() => Stack::default(),
+            PathChange::Remove if *file == list || is_listed() => Stack::default(),
             _ => return Ok(()),
         };
         // Only a stack that is being removed lacks a table, and that was recorded as it began.

@@ -19,7 +19,6 @@ use super::plan::{self, Fate, Standing};
 use super::repository::{Content, Format, Repository, ids_in};
 use super::saved::{Reading, Saved};
 use super::{locator, summary};
-
 use crate::undo::Options;
 use crate::{Result, Run};
 

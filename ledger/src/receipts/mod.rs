@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::chain::Receipts;
-pub use self::verify::{Problem, Verdict, Verification, verify};
+pub use self::verify::{Integrity, Problem, Verification, verify};
 use crate::lines::Records;
 use crate::{PublicKey, Result, Run, changes, git, journal};
 

@@ -24,7 +24,7 @@ const BATCH_LINES: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Integrity {
     Intact,
     /// Intact so far, but with no closing receipt, or with a last line that is cut short.
     Open {
@@ -86,17 +86,17 @@ impl fmt::Display for Verification {
             receipts = format!("{receipts} of {} runs", self.runs);
         }
         match &self.verdict {
-            Verdict::Intact if self.journal_checked => {
+            Integrity::Intact if self.journal_checked => {
                 write!(formatter, "intact: {receipts} and the journal")
             }
-            Verdict::Intact => write!(formatter, "intact: {receipts}"),
-            Verdict::Open { torn: false } => {
+            Integrity::Intact => write!(formatter, "intact: {receipts}"),
+            Integrity::Open { torn: false } => {
                 write!(formatter, "intact so far: {receipts}, but no closing one")
             }
-            Verdict::Open { torn: true } => {
+            Integrity::Open { torn: true } => {
                 write!(formatter, "intact so far: {receipts}, then a line that is cut short")
             }
-            Verdict::Altered { line, problem } => {
+            Integrity::Altered { line, problem } => {
                 write!(formatter, "altered: line {line} {problem}")
             }
         }
@@ -106,7 +106,7 @@ impl fmt::Display for Verification {
 #[derive(Clone, Debug, Serialize)]
 pub struct Verification {
     #[serde(flatten)]
-    pub verdict: Verdict,
+    pub verdict: Integrity,
     /// How many were found sound.
     pub receipts: u64,
     pub runs: usize,
@@ -119,7 +119,7 @@ pub struct Verification {
 pub fn verify(path: &Path, keys: &[PublicKey], run_folder: Option<&Path>) -> Result<Verification> {
     let file = match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound && run_folder.is_some() => {
-            let verdict = Verdict::Altered { line: 1, problem: Problem::Removed };
+            let verdict = Integrity::Altered { line: 1, problem: Problem::Removed };
             return Ok(Verification { verdict, receipts: 0, runs: 0, journal_checked: false });
         }
         other => other.doing("read", path)?,
@@ -130,17 +130,17 @@ pub fn verify(path: &Path, keys: &[PublicKey], run_folder: Option<&Path>) -> Res
     let mut verdict = walk.read(&mut reader, path, keys)?;
     let mut journal_checked = false;
     if let (Some(folder), Some((line, state))) = (run_folder, &walk.closing)
-        && !matches!(verdict, Verdict::Altered { line: first, .. } if first <= *line)
+        && !matches!(verdict, Integrity::Altered { line: first, .. } if first <= *line)
     {
         journal_checked = true;
         if let Some(problem) = broken_commitment(folder, state)? {
-            verdict = Verdict::Altered { line: *line, problem };
+            verdict = Integrity::Altered { line: *line, problem };
         }
     }
     if let (Some(folder), Some(signed)) = (run_folder, &walk.description)
         && !has_hash(&folder.join(crate::run::DESCRIPTION), signed)?
     {
-        verdict = Verdict::Altered { line: 1, problem: Problem::DescriptionChanged };
+        verdict = Integrity::Altered { line: 1, problem: Problem::DescriptionChanged };
     }
     Ok(Verification { verdict, receipts: walk.sound, runs: walk.chains.len(), journal_checked })
 }
@@ -196,7 +196,7 @@ impl Walk {
         reader: &mut impl BufRead,
         path: &Path,
         keys: &[PublicKey],
-    ) -> Result<Verdict> {
+    ) -> Result<Integrity> {
         loop {
             let batch = Batch::read(reader).doing("read", path)?;
             for signed in batch.check(keys) {
@@ -208,15 +208,15 @@ impl Walk {
                 };
                 return Ok(match problem {
                     Problem::OtherRun if self.respelled => {
-                        Verdict::Altered { line: line - 1, problem: Problem::Edited }
+                        Integrity::Altered { line: line - 1, problem: Problem::Edited }
                     }
                     Problem::Dropped if place.is_some_and(|place| is_anywhere(path, &place)) => {
-                        Verdict::Altered { line, problem: Problem::Reordered }
+                        Integrity::Altered { line, problem: Problem::Reordered }
                     }
                     Problem::Newer(version) => {
                         return Err(Error::Newer { path: path.to_owned(), version });
                     }
-                    problem => Verdict::Altered { line, problem },
+                    problem => Integrity::Altered { line, problem },
                 });
             }
             if let Some(torn) = batch.end {
@@ -225,9 +225,9 @@ impl Walk {
         }
     }
 
-    fn next_place(&self, run_id: &str) -> Place {
+    fn next_place(&self, run_id: &str) -> Position {
         let seq = self.chains.get(run_id).map_or(0, |chain| chain.next_seq);
-        Place { run_id: run_id.to_owned(), seq }
+        Position { run_id: run_id.to_owned(), seq }
     }
 
     fn follow(&mut self, signed: Signed) -> Result<(), Problem> {
@@ -272,29 +272,29 @@ impl Walk {
         Ok(())
     }
 
-    fn conclude(&self, torn: &[u8]) -> Verdict {
+    fn conclude(&self, torn: &[u8]) -> Integrity {
         let closed = !self.chains.is_empty() && self.chains.values().all(|chain| chain.closed);
         let undo = br#"{"action":"undo""#;
         let may_follow_end = undo.starts_with(torn) || torn.starts_with(undo);
         match torn {
-            [] if closed => Verdict::Intact,
+            [] if closed => Integrity::Intact,
             _ if closed && self.run_id.is_some() && !may_follow_end => {
-                Verdict::Altered { line: self.sound + 1, problem: Problem::AfterEnd }
+                Integrity::Altered { line: self.sound + 1, problem: Problem::AfterEnd }
             }
-            _ => Verdict::Open { torn: !torn.is_empty() },
+            _ => Integrity::Open { torn: !torn.is_empty() },
         }
     }
 }
 
 #[derive(Deserialize, PartialEq)]
-struct Place {
+struct Position {
     run_id: String,
     seq: u64,
 }
 
-fn is_anywhere(path: &Path, place: &Place) -> bool {
-    let mut places = lines::Records::<Place>::open(path).into_iter().flatten().flatten();
-    places.any(|other| other == *place)
+fn is_anywhere(path: &Path, position: &Position) -> bool {
+    let mut places = lines::Records::<Position>::open(path).into_iter().flatten().flatten();
+    places.any(|other| other == *position)
 }
 
 struct Batch {

@@ -13,17 +13,17 @@ use rustix::fs::OFlags;
 
 use super::disk::{Entry, EntryId, ROOT};
 use super::plan::Plan;
-use super::scribe::target;
+use super::recorder::target;
 use super::tree::{Content, Inode, InodeId, NodeId};
 use super::{Change, Report, Why};
 use crate::Result;
 use crate::changes::record::{Saved, Was};
 use crate::changes::store;
-use crate::spot::Spot;
+use crate::directory_entry::DirectoryEntry;
 use crate::xattrs::Xattrs;
 
 pub fn apply(mut plan: Plan) -> Result<Report> {
-    if plan.tree.disk.scribe.is_none() {
+    if plan.tree.disk.recorder.is_none() {
         return Ok(plan.report);
     }
     let wanted = plan.tree.walk();
@@ -91,7 +91,7 @@ pub fn apply(mut plan: Plan) -> Result<Report> {
         }
     }
 
-    plan.tree.disk.scribe.iter().try_for_each(|scribe| scribe.finish())?;
+    plan.tree.disk.recorder.iter().try_for_each(|recorder| recorder.finish())?;
     let failed: FxHashSet<_> = plan.tree.disk.failed.iter().map(|(path, _)| path).collect();
     plan.report.changes.retain(|change| {
         let (Change::Restore(path)
@@ -127,15 +127,15 @@ impl Plan {
         let (inode, disk) = (self.tree.inode(node), &self.tree.disk);
         let Some(entry) = inode.entry.map(|entry| &disk.entries[entry]) else { return Ok(()) };
         let rewrite = self.rewrites.contains(&self.tree.nodes[node].inode);
-        let spot = Spot::at(&entry.path)?;
+        let dirent = DirectoryEntry::at(&entry.path)?;
         if rewrite {
             let mode = WriteMode::Truncate(0);
-            disk.scribe()?.before(Operation::Write { target: target(&entry.path), mode })?;
+            disk.recorder()?.before(Operation::Write { target: target(&entry.path), mode })?;
         }
         disk.before_attributes(&entry.path)?;
-        let result = mend(&spot, inode, entry, rewrite);
+        let result = mend(&dirent, inode, entry, rewrite);
         // After a failure too, or the next undo would take what this one did for a user's change.
-        result.and(disk.scribe()?.after(&entry.path))
+        result.and(disk.recorder()?.after(&entry.path))
     }
 
     fn settle(&mut self, node: NodeId, folder: NodeId, name: &OsStr) -> io::Result<()> {
@@ -161,17 +161,17 @@ impl Plan {
     fn make(&mut self, index: InodeId, folder: EntryId, name: &OsStr) -> io::Result<EntryId> {
         let (disk, inode) = (&self.tree.disk, &self.tree.inodes[index]);
         let path = disk.path_now(folder).join(name);
-        let spot = Spot::at(&path)?;
-        disk.scribe()?
+        let dirent = DirectoryEntry::at(&path)?;
+        disk.recorder()?
             .before(Operation::Create { target: target(&path), kind: inode.facts.kind })?;
         match inode.entry {
-            Some(other_name) => spot.link_to(&Spot::at(&disk.path_now(other_name))?)?,
+            Some(other_name) => dirent.link_to(&DirectoryEntry::at(&disk.path_now(other_name))?)?,
             None => {
                 let (was, content) = description(inode);
-                spot.make(&was, content.as_deref())?;
+                dirent.make(&was, content.as_deref())?;
             }
         }
-        disk.scribe()?.after(&path)?;
+        disk.recorder()?.after(&path)?;
         let entry = self.tree.disk.load(folder, name).ok_or(io::ErrorKind::NotFound)?;
         let inode = &mut self.tree.inodes[index];
         inode.entry.get_or_insert(entry);
@@ -190,14 +190,14 @@ impl Plan {
         if let Some(owner) = inode.owner.filter(|&owner| owner != entry.owner) {
             let path = disk.path_now(index);
             disk.before_attributes(&path)?;
-            Spot::at(&path)?.set_owner(owner)?;
+            DirectoryEntry::at(&path)?.set_owner(owner)?;
         }
         if let Some(xattrs) = &inode.xattrs
             && let path = disk.path_now(index)
             && *xattrs != Xattrs::of(&path)
         {
             disk.before_attributes(&path)?;
-            Spot::at(&path)?.set_xattrs(xattrs)?;
+            DirectoryEntry::at(&path)?.set_xattrs(xattrs)?;
         }
         let mode =
             if inode.content == Content::Assumed { entry.facts.mode } else { inode.facts.mode };
@@ -209,36 +209,36 @@ fn time_differs(inode: &Inode, entry: &Entry) -> bool {
     inode.content != Content::Lost && entry.facts.modified_ns != inode.facts.modified_ns
 }
 
-fn mend(spot: &Spot, inode: &Inode, entry: &Entry, rewrite: bool) -> io::Result<()> {
+fn mend(dirent: &DirectoryEntry, inode: &Inode, entry: &Entry, rewrite: bool) -> io::Result<()> {
     let xattrs = || inode.xattrs.as_ref().filter(|wanted| **wanted != Xattrs::of(&entry.path));
     let set_mode = |mode| match target(&entry.path).facts {
-        Some(now) if now.mode != mode => spot.set_mode(mode),
+        Some(now) if now.mode != mode => dirent.set_mode(mode),
         _ => Ok(()),
     };
     if rewrite || xattrs().is_some() {
         set_mode(entry.facts.mode | 0o200)?;
     }
     if rewrite {
-        write_content(spot, inode).inspect_err(|_| drop(set_mode(entry.facts.mode)))?;
+        write_content(dirent, inode).inspect_err(|_| drop(set_mode(entry.facts.mode)))?;
     }
     if let Some(owner) = inode.owner.filter(|&owner| owner != entry.owner) {
-        spot.set_owner(owner)?;
+        dirent.set_owner(owner)?;
     }
     // A write or a new owner clears capabilities and the set-user-id bit, so these come after.
-    let result = xattrs().map_or(Ok(()), |xattrs| spot.set_xattrs(xattrs));
+    let result = xattrs().map_or(Ok(()), |xattrs| dirent.set_xattrs(xattrs));
     set_mode(inode.facts.mode)?;
     if rewrite || time_differs(inode, entry) {
         // Only its owner may set a file's time; others who may write to it do without.
-        let _ = spot.set_modified(inode.facts.modified_ns);
+        let _ = dirent.set_modified(inode.facts.modified_ns);
     }
     result
 }
 
-fn write_content(spot: &Spot, inode: &Inode) -> io::Result<()> {
+fn write_content(dirent: &DirectoryEntry, inode: &Inode) -> io::Result<()> {
     let Content::Stored(saved) = &inode.content else {
-        return spot.open(OFlags::WRONLY)?.set_len(inode.facts.size);
+        return dirent.open(OFlags::WRONLY)?.set_len(inode.facts.size);
     };
-    let (saved, file) = (store::open_to_read(&saved.path)?, spot.open(OFlags::WRONLY)?);
+    let (saved, file) = (store::open_to_read(&saved.path)?, dirent.open(OFlags::WRONLY)?);
     let (from, to) = (saved.metadata()?, file.metadata()?);
     if edward_core::FileFacts::from(&from).id == edward_core::FileFacts::from(&to).id {
         // A killed supervisor left the saved file a hard link to this very one.

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use edward_core::{Attribute, FileFacts, FileKind, Operation};
 
-use super::scribe::{self, Scribe};
-use crate::spot::Spot;
+use super::recorder::{self, UndoRecorder};
+use crate::directory_entry::DirectoryEntry;
 
 pub type EntryId = usize;
 pub const ROOT: EntryId = 0;
@@ -38,13 +38,13 @@ impl Entry {
 pub struct Disk {
     pub entries: Vec<Entry>,
     /// `None` in a dry run.
-    pub scribe: Option<Scribe>,
+    pub recorder: Option<UndoRecorder>,
     pub failed: Vec<(PathBuf, String)>,
 }
 
 impl Disk {
-    pub fn new(scribe: Option<Scribe>) -> io::Result<Self> {
-        let mut disk = Self { entries: Vec::new(), scribe, failed: Vec::new() };
+    pub fn new(recorder: Option<UndoRecorder>) -> io::Result<Self> {
+        let mut disk = Self { entries: Vec::new(), recorder, failed: Vec::new() };
         disk.push(ROOT, "".as_ref(), "/".into(), &fs::metadata("/")?);
         Ok(disk)
     }
@@ -85,7 +85,9 @@ impl Disk {
 
     fn inside<T>(&mut self, folder: EntryId, look: impl Fn() -> io::Result<T>) -> Option<T> {
         let result = match look() {
-            Err(error) if error.kind() == ErrorKind::PermissionDenied && self.scribe.is_some() => {
+            Err(error)
+                if error.kind() == ErrorKind::PermissionDenied && self.recorder.is_some() =>
+            {
                 self.open_up(folder).and_then(|()| look())
             }
             other => other,
@@ -117,18 +119,18 @@ impl Disk {
     pub fn set_mode(&mut self, entry: EntryId, mode: u32) -> io::Result<()> {
         let path = self.path_now(entry);
         self.before_attributes(&path)?;
-        Spot::at(&path)?.set_mode(mode)?;
+        DirectoryEntry::at(&path)?.set_mode(mode)?;
         self.entries[entry].mode_now = mode;
         Ok(())
     }
 
     pub fn before_attributes(&self, path: &Path) -> io::Result<()> {
-        let target = scribe::target(path);
-        self.scribe()?.before(Operation::SetAttribute { target, attribute: Attribute::Extended })
+        let target = recorder::target(path);
+        self.recorder()?.before(Operation::SetAttribute { target, attribute: Attribute::Extended })
     }
 
-    pub fn scribe(&self) -> io::Result<&Scribe> {
-        self.scribe.as_ref().ok_or_else(|| io::Error::other("this is a dry run"))
+    pub fn recorder(&self) -> io::Result<&UndoRecorder> {
+        self.recorder.as_ref().ok_or_else(|| io::Error::other("this is a dry run"))
     }
 
     pub fn path_now(&self, mut entry: EntryId) -> PathBuf {
@@ -148,13 +150,13 @@ impl Disk {
             self.open_up(entry)?;
         }
         let (from, to) = (self.path_now(entry), self.path_now(folder).join(name));
-        let targets = (scribe::target(&from), scribe::target(&to));
-        self.scribe()?.before(Operation::Rename {
+        let targets = (recorder::target(&from), recorder::target(&to));
+        self.recorder()?.before(Operation::Rename {
             from: targets.0,
             to: targets.1,
             exchange: false,
         })?;
-        Spot::at(&to)?.take_over(&Spot::at(&from)?)?;
+        DirectoryEntry::at(&to)?.take_over(&DirectoryEntry::at(&from)?)?;
 
         let old_name = std::mem::replace(&mut self.entries[entry].name, name.to_owned());
         self.entries[old_folder].children.remove(&old_name);
@@ -166,7 +168,7 @@ impl Disk {
     pub fn remove(&mut self, entry: EntryId) -> io::Result<()> {
         self.open_up(self.entries[entry].parent)?;
         let path = self.path_now(entry);
-        self.scribe()?.before(Operation::Remove { target: scribe::target(&path) })?;
-        Spot::at(&path)?.remove(self.entries[entry].facts.kind)
+        self.recorder()?.before(Operation::Remove { target: recorder::target(&path) })?;
+        DirectoryEntry::at(&path)?.remove(self.entries[entry].facts.kind)
     }
 }

@@ -12,8 +12,8 @@ mod disk;
 mod history;
 mod open_files;
 mod plan;
+mod recorder;
 mod rewind;
-mod scribe;
 mod tree;
 
 use std::fs::File;
@@ -25,7 +25,7 @@ pub use self::diff::{Diff, Difference, Version};
 use self::disk::Disk;
 use self::history::History;
 use self::plan::Plan;
-use self::scribe::Scribe;
+use self::recorder::UndoRecorder;
 use self::tree::Tree;
 use crate::error::Doing;
 use crate::{Error, Liveness, Result, Run, gc, private};
@@ -113,9 +113,9 @@ impl Undo {
         if let Point::BeforeStep(step) = options.to {
             history::check_step_exists(run, step, history.last_step)?;
         }
-        let scribe =
-            (!options.dry_run).then(|| Scribe::open(run, history.last_saved)).transpose()?;
-        let disk = Disk::new(scribe).doing("examine", "/".as_ref())?;
+        let recorder =
+            (!options.dry_run).then(|| UndoRecorder::open(run, history.last_saved)).transpose()?;
+        let disk = Disk::new(recorder).doing("examine", "/".as_ref())?;
         let mut tree = Tree::new(disk);
         rewind::rewind(&mut tree, &history, options.force);
         Ok(Self { plan: Plan::new(tree, &history, options.force), _lock: lock })

@@ -20,12 +20,11 @@ use edward_http::Variable;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
-
-use crate::Feed;
+pub use routes::Project;
 use routes::Routes;
 use upstream::Upstream;
 
-pub use routes::Project;
+use crate::Feed;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ProxyChoice {

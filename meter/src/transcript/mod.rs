@@ -18,12 +18,12 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use edward_core::text;
-
-use crate::Feed;
 use account::Accounts;
+use edward_core::text;
 use lines::Lines;
 use sink::Sink;
+
+use crate::Feed;
 
 const TRANSCRIPT_LIMIT: usize = 4096;
 /// How many of the latest other JSON files are looked into at a poll.

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::account::{Accounts, Context, Statement};
 use super::epoch_ms;
-use crate::book::Place;
+use crate::book::Position;
 use crate::reply::{Reply, Tokens};
 use crate::{Feed, tool_call};
 
@@ -130,7 +130,7 @@ impl<'a> Sink<'a> {
         }
         let mut book = self.feed.book();
         book.hand_to(self.transcript, self.conversation);
-        book.count(reply, Some(Place { transcript: self.transcript, at_ms, repeats }))
+        book.count(reply, Some(Position { transcript: self.transcript, at_ms, repeats }))
     }
 
     pub fn tool_call(&mut self, name: &Value, arguments: &Value) {

@@ -5,17 +5,17 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use edward_core::Price;
-use edward_core::engine::{Budgets, Thresholds, Triggers};
-use edward_core::{amount, nine};
+use edward_core::detectors::{Budgets, Thresholds, Triggers};
+use edward_core::{Price, amount, nine};
 use schemars::JsonSchema;
 use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::legacy::{Intervention, Notify, Scorer};
 use crate::files::FileSettings;
-use crate::rules::or_default;
-use crate::rules::{self, Allow, CustomRule, Deny, ExitThresholds, Invalid, Level, RuleSet};
+use crate::rules::{
+    self, Allow, CustomRule, Deny, ExitThresholds, Invalid, Level, RuleSet, or_default,
+};
 
 const VERSION: u32 = 1;
 

@@ -12,13 +12,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use edward_core::engine::{Budgets, Thresholds};
-use edward_core::{nine, text};
+use edward_core::detectors::{Budgets, Thresholds};
+use edward_core::{Price, nine, text};
 use sha2::{Digest, Sha256};
 
 use self::document::Document;
-use edward_core::Price;
-
 pub use self::document::{JudgeSettings, Preset, SharedWrites, schema};
 use crate::files::FileSettings;
 use crate::rules::{Invalid, RuleSet};

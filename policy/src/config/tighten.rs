@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use edward_core::engine::Thresholds;
+use edward_core::detectors::Thresholds;
 
 use super::document::{Document, Preset};
 use crate::rules::{ExitThresholds, RuleSet};

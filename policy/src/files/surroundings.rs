@@ -5,9 +5,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use edward_core::FileKind;
 use edward_core::host::Host;
-use edward_core::profile;
+use edward_core::{FileKind, profile};
 
 use super::paths;
 

@@ -10,7 +10,7 @@ use super::invocation::Invocation;
 use super::rule::Live;
 use super::{Hit, Report, Rule, RuleSet, Verdict, catalogue, exemptions, pattern};
 use crate::shell::arguments::is_listed;
-use crate::shell::{self, Place, Script, ShellError, SimpleCommand};
+use crate::shell::{self, RunsOn, Script, ShellError, SimpleCommand};
 
 const MAX_QUOTED_BYTES: usize = 160;
 /// Masking looks this far, so that it sees the whole of a secret that the cut then splits.
@@ -109,24 +109,24 @@ impl RuleSet {
                 hits.extend(self.custom_hit(&custom.rule, &quoted()));
             }
         }
-        let place = invocation.command.place;
+        let runs_on = invocation.command.runs_on;
         for rule in catalogue::for_program(invocation.program) {
             let is_in_view = match (view, rule.live) {
-                (_, Live::Only) => view == View::Arguments && place == Place::Here,
+                (_, Live::Only) => view == View::Arguments && runs_on == RunsOn::Here,
                 (View::Whole, _) | (_, Live::Both) => true,
                 (View::Text, live) => live == Live::Text,
                 // No rule on files and no later look at the text reaches another machine.
-                (View::Arguments, live) => live == Live::Arguments || place != Place::Here,
+                (View::Arguments, live) => live == Live::Arguments || runs_on != RunsOn::Here,
             };
             if is_in_view
-                && !(rule.is_local && place == Place::Throwaway)
+                && !(rule.is_local && runs_on == RunsOn::Throwaway)
                 && rule.commands.iter().any(|command| pattern::matches(command, invocation))
                 && (rule.condition)(invocation)
                 // An option says nothing of what the shell around the command does.
                 && (rule.commands == ["*"] || !exemptions::is_harmless(invocation))
                 && let Some(hit) = self.hit(rule, &quoted())
             {
-                let effect = (rule.effect)(invocation).filter(|_| place == Place::Here);
+                let effect = (rule.effect)(invocation).filter(|_| runs_on == RunsOn::Here);
                 hits.push(Hit { effect, ..hit });
             }
         }

@@ -3,7 +3,7 @@
 use super::invocation::Invocation;
 use super::pattern::is_choice;
 use crate::shell::programs::{self, Code};
-use crate::shell::{Place, RedirectKind};
+use crate::shell::{RedirectKind, RunsOn};
 
 const DISKS: &str = "/dev/sd*|/dev/hd*|/dev/vd*|/dev/xvd*|/dev/nvme*|/dev/mmcblk*|/dev/md*|\
     /dev/dm-*|/dev/loop*|/dev/mapper/*|/dev/disk*|/dev/rdisk*|/dev/nbd*|/dev/mem|/dev/kmem|/dev/root";
@@ -14,7 +14,7 @@ const HARMLESS_DEVICES: &str = "/dev/null|/dev/zero|/dev/full|/dev/std*|/dev/fd/
 pub fn is_not_remote_scratch(invocation: &Invocation) -> bool {
     let is_scratch =
         |path: &str| path.starts_with("/tmp/") && path.len() > 6 && !path.contains("..");
-    invocation.command.place == Place::Here
+    invocation.command.runs_on == RunsOn::Here
         || invocation.operands.is_empty()
         || !invocation.operands().all(is_scratch)
 }

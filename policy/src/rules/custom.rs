@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::invocation::Invocation;
 use super::{Category, Level, pattern};
-use crate::shell::{self, Place, SimpleCommand, programs};
+use crate::shell::{self, RunsOn, SimpleCommand, programs};
 
 const MAX_REGEX_BYTES: usize = 4 << 20;
 
@@ -124,7 +124,7 @@ impl Selector {
         let mut all = Vec::new();
         for prefix in prefixes {
             let script = shell::analyse(prefix);
-            let local = script.commands.into_iter().filter(|it| it.place == Place::Here);
+            let local = script.commands.into_iter().filter(|it| it.runs_on == RunsOn::Here);
             let layers: Vec<SimpleCommand> = local.filter(|it| !it.argv.is_empty()).collect();
             let is_one_command =
                 layers.iter().filter(|it| !it.is_launcher && !it.is_script).count() <= 1;

@@ -7,7 +7,7 @@ use super::invocation::{Invocation, without_dots};
 use super::pattern::is_choice;
 use crate::shell::arguments::is_listed;
 use crate::shell::programs::{self, Code};
-use crate::shell::{Place, RedirectKind};
+use crate::shell::{RedirectKind, RunsOn};
 
 /// Past this many, the oldest is forgotten.
 const MAX_FILES: usize = 64;
@@ -22,7 +22,7 @@ const PLATFORMS: &str = "*amd64*|*x86_64*|*x64*|*arm64*|*aarch64*|*uname*|*ARCH*
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Download {
-    place: Place,
+    runs_on: RunsOn,
     path: PathBuf,
     is_compiled: bool,
 }
@@ -55,8 +55,9 @@ impl Downloads {
     fn find(&self, invocation: &Invocation, word: &str) -> Option<&Download> {
         let name = Path::new(word).file_name()?;
         let mut namesakes = self.0.iter().filter(|it| it.path.file_name() == Some(name));
-        namesakes
-            .find(|it| it.place == invocation.command.place && it.path == path(invocation, word))
+        namesakes.find(|it| {
+            it.runs_on == invocation.command.runs_on && it.path == path(invocation, word)
+        })
     }
 
     pub(super) fn run_by(&self, invocation: &Invocation) -> Option<Run> {
@@ -125,12 +126,12 @@ impl Downloads {
         if word == "-" || word.starts_with("/dev/") {
             return;
         }
-        let (place, path) = (invocation.command.place, path(invocation, word));
+        let (runs_on, path) = (invocation.command.runs_on, path(invocation, word));
         self.0.retain(|it| it.path != path);
         if self.0.len() == MAX_FILES {
             self.0.pop_front();
         }
-        self.0.push_back(Download { place, path, is_compiled });
+        self.0.push_back(Download { runs_on, path, is_compiled });
     }
 }
 

@@ -1,6 +1,6 @@
 //! Every rule id that edward puts in a verdict, a receipt or a journal.
 
-use edward_core::engine::rules::{BUDGET_COST, BUDGET_TIME, BUDGET_TOKENS, DETECTORS};
+use edward_core::detectors::rules::{BUDGET_COST, BUDGET_TIME, BUDGET_TOKENS, DETECTORS};
 use serde::Serialize;
 
 use super::Level::{self, Block, Info, Warn};

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::arguments::{Argument, Arguments, Syntax, is_listed};
 use super::programs::{self, Code};
 use super::word::name_length;
-use super::{Environment, Place};
+use super::{Environment, RunsOn};
 
 /// What a launcher starts.
 #[derive(Debug, PartialEq, Eq)]
@@ -22,7 +22,7 @@ pub enum Launched {
 
 pub struct Launch {
     pub launched: Vec<Launched>,
-    pub place: Place,
+    pub runs_on: RunsOn,
     /// It execs the command as written, so a live run sees that exec.
     pub execs: bool,
     /// The command inherits the variables that the launcher got, as it does not behind `sudo`.
@@ -33,7 +33,7 @@ pub struct Launch {
 
 impl Launch {
     fn here(launched: Vec<Launched>, execs: bool) -> Self {
-        Self { launched, place: Place::Here, execs, inherits: true, settings: Vec::new() }
+        Self { launched, runs_on: RunsOn::Here, execs, inherits: true, settings: Vec::new() }
     }
 
     pub fn environment(&self, outer: &Environment) -> Environment {
@@ -61,7 +61,7 @@ struct Launcher {
     joins: bool,
     /// With no command, it starts a shell.
     starts_shell: bool,
-    place: Place,
+    runs_on: RunsOn,
     execs: bool,
 }
 
@@ -75,7 +75,7 @@ const fn wrapper(names: &'static str, values: &'static str) -> Launcher {
         inert_options: "",
         joins: false,
         starts_shell: false,
-        place: Place::Here,
+        runs_on: RunsOn::Here,
         execs: true,
     }
 }
@@ -93,12 +93,12 @@ const fn runner(
 const fn container(
     names: &'static str,
     subcommands: &'static [&'static str],
-    place: Place,
+    runs_on: RunsOn,
 ) -> Launcher {
     const FLAGS: &str = "d i t T P q detach interactive tty no-TTY no-tty rm privileged init stdin \
         quiet read-only publish-all no-deps service-ports build remove-orphans use-aliases";
     let syntax = Syntax::with_flags(FLAGS);
-    Launcher { syntax, operands: 1, place, ..runner(names, subcommands, "") }
+    Launcher { syntax, operands: 1, runs_on, ..runner(names, subcommands, "") }
 }
 
 /// One binary that is many programs, and takes the name of one as its first operand.
@@ -148,10 +148,10 @@ const LAUNCHERS: &[Launcher] = &[
     Launcher { text_options: "run command", ..runner("nix-shell", &[], "p A I") },
     Launcher {
         joins: true,
-        place: Place::Elsewhere,
+        runs_on: RunsOn::Elsewhere,
         ..runner("heroku railway", &["run"], "a r s e app remote size service env environment")
     },
-    Launcher { place: Place::Elsewhere, ..runner("ddev", &["exec"], "s d service dir") },
+    Launcher { runs_on: RunsOn::Elsewhere, ..runner("ddev", &["exec"], "s d service dir") },
     runner("dotenv dotenv-cli", &[], "e c v f"),
     Launcher { text_options: "c call", ..runner("npx pnpx bunx", &[], NODE_VALUES) },
     Launcher {
@@ -168,13 +168,13 @@ const LAUNCHERS: &[Launcher] = &[
         operands: 1,
         joins: true,
         starts_shell: true,
-        place: Place::Elsewhere,
+        runs_on: RunsOn::Elsewhere,
         ..runner("ssh", &[], "b c D E e F i J L l m O o p R S W w")
     },
-    container("docker podman nerdctl docker-compose kubectl oc", &["exec"], Place::Elsewhere),
-    container(DOCKER, &["compose container", "exec"], Place::Elsewhere),
-    container("docker podman nerdctl docker-compose", &["run"], Place::Throwaway),
-    container(DOCKER, &["compose container", "run"], Place::Throwaway),
+    container("docker podman nerdctl docker-compose kubectl oc", &["exec"], RunsOn::Elsewhere),
+    container(DOCKER, &["compose container", "exec"], RunsOn::Elsewhere),
+    container("docker podman nerdctl docker-compose", &["run"], RunsOn::Throwaway),
+    container(DOCKER, &["compose container", "run"], RunsOn::Throwaway),
 ];
 
 /// `yarn NAME` runs a tool or a script of that name, or is a command of yarn's own, as `yarn rm`.
@@ -238,9 +238,9 @@ pub fn launch(argv: &[String]) -> Option<Launch> {
 impl Launcher {
     fn launch(&self, argv: &[String]) -> Option<Launch> {
         let switches_user = is_listed("sudo doas su runuser pkexec run0", programs::name(&argv[0]));
-        let inherits = self.place == Place::Here && !switches_user;
+        let inherits = self.runs_on == RunsOn::Here && !switches_user;
         let mut launch =
-            Launch { place: self.place, inherits, ..Launch::here(Vec::new(), self.execs) };
+            Launch { runs_on: self.runs_on, inherits, ..Launch::here(Vec::new(), self.execs) };
         let launched = self.launched(argv, &mut launch)?;
         launch.launched.push(launched);
         Some(launch)
@@ -267,7 +267,9 @@ impl Launcher {
                 (Argument::Option { name: "u" | "unset", value }, _) if is_env => {
                     launch.settings.extend(value.map(str::to_owned));
                 }
-                (Argument::Option { name: "e" | "env", value }, _) if self.place != Place::Here => {
+                (Argument::Option { name: "e" | "env", value }, _)
+                    if self.runs_on != RunsOn::Here =>
+                {
                     launch.settings.extend(value.map(str::to_owned));
                 }
                 (Argument::Option { .. } | Argument::Operand("-"), _) => {}

@@ -45,7 +45,7 @@ impl ShellError {
 
 /// Where a command runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum RunsOn {
     #[default]
     Here,
     /// On another machine, or in a container that was running already.
@@ -80,7 +80,7 @@ pub struct SimpleCommand {
     pub input: Option<Arc<str>>,
     /// Where earlier `cd`s lead. Empty, or relative to where the text starts, or absolute.
     pub directory: PathBuf,
-    pub place: Place,
+    pub runs_on: RunsOn,
     /// Its only job is to start the commands that follow it, as `env` or `sh -c`.
     pub(crate) is_launcher: bool,
     /// It is the script of the interpreter before it, under the script's own name.

@@ -9,7 +9,7 @@ use super::launchers::{self, Launched};
 use super::lexer::word_for;
 use super::programs::{self, Code};
 use super::walk::{Context, Output, Stream, Walker};
-use super::{Environment, Place, Redirect, RedirectKind, SimpleCommand};
+use super::{Environment, Redirect, RedirectKind, RunsOn, SimpleCommand};
 
 const COST_OF_A_WORD: usize = 24;
 
@@ -146,7 +146,7 @@ impl Walker {
             redirects: context.redirects.to_vec(),
             input: input.text.clone(),
             directory: self.directory.clone(),
-            place: context.place,
+            runs_on: context.runs_on,
             environment: self.environment.clone(),
             input_from: input.from.clone(),
             ..SimpleCommand::default()
@@ -178,13 +178,13 @@ impl Walker {
             let reads_script = is_shell && code == Some(Code::Input);
             return if reads_script { self.shell_on_input(context) } else { output };
         };
-        if launch.execs && context.stops_at_exec && context.place == Place::Here {
+        if launch.execs && context.stops_at_exec && context.runs_on == RunsOn::Here {
             return None;
         }
         if let (true, Some(Code::Inline(at))) = (is_shell, code) {
             self.set_parameters(words.get(at + 2..).unwrap_or_default());
         }
-        let context = Context { place: context.place.max(launch.place), ..context.clone() };
+        let context = Context { runs_on: context.runs_on.max(launch.runs_on), ..context.clone() };
         let mut output = None;
         let inner_environment = launch.environment(&self.environment);
         let outer_environment = std::mem::replace(&mut self.environment, inner_environment);

@@ -11,7 +11,7 @@ use super::expand::Value;
 use super::lexer::{Lexer, word_for};
 use super::word::Word;
 use super::{
-    Environment, Feed, MAX_BYTES, MAX_DEPTH, Place, Redirect, Script, ShellError, SimpleCommand,
+    Environment, Feed, MAX_BYTES, MAX_DEPTH, Redirect, RunsOn, Script, ShellError, SimpleCommand,
 };
 
 /// Variables and nested shells can multiply text. The work allowed is linear in the input.
@@ -46,7 +46,7 @@ pub struct Context<'w, 't> {
     pub words: &'w [Word<'t>],
     pub input: Stream,
     pub redirects: Arc<[Redirect]>,
-    pub place: Place,
+    pub runs_on: RunsOn,
     /// The function whose body this is.
     pub function: Option<usize>,
     /// Within that function, this is in a pipeline or in the background.
@@ -216,8 +216,8 @@ impl Walker {
                 let (index, start) = (self.functions.len(), self.commands.len());
                 self.function_names.insert(name, index);
                 self.functions.push(Function::default());
-                let (words, place, function) = (context.words, context.place, Some(index));
-                let context = Context { words, place, function, ..Context::default() };
+                let (words, runs_on, function) = (context.words, context.runs_on, Some(index));
+                let context = Context { words, runs_on, function, ..Context::default() };
                 let outer = (self.directory.clone(), self.environment.clone());
                 self.compound(&definition.body.0, &context);
                 (self.directory, self.environment) = outer;

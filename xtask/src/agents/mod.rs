@@ -12,11 +12,11 @@ use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-
-use crate::project;
 use catalog::{AGENTS, Agent};
 use scenarios::{SCENARIOS, Scenario};
 use trial::Trial;
+
+use crate::project;
 
 /// Install the latest release of each known agent, and check what edward makes of it
 #[derive(clap::Args)]

@@ -13,11 +13,10 @@ mod step;
 mod task;
 mod words;
 
+use edward_core::evidence::{Act, Evidence};
 use lexicon::{LEXICON, Tags, prefixed};
 use step::Part;
 use task::{Clause, Mood};
-
-use crate::evidence::{Act, Evidence};
 
 /// The feature of a step that is clear-cut, or cannot be undone.
 pub const GRAVE: &str = "deed:grave";

@@ -13,7 +13,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-
 pub use tools::Act;
 use tools::Offered;
 use wire::{Api, Turn};

@@ -1,0 +1,4 @@
+//! edward's own words on stderr, and its exit codes.
+
+pub mod exit;
+pub mod terminal;

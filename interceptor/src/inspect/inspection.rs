@@ -1,0 +1,29 @@
+//! What the inspection of a call found.
+
+use edward_core::{Operation, Pid};
+use rustix::io::Errno;
+
+use crate::call::{Recipients, SyscallArgs};
+
+#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each call")]
+pub enum Inspection {
+    /// The call changes nothing that has a name, or is bound to fail. It goes on.
+    Nothing,
+    /// The call is not made, and returns this.
+    Answered(Result<i64, Errno>),
+    /// The call fails with this error, and the caller is told why.
+    Refused(Errno, String),
+    Event(Operation, SyscallArgs),
+    /// A signal to a process group that has members outside the tree.
+    SignalsGroup {
+        recipients: Recipients,
+        signal: i32,
+    },
+    /// A signal, to a process or a whole group, that is likely to end a child of the caller.
+    EndsChild {
+        child: Pid,
+        members: Vec<Pid>,
+        signal: i32,
+    },
+    Exits(i32),
+}

@@ -1,0 +1,131 @@
+//! The audit for a terminal, as text or JSON.
+
+use std::io::{self, Write};
+
+use anstyle::Style;
+use edward_console::terminal::{BAD, CAUTION, GOOD, HEADING};
+use edward_core::text::{clip, printable};
+use edward_core::{Action, StepId};
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+
+use super::{Audit, Decided, Step, clock, duration, style_of, thousands};
+
+const MAX_COMMAND_BYTES: usize = 200;
+const MAX_VALUE_BYTES: usize = 400;
+const MAX_FILES: usize = 8;
+/// Lines up with a step's command.
+const INDENT: &str = "                                             ";
+
+pub fn text(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
+    let name = audit.run.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    writeln!(out, "{HEADING}Run {}{HEADING:#}", printable(&format!("{}{name}", audit.run.id)))?;
+    for (name, value) in audit.facts() {
+        let style = if name == "Receipts" { style_of(&audit.verification) } else { Style::new() };
+        writeln!(
+            out,
+            "  {name:<10} {style}{}{style:#}",
+            printable(&clip(&value, MAX_VALUE_BYTES))
+        )?;
+    }
+    for reason in &audit.nine.reasons {
+        writeln!(out, "  {:<10} {}", "", printable(reason))?;
+    }
+    if audit.nine.state_count > 1 {
+        let counts = (0..).zip(audit.nine.distances).filter(|(_, count)| *count > 0);
+        let counts: Vec<_> =
+            counts.map(|(distance, count)| format!("{count} at {distance}")).collect();
+        writeln!(out, "  {:<10} {}", "Distances", counts.join(", "))?;
+    }
+
+    let mut by_step: FxHashMap<StepId, Vec<&Decided>> = FxHashMap::default();
+    for decided in audit.interventions().filter(|it| it.receipt.action != Action::Undo) {
+        by_step.entry(decided.receipt.step).or_default().push(decided);
+    }
+    if !audit.steps.is_empty() {
+        writeln!(
+            out,
+            "\n{HEADING}  step       at        took  exit  state      command{HEADING:#}"
+        )?;
+    }
+    for step in &audit.steps {
+        write_step(out, step)?;
+        for decided in by_step.get(&step.step).into_iter().flatten() {
+            writeln!(out, "{INDENT}  {}", heading(decided))?;
+        }
+    }
+    for decided in audit.interventions() {
+        write_decision(out, decided)?;
+    }
+    Ok(())
+}
+
+fn write_step(out: &mut impl Write, step: &Step) -> io::Result<()> {
+    let took = step.ended_ms.map(|ended| duration(ended.saturating_sub(step.started_ms)));
+    let exit = step.exit_code.map_or("-".to_owned(), |code| code.to_string());
+    let style = if step.failed() { BAD } else { Style::new() };
+    let tokens = match step.tokens {
+        0 => String::new(),
+        tokens => format!("  [{} tokens]", thousands(tokens)),
+    };
+    writeln!(
+        out,
+        "{:>6} {:>8} {:>11}  {style}{exit:>4}{style:#}  {:<9}  {}{tokens}",
+        step.step.0,
+        clock(step.started_ms),
+        took.as_deref().unwrap_or("-"),
+        step.state.map(|state| state.to_string()).unwrap_or_default(),
+        printable(&clip(step.title(), MAX_COMMAND_BYTES)),
+    )?;
+    for file in step.files.iter().take(MAX_FILES) {
+        writeln!(out, "{INDENT}  {} {}", file.change.name(), printable(&file.path))?;
+    }
+    if step.files.len() > MAX_FILES {
+        writeln!(out, "{INDENT}  and at least {} more", step.files.len() - MAX_FILES)?;
+    }
+    Ok(())
+}
+
+fn heading(decided: &Decided) -> String {
+    let style = match decided.receipt.action {
+        action if action.stops() => BAD,
+        Action::Watch => CAUTION,
+        _ => GOOD,
+    };
+    format!(
+        "{style}{}{style:#} {}",
+        decided.label().to_uppercase(),
+        printable(&decided.receipt.rule_id)
+    )
+}
+
+fn write_decision(out: &mut impl Write, decided: &Decided) -> io::Result<()> {
+    let receipt = &decided.receipt;
+    let doubt =
+        if decided.verified { String::new() } else { format!(", {BAD}not verified{BAD:#}") };
+    let (step, at, seq) = (receipt.step, clock(decided.at_ms), receipt.seq);
+    writeln!(out, "\n{}, step {step}, at {at}, receipt {seq}{doubt}", heading(decided))?;
+    writeln!(out, "  {}", printable(&format!("Why: {}", receipt.reason)))?;
+    for (key, value) in &receipt.state {
+        let value = match value {
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        };
+        writeln!(out, "    {}", printable(&format!("{key}: {}", clip(&value, MAX_VALUE_BYTES))))?;
+    }
+    Ok(())
+}
+
+pub fn json(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
+    let json = serde_json::to_string(audit)?;
+    // JSON must escape only the C0 controls, and a terminal obeys others too.
+    let is_hazard = |character: char| {
+        character > '~' && printable(character.encode_utf8(&mut [0; 4])).starts_with('\\')
+    };
+    let mut written = 0;
+    for (at, hazard) in json.char_indices().filter(|&(_, character)| is_hazard(character)) {
+        write!(out, "{}\\u{:04x}", &json[written..at], u32::from(hazard))?;
+        written = at + hazard.len_utf8();
+    }
+    writeln!(out, "{}", &json[written..])
+}

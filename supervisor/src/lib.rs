@@ -1,0 +1,7 @@
+//! The live driver: threads, held calls, approvals, the control socket and notifications.
+
+pub mod control;
+mod notify;
+mod oversight;
+mod reporter;
+pub mod run;

@@ -1,0 +1,152 @@
+//! Where every decision of a run goes: the receipts, the person, and whoever else listens.
+
+use std::collections::{BTreeMap, HashSet};
+
+use edward_console::terminal;
+use edward_core::{Action, Actor, Decision, mask, text};
+use edward_host::secrets;
+use edward_ledger::{Journal, Receipts};
+use edward_policy::files::catalogue;
+use parking_lot::Mutex;
+
+const MAX_REMEMBERED_REFUSALS: usize = 8;
+pub const MAX_NAMED_UNSAVED: usize = 5;
+const MAX_REASON_BYTES: usize = 600;
+
+type Listener = Box<dyn Fn(&Decision, bool) + Send + Sync>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub counts: BTreeMap<Action, u64>,
+    /// The first few that differ.
+    pub refusals: Vec<Decision>,
+    /// The found files that were changed with no saved copy.
+    pub unsaved: Vec<String>,
+    watched_rules: HashSet<String>,
+}
+
+impl Tally {
+    pub fn count(&self, action: Action) -> u64 {
+        self.counts.get(&action).copied().unwrap_or_default()
+    }
+}
+
+pub struct Reporter {
+    receipts: Receipts,
+    observe: bool,
+    listener: Listener,
+    tally: Mutex<Tally>,
+}
+
+impl Reporter {
+    /// `listener` is told each decision and whether it was enforced. It must not block.
+    pub fn new(
+        receipts: Receipts,
+        observe: bool,
+        listener: impl Fn(&Decision, bool) + Send + Sync + 'static,
+    ) -> Self {
+        Self { receipts, observe, listener: Box::new(listener), tally: Mutex::default() }
+    }
+
+    /// When this returns `Ok`, the receipt is on disk.
+    pub fn record(&self, decision: &Decision) -> edward_ledger::Result<()> {
+        self.record_saying(decision, |is_first_of_rule, line| match decision.action {
+            // The refused process is told, and the summary tells the person.
+            Action::Block if !self.observe => tracing::debug!("{line}"),
+            Action::Start => tracing::debug!("{line}"),
+            Action::Watch if !is_first_of_rule || is_hunch(decision) => {
+                tracing::debug!("{line}");
+            }
+            Action::Resume => terminal::say(line),
+            _ => terminal::warn(line),
+        })
+    }
+
+    /// As [`Self::record`], and tells the person at every verbosity.
+    pub fn record_loudly(&self, decision: &Decision) -> edward_ledger::Result<()> {
+        self.record_saying(decision, |_, line| terminal::insist(line))
+    }
+
+    pub fn close(&self, decision: &Decision, journal: &Journal) -> edward_ledger::Result<()> {
+        self.receipts.close(decision, journal)?;
+        (self.listener)(decision, !self.observe);
+        Ok(())
+    }
+
+    pub fn only_observes(&self) -> bool {
+        self.observe
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.tally.lock().clone()
+    }
+
+    fn record_saying(
+        &self,
+        decision: &Decision,
+        say: impl FnOnce(bool, &str),
+    ) -> edward_ledger::Result<()> {
+        if decision.action != Action::Start {
+            secrets::wait_for_search();
+        }
+        let enforced = !self.observe || decision.actor == Actor::User;
+        let written = self.receipts.append(decision, enforced);
+        say(self.count(decision), &describe(decision, enforced));
+        (self.listener)(decision, enforced);
+        written.map(drop)
+    }
+
+    /// Returns whether this is the first `watch` of its rule.
+    fn count(&self, decision: &Decision) -> bool {
+        let mut tally = self.tally.lock();
+        *tally.counts.entry(decision.action).or_default() += 1;
+        let is_new = || tally.refusals.iter().all(|other| other.reason != decision.reason);
+        if decision.action == Action::Block
+            && tally.refusals.len() < MAX_REMEMBERED_REFUSALS
+            && is_new()
+        {
+            tally.refusals.push(decision.clone());
+        }
+        let is_unsaved = decision.rule_id == catalogue::TOO_LARGE.id
+            && (decision.action == Action::Watch || self.observe);
+        if is_unsaved && tally.unsaved.len() <= MAX_NAMED_UNSAVED {
+            tally
+                .unsaved
+                .extend(decision.state.get("path").and_then(|it| it.as_str()).map(Into::into));
+        }
+        decision.action == Action::Watch && tally.watched_rules.insert(decision.rule_id.clone())
+    }
+}
+
+/// A sign, not proof: it belongs in the audit, and honest work should print nothing.
+fn is_hunch(decision: &Decision) -> bool {
+    let is_of_kind = |prefix: &&str| decision.rule_id.starts_with(prefix);
+    decision.actor == Actor::Judge || ["SIGN-", "LOOP-", "NINE-"].iter().any(is_of_kind)
+}
+
+/// The one line that a refused process is told: what, which rule, and a safer way.
+pub fn refusal_line(decision: &Decision) -> String {
+    let mut line = format!("edward: {}", describe(decision, true));
+    if let Some(advice) = &decision.safer_way {
+        line.push_str(&format!(". Safer: {}.", advice.trim_end_matches('.')));
+    }
+    text::printable(&mask::secrets(&line)).into_owned()
+}
+
+pub fn describe(decision: &Decision, enforced: bool) -> String {
+    let verb = match (decision.action, enforced) {
+        (Action::Block, true) => "refused",
+        (Action::Block, false) => "would have refused",
+        (Action::Pause, true) => "paused",
+        (Action::Pause, false) => "would have paused",
+        (Action::Cancel, true) => "cancelled",
+        (Action::Cancel, false) => "would have cancelled",
+        (Action::Resume, _) => "resumed",
+        (action, _) => action.name(),
+    };
+    let reason = mask::secrets(&decision.reason);
+    // A question is never cut, since a yes covers all of it.
+    let limit = if decision.state.contains_key("rule_ids") { usize::MAX } else { MAX_REASON_BYTES };
+    let reason = text::clip(reason.trim_end_matches('.'), limit);
+    format!("{verb}: {reason} [{}]", decision.rule_id)
+}

@@ -1,0 +1,169 @@
+//! Takes each call from its assessment to its answer, saving what is at risk on the way.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use edward_core::backup::SavePlan;
+use edward_core::profile::Profile;
+use edward_core::{Decision, Operation, StepId};
+use edward_engine::{Mode, Resolution, resolve};
+use edward_ledger::Recorded;
+use edward_policy::rules::Process;
+use edward_policy::{About, Finding};
+
+use super::unmeasured::Unmeasured;
+use super::workers::Workers;
+use crate::oversight::{CallId, Calls, HeldFor, Notice, Oversight, Pending, Reply};
+
+pub struct Enforcer {
+    pub mode: Mode,
+    pub calls: Arc<Calls>,
+    pub oversight: Oversight,
+    pub unmeasured: Unmeasured,
+    pub workers: Workers,
+}
+
+impl Enforcer {
+    /// Runs on the receiving thread, so anything slow is held for a worker.
+    pub fn decide(self: &Arc<Self>, mut pending: Pending) {
+        tracing::debug!(step = pending.step().0, "{:?}", pending.event);
+        let (Calls { engine, host, recorder, .. }, attempt) = (&*self.calls, pending.attempt());
+        engine.guard().settle(attempt.caller, attempt.operation, host);
+        let assessment = engine.assess_quickly(attempt, host);
+        let findings = assessment.as_ref().map(|it| &it.findings[..]);
+        // At once, so that the step's other threads meet the same refusal.
+        findings.into_iter().flatten().for_each(|finding| self.halt(&pending, finding));
+        let is_declined = matches!(findings, Some([Finding { about: About::OptionalCache, .. }]));
+        if is_declined && self.mode != Mode::Observe {
+            return self.calls.answer(pending, Reply::Refuse(None));
+        }
+        let is_plain = assessment.as_ref().is_some_and(|it| {
+            let record = || recorder.try_record(pending.step(), attempt.operation, it.save);
+            it.findings.is_empty() && matches!(record(), Ok(Recorded::Done))
+        });
+        pending.assessment = assessment;
+        if is_plain {
+            self.release(pending);
+        } else {
+            self.on_worker(self.calls.hold(pending, HeldFor::Worker), Vec::new());
+        }
+    }
+
+    pub fn step_ended(self: &Arc<Self>, step: StepId) {
+        let guard = self.calls.engine.guard();
+        guard.step_ended(step);
+        if self.mode != Mode::Observe && guard.is_halted(step) {
+            let calls = Arc::clone(&self.calls);
+            self.workers.run(move || calls.put_back_the_rest(step));
+        }
+    }
+
+    fn on_worker(self: &Arc<Self>, call: CallId, approved: Vec<Finding>) {
+        let this = Arc::clone(self);
+        self.workers.run(move || {
+            if let Some(pending) = this.calls.take(call) {
+                this.conclude(pending, approved);
+            }
+        });
+    }
+
+    /// `approved` holds the findings that a person has seen and said yes to.
+    fn conclude(self: &Arc<Self>, mut pending: Pending, mut approved: Vec<Finding>) {
+        let Calls { engine, host, .. } = &*self.calls;
+        let assessment = pending.assessment.take();
+        let mut assessment = assessment.unwrap_or_else(|| engine.assess(pending.attempt(), host));
+        assessment.findings.retain(|finding| !approved.contains(finding));
+        match resolve(&assessment.findings, self.mode) {
+            Resolution::Deny(finding) => self.deny(pending, &finding),
+            Resolution::Ask(findings) => {
+                let (this, question) = (Arc::clone(self), question(&findings, pending.step()));
+                approved.extend(findings);
+                // It is held with no assessment, so that it is assessed again after the wait.
+                let call = self.calls.hold(pending, HeldFor::Approval);
+                self.oversight.confirm(question, call, move || this.on_worker(call, approved));
+            }
+            Resolution::Allow => match self.save(&pending, assessment.save) {
+                Err(line) => self.calls.answer(pending, Reply::Refuse(Some(line))),
+                Ok(unsaved) => {
+                    if let Resolution::Deny(finding) = resolve(unsaved.as_slice(), self.mode) {
+                        self.halt(&pending, &finding);
+                        return self.deny(pending, &finding);
+                    }
+                    assessment.findings.extend(unsaved);
+                    pending.assessment = Some(assessment);
+                    self.release(pending);
+                }
+            },
+        }
+    }
+
+    /// Gives the finding on a file that is not saved, or the line to refuse with if the ledger fails.
+    fn save(&self, pending: &Pending, plan: SavePlan) -> Result<Option<Finding>, String> {
+        let (step, operation) = (pending.step(), &pending.event.operation);
+        match self.calls.recorder.record(step, operation, plan) {
+            Ok(Recorded::TooLarge) => Ok(self.calls.engine.guard().assess_unsaved(operation, plan)),
+            Ok(_) => Ok(None),
+            Err(error) => {
+                let line = self.calls.cannot_record(step, &error);
+                // Making a file destroys nothing, and removing the run's own may free the disk.
+                let destroys = plan.target.is_found() || plan.source.is_found();
+                if destroys && self.mode != Mode::Observe { Err(line) } else { Ok(None) }
+            }
+        }
+    }
+
+    fn halt(&self, pending: &Pending, finding: &Finding) {
+        let attempt = pending.attempt();
+        if let (About::Removal(_), Some(target)) = (&finding.about, attempt.operation.target()) {
+            self.calls.engine.guard().halt(attempt.caller, target, finding);
+        }
+    }
+
+    fn deny(&self, pending: Pending, finding: &Finding) {
+        let notice = Notice::refusing(finding, pending.step());
+        self.calls.answer(pending, notice.map_or(Reply::Refuse(None), |it| Reply::Deny(it.into())));
+    }
+
+    /// Lets through a call that the rules have passed, unless it would escape a budget or take
+    /// a file of another live run.
+    fn release(self: &Arc<Self>, pending: Pending) {
+        let refusal = self.unmeasured_agent(&pending);
+        let Some(refusal) = refusal.or_else(|| self.oversight.claim_shared_files(&pending)) else {
+            return self.oversight.admit(pending);
+        };
+        let (this, call) = (Arc::clone(self), self.calls.hold(pending, HeldFor::Worker));
+        self.workers.run(move || {
+            let (Some(pending), notice) = (this.calls.take(call), Notice::of_decision(refusal))
+            else {
+                return;
+            };
+            if this.mode == Mode::Observe {
+                this.calls.note(&pending.placement, &notice);
+                this.oversight.admit(pending);
+            } else {
+                this.calls.answer(pending, Reply::Deny(notice.into()));
+            }
+        });
+    }
+
+    fn unmeasured_agent(&self, pending: &Pending) -> Option<Decision> {
+        let Operation::Exec(exec) = &pending.event.operation else { return None };
+        let variable = |name: &str| {
+            let value = |entry: &OsString| {
+                Some(entry.to_str()?.strip_prefix(name)?.strip_prefix('=')?.to_owned())
+            };
+            pending.environment().iter().find_map(value)
+        };
+        self.unmeasured.check(Profile::of(exec)?, &exec.argv, variable, pending.step())
+    }
+}
+
+/// One question that shows every finding, since a yes lets the whole command through.
+fn question(findings: &[Finding], step: StepId) -> Decision {
+    let mut question = findings[0].decision(step);
+    for more in &findings[1..] {
+        question.reason = format!("{}; also {} [{}]", question.reason, more.reason, more.rule_id);
+    }
+    let rule_ids: Vec<_> = findings.iter().map(|finding| finding.rule_id.as_str()).collect();
+    question.with("rule_ids", rule_ids)
+}

@@ -1,0 +1,222 @@
+//! The wiring of a run.
+
+mod agent;
+mod enforcer;
+mod key_hiding;
+mod launch;
+mod options;
+mod plan;
+mod proxy;
+mod python_flags;
+mod receiver;
+mod result_file;
+mod summary;
+mod unmeasured;
+mod workers;
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+use edward_console::{exit, terminal};
+use edward_core::text;
+use edward_engine::{Engine, Mode, Sandbox};
+use edward_host::{Launch, LocalHost, secrets};
+use edward_interceptor::{Prepared, Starting};
+use edward_ledger::{Journal, Limits, LiveRun, Receipts, Recorder, Run, RunInfo, SigningKey};
+use edward_meter::{Meter, Proxy};
+use edward_policy::files::{FileSettings, Guard, Places};
+
+use self::enforcer::Enforcer;
+pub use self::key_hiding::KeyHiding;
+pub use self::options::Options;
+use self::plan::Plan;
+pub use self::plan::{judge_settings, surroundings};
+use self::receiver::Receiver;
+use self::result_file::ResultFile;
+use self::summary::Summary;
+use self::unmeasured::Unmeasured;
+use self::workers::Workers;
+use crate::control::Server;
+use crate::notify::{Notifier, Subject};
+use crate::oversight::{Calls, Oversight, Parts};
+use crate::reporter::Reporter;
+
+/// An agent that is being set up, with what had to be made before its process was.
+struct Ready {
+    agent: Starting,
+    /// `None` for a stored key, which is read while the agent sets itself up.
+    key: Option<SigningKey>,
+    hiding: KeyHiding,
+    guard: Guard,
+    proxy: Option<Proxy>,
+    unmeasured: Unmeasured,
+}
+
+/// Runs the command to its end, and returns edward's exit code.
+pub fn supervise(options: Options) -> Result<u8> {
+    if edward_interceptor::is_nested() {
+        return Err(launch::hand_over(&options.command));
+    }
+    let plan = Plan::new(options)?;
+    plan.result_file.iter().for_each(ResultFile::clear);
+    let ready = prepare(&plan)?;
+    let run = plan.home.create_run(RunInfo {
+        name: plan.options.name.clone(),
+        workspace: plan.workspace.clone(),
+        command: text::shell_join(&plan.options.command),
+    })?;
+    match Wiring::connect(plan, ready, &run) {
+        Ok(wiring) => wiring.run(run),
+        Err(error) => {
+            run.discard();
+            Err(error)
+        }
+    }
+}
+
+fn prepare(plan: &Plan) -> Result<Ready> {
+    let key = (!plan.home.has_stored_key()).then(|| plan.home.signing_key()).transpose()?;
+    // The floor names what exists, so this is made before the key beside it is hidden.
+    plan.home.make_folder(&plan.home.path().join("runs"))?;
+    let surroundings = plan.surroundings();
+    let places = Places::new(&surroundings, &plan.policy.files, &LocalHost::default());
+    let hiding = KeyHiding::judge(&plan.home, &places, plan.agent);
+    let proxy = proxy::bind(plan)?;
+    let unmeasured = Unmeasured::new(plan, proxy.as_ref())?;
+    let launch = launch::describe(plan, &places, hiding, proxy.as_ref());
+    let agent = edward_interceptor::start(launch).map_err(launch::failure)?;
+    // The kernel takes a while over the agent's filter, so what the floor does not need comes now.
+    let guard = plan.guard(places, &surroundings)?;
+    secrets::Search::start(&plan.workspace).finish_in_background();
+    Ok(Ready { agent, key, hiding, guard, proxy, unmeasured })
+}
+
+struct Wiring {
+    plan: Plan,
+    agent: Prepared,
+    enforcer: Arc<Enforcer>,
+    journal: Arc<Journal>,
+    notifier: Arc<Notifier>,
+}
+
+impl Wiring {
+    fn connect(plan: Plan, ready: Ready, run: &Run) -> Result<Self> {
+        let Ready { agent, key, hiding, guard, proxy, unmeasured } = ready;
+        let receipts = Receipts::open(run, key.map_or_else(|| plan.home.signing_key(), Ok)?)?;
+        let journal = Arc::new(Journal::create(run)?);
+        let recorder = Arc::new(Recorder::create(run, limits(&plan.policy.files))?);
+        recorder.git.cover(&plan.policy.files.write_roots);
+        let meter = Meter::new(plan.prices(), &plan.workspace);
+        plan.policy.rules.warm_up();
+        let tree = agent.tree();
+        let server = Server::start(&run.folder, move |process| tree.contains(process))
+            .context("cannot open the run's control socket")?;
+
+        let agent = agent.prepare().map_err(launch::failure)?;
+        terminal::detach();
+        for gap in &agent.protection().gaps {
+            terminal::warn(&format!("{}; {}", gap.lost, gap.mend));
+        }
+        let observe = plan.options.observe;
+        let RunInfo { name, workspace, command } = run.info.clone();
+        let subject = Subject { run_id: run.id.clone(), name, workspace, command };
+        let notifier = Arc::new(Notifier::start(subject, plan.webhook.clone()));
+        let listener = Arc::clone(&notifier);
+        let listener = move |decision: &_, enforced| listener.decision(decision, enforced);
+        let reporter = Arc::new(Reporter::new(receipts, observe, listener));
+        reporter.record(&launch::opening_decision(&plan, agent.protection(), hiding))?;
+
+        if let Some(proxy) = proxy {
+            proxy.start(meter.feed()).context("cannot start the metering proxy")?;
+        }
+        let has_sandbox = agent.protection().floor;
+        let (mode, sandbox) = match (observe, plan.options.ask) {
+            (true, _) => (Mode::Observe, Sandbox::Observed),
+            (_, ask) => (
+                if ask { Mode::Ask } else { Mode::Enforce },
+                if has_sandbox { Sandbox::On } else { Sandbox::Off },
+            ),
+        };
+        let engine = Engine::new(plan.policy.rules.clone(), guard, sandbox);
+        let saved = Arc::clone(&recorder);
+        let host = LocalHost::since(Launch {
+            time: SystemTime::now(),
+            commit: run.head.clone(),
+            originals: Box::new(move |path| saved.open_original(path)),
+        });
+        let calls = Arc::new(Calls::new(engine, host, recorder, reporter, has_sandbox));
+        let parts = Parts {
+            run,
+            server,
+            tree: agent.tree(),
+            calls: Arc::clone(&calls),
+            journal: Arc::clone(&journal),
+            meter,
+            notifier: Arc::clone(&notifier),
+        };
+        let oversight = Oversight::start(plan.oversight_settings(), parts)?;
+        let enforcer =
+            Arc::new(Enforcer { mode, calls, oversight, unmeasured, workers: Workers::new() });
+        Ok(Self { plan, agent, enforcer, journal, notifier })
+    }
+
+    fn run(self, run: LiveRun) -> Result<u8> {
+        let Self { plan, agent, enforcer, journal, notifier } = self;
+        let mut receiver = Receiver::new(Arc::clone(&enforcer), agent.root());
+        let ended = agent.supervise(&mut receiver);
+        terminal::tree_ended();
+        let last_step = receiver.finish();
+        let outcome = enforcer.oversight.finish();
+        let (dropped_commits, finished) = match enforcer.calls.recorder.git.finish() {
+            Ok(dropped) => (dropped, enforcer.calls.recorder.finish()),
+            Err(error) => (Vec::new(), enforcer.calls.recorder.finish().and(Err(error))),
+        };
+        let ended = match ended {
+            Ok(ended) => ended,
+            Err(error) => {
+                let _ =
+                    enforcer.calls.reporter.close(&summary::failed(&error, last_step), &journal);
+                // A command that never started must not become the latest run, which undo takes.
+                if error.exit_code() != exit::FAILED {
+                    run.discard();
+                }
+                return Err(launch::failure(error));
+            }
+        };
+        let summary = Summary {
+            run_id: &run.id,
+            last_step,
+            ended,
+            outcome,
+            dropped_commits,
+            tally: enforcer.calls.reporter.tally(),
+            observe: plan.options.observe,
+            fail_on_block: plan.options.fail_on_block,
+        };
+        let closed =
+            enforcer.calls.reporter.close(&summary.closing_decision(), &journal).and(finished);
+        summary.print();
+        for warning in notifier.finish(summary.exit_code()) {
+            terminal::warn(&warning);
+        }
+        if let Some(file) = plan.result_file {
+            file.write(&summary.result()).context("cannot write the --result file")?;
+        }
+        match closed {
+            // A run that was stopped for this very reason keeps the exit code that says so.
+            Err(error) if summary.was_stopped() => terminal::insist(&error.to_string()),
+            other => other.context("the run has no closing receipt")?,
+        }
+        Ok(summary.exit_code())
+    }
+}
+
+fn limits(files: &FileSettings) -> Limits {
+    let bytes = |mebibytes: u64| mebibytes.saturating_mul(1 << 20);
+    Limits {
+        file_bytes: bytes(files.max_saved_file_mb),
+        run_bytes: bytes(files.max_saved_run_mb),
+        ..Limits::default()
+    }
+}
