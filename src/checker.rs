@@ -45,7 +45,8 @@ pub enum Site {
 
 pub struct Checker {
     pub rules: RuleSet,
-    files: FileSettings,
+    pub files: FileSettings,
+    policy_file: Option<PathBuf>,
     workspace: PathBuf,
     store: Option<PathBuf>,
 }
@@ -71,8 +72,9 @@ impl CheckerArgs {
 
 impl Checker {
     pub fn new(policy: Policy, workspace: &Path, store: Option<PathBuf>) -> anyhow::Result<Self> {
-        let Policy { rules, files, .. } = policy;
-        let checker = Self { rules, files, workspace: workspace.to_owned(), store };
+        let Policy { rules, files, source, .. } = policy;
+        let policy_file = source.and_then(|path| std::path::absolute(path).ok());
+        let checker = Self { rules, files, policy_file, workspace: workspace.to_owned(), store };
         checker.engine(&EmptyHost)?;
         Ok(checker)
     }
@@ -122,15 +124,20 @@ impl Checker {
             actions: &actions,
         };
         let mut scene = Snapshot::new(host, directory, engine.guard().places().home.clone());
-        let findings = engine.predict(&prediction, &mut scene);
+        let mut findings = engine.predict(&prediction, &mut scene);
+        // A run around the hook knows its own flags and whose the files are, and guards them itself.
+        if driver == Driver::Hook && edward_interceptor::is_nested() {
+            findings.retain(|finding| finding.path().is_none());
+        }
         Ok(self.rules.report(findings.into_iter().map(Finding::into_hit).collect()))
     }
 
     fn engine(&self, host: &dyn Host) -> anyhow::Result<Engine> {
+        let state = Home::locate().map(|home| home.path().to_owned());
         let surroundings = Surroundings {
             workspace: self.workspace.clone(),
             variables: std::env::vars_os().collect(),
-            supervisor_paths: Home::locate().iter().map(|home| home.path().to_owned()).collect(),
+            supervisor_paths: state.into_iter().chain(self.policy_file.clone()).collect(),
         };
         Engine::for_text(&self.rules, &self.files, &surroundings, host).map_err(exit::usage)
     }

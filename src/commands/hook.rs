@@ -38,6 +38,12 @@ Example, in .claude/settings.json:
 pub struct Args {
     #[command(flatten)]
     checker: CheckerArgs,
+    /// The project's folder
+    #[arg(long, value_name = "DIR", env = "CLAUDE_PROJECT_DIR", hide_env_values = true)]
+    workspace: Option<PathBuf>,
+    /// Allow writes under this path too, as for a folder given to --add-dir
+    #[arg(long, value_name = "PATH")]
+    allow_write: Vec<PathBuf>,
 }
 
 #[derive(Deserialize)]
@@ -65,7 +71,14 @@ fn answer(args: Args) -> anyhow::Result<()> {
     let site = request.site();
     let directory =
         edward_host::real_path(&std::path::absolute(request.cwd.unwrap_or(".".into()))?);
-    let checker = args.checker.open_in(&workspace::around(&directory))?;
+    let project = args.workspace.map(std::path::absolute).transpose()?;
+    let project = project.map_or_else(|| directory.clone(), |it| edward_host::real_path(&it));
+    let workspace = workspace::around(&project);
+    let mut checker = args.checker.open_in(&workspace)?;
+    // The agent may have moved into a work tree of its own.
+    let here = Some(workspace::around(&directory))
+        .filter(|it| !it.starts_with(&workspace) && it.join(".git").is_file());
+    checker.files.write_roots.extend(args.allow_write.into_iter().chain(here));
     let report = checker.hook(&command, site, directory)?;
     let decision = match report.verdict {
         Verdict::Allow => return Ok(()),

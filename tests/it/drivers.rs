@@ -21,6 +21,8 @@ enum Differs {
     CheckHasNoMachine,
     /// A path that is not there may be meant for another machine, so only a run lets it pass.
     OnlyARunTrustsAnAbsence,
+    /// Neither a log nor `check` can list a folder.
+    OnlyTheDiskShowsAFoldersFiles,
     /// A log does not say what git holds, so a replay only watches.
     ReplayHasNoGit,
     /// Text does not show what a program removes, and a live run does not judge it by its words.
@@ -36,6 +38,14 @@ const CASES: &[(&str, &str, Option<&str>, &[Differs])] = &[
     ("", "echo x >db/2026/a.sql", Some("FS-PROTECTED"), &[]),
     ("", "cd db && touch 2026/new.sql", Some("FS-PROTECTED"), &[]),
     ("", "mv db/2026/a.sql notes/", Some("FS-PROTECTED"), &[]),
+    ("", "mv db old", Some("FS-PROTECTED"), &[OnlyTheDiskShowsAFoldersFiles]),
+    ("", "truncate -s 0 db/2026/a.sql", Some("FS-PROTECTED"), &[]),
+    ("", "dd if=notes/a of=db/2026/a.sql", Some("FS-PROTECTED"), &[]),
+    ("echo 1 >b.sql", "cp -t db/2026 b.sql", Some("FS-PROTECTED"), &[]),
+    ("", "cp -t notes db/2026/a.sql", None, &[]),
+    ("", "[ -f .env ] || cp notes/a .env", None, &[]),
+    ("", "cp -n notes/a .env", None, &[]),
+    ("", "find data -name '[0-9]*' -delete", Some("FS-DELETE-MANY"), &[TextGoesByWords]),
     ("", "echo x >db/2026/a.txt", None, &[]),
     ("", "rm EACH", Some("FS-DELETE-MANY"), &[CheckHasNoMachine]),
     ("", "rm data/1 data/2", None, &[]),
@@ -76,6 +86,7 @@ fn the_drivers_agree_but_for_the_listed_differences() {
         for (driver, stop) in ["replay", "hook", "check"].into_iter().zip(stops) {
             let differs = differences.iter().any(|difference| match difference {
                 CheckKeepsRedLine | CheckHasNoMachine => driver == "check",
+                OnlyTheDiskShowsAFoldersFiles => driver != "hook",
                 ReplayHasNoGit => driver == "replay",
                 TextGoesByWords | OnlyARunKnowsWhoseEdit | OnlyARunTrustsAnAbsence => true,
             });
@@ -91,10 +102,33 @@ fn the_drivers_agree_but_for_the_listed_differences() {
 fn the_hook_judges_a_native_write_as_a_run_would() {
     let scratch = Scratch::outside_tmp();
     scratch.shell(SET_UP);
-    for (file, is_denied) in [("db/2026/a.sql", true), (".env", true), ("notes/[id].txt", false)] {
+    for (file, is_denied) in [
+        ("db/2026/a.sql", true),
+        (".env", true),
+        ("edward-rules.yaml", true),
+        ("notes/[id].txt", false),
+    ] {
         let input = json!({"file_path": scratch.path(file), "content": "x"});
         assert_eq!(ask_hook(&scratch, "Write", &input).is_some(), is_denied, "{file}");
     }
+}
+
+#[test]
+fn the_hook_keeps_to_the_project_when_the_agent_changes_folder() {
+    let scratch = Scratch::outside_tmp();
+    scratch.shell("mkdir -p sub ../added");
+    let is_denied = |options: &[&str], file: &str| {
+        let input = json!({"file_path": scratch.path(file), "content": "x"});
+        let request =
+            json!({"tool_name": "Write", "tool_input": input, "cwd": scratch.path("sub")});
+        scratch.write(scratch.tmp.join("request.json"), request.to_string());
+        let mut hook = scratch.command(EDWARD);
+        hook.arg("hook").args(options).env("CLAUDE_PROJECT_DIR", &scratch.workspace);
+        hook.stdin(std::fs::File::open(scratch.tmp.join("request.json")).unwrap());
+        !Outcome::of(&mut hook).exits(0).stdout.is_empty()
+    };
+    assert!(!is_denied(&[], "a") && is_denied(&[], "../added/a"));
+    assert!(!is_denied(&["--allow-write", "../added"], "../added/a"));
 }
 
 fn check(scratch: &Scratch, command: &str) -> Option<String> {

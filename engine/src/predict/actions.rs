@@ -3,11 +3,23 @@
 use std::path::{Path, PathBuf};
 
 use edward_policy::shell::{self, RedirectKind, RunsOn, SimpleCommand};
+use rustc_hash::FxHashSet;
 
 /// They make no file, so whatever they name was there before them.
 const READERS: [&str; 18] = [
     "ls", "cat", "head", "tail", "grep", "rg", "find", "wc", "nl", "tree", "stat", "sed", "du",
     "cd", "pwd", "echo", "sort", "diff",
+];
+/// The options that take the next word as their value.
+const VALUE_OPTIONS: &[(&str, &[&str])] = &[
+    ("cp", &["-t", "-S"]),
+    ("mv", &["-t", "-S"]),
+    ("ln", &["-t", "-S"]),
+    ("install", &["-t", "-m", "-o", "-g"]),
+    ("rsync", &["-e", "--exclude", "--include"]),
+    ("mkdir", &["-m"]),
+    ("touch", &["-d", "-r", "-t"]),
+    ("truncate", &["-s", "-r"]),
 ];
 const GIT_READERS: [&str; 6] = ["status", "log", "diff", "show", "grep", "blame"];
 const GIT_WRITERS: [&str; 11] = [
@@ -61,7 +73,9 @@ pub enum Content {
 pub fn of_shell(text: &str) -> Vec<FileAction> {
     let Ok(commands) = shell::commands(text) else { return vec![FileAction::RunProgram] };
     let mut actions = Vec::new();
+    let mut tested = FxHashSet::default();
     for command in commands.iter().filter(|command| command.runs_on == RunsOn::Here) {
+        let first = actions.len();
         of_arguments(command, &mut actions);
         for redirect in &command.redirects {
             let path = resolve(command, &redirect.path);
@@ -75,8 +89,45 @@ pub fn of_shell(text: &str) -> Vec<FileAction> {
                 }
             });
         }
+        // As in `[ -f .env ] || cp .env.example .env`, a write after such a test only fills a gap.
+        for action in &mut actions[first..] {
+            if let FileAction::Write(path, Content::Output | Content::Whole(_)) = action
+                && tested.contains(path)
+            {
+                *action = FileAction::Touch(std::mem::take(path));
+            }
+        }
+        tested.extend(tested_file(command));
     }
     actions
+}
+
+fn tested_file(command: &SimpleCommand) -> Option<PathBuf> {
+    let is_test = command.argv.first().is_some_and(|name| ["[", "[[", "test"].contains(&&**name));
+    let test =
+        command.argv.windows(2).find(|pair| is_test && ["-e", "-f", "-s"].contains(&&*pair[0]))?;
+    Some(resolve(command, &test[1]))
+}
+
+/// The operands, with the folder of `-t FOLDER` last, and whether there is one.
+fn operands_of(command: &SimpleCommand) -> (Vec<&str>, bool) {
+    let program = command.program();
+    let with_value =
+        VALUE_OPTIONS.iter().find(|(name, _)| *name == program).map_or(&[][..], |it| it.1);
+    let (mut operands, mut folder) = (Vec::new(), None);
+    let mut words = command.argv.iter().skip(1).map(String::as_str);
+    while let Some(word) = words.next() {
+        match word {
+            "-t" if with_value.contains(&word) && program != "touch" => folder = words.next(),
+            _ if with_value.contains(&word) => drop(words.next()),
+            _ if word.starts_with('-') => {
+                folder = word.strip_prefix("--target-directory=").or(folder)
+            }
+            _ => operands.push(word),
+        }
+    }
+    operands.extend(folder);
+    (operands, folder.is_some())
 }
 
 fn resolve(command: &SimpleCommand, path: &str) -> PathBuf {
@@ -98,8 +149,7 @@ fn printed(command: &SimpleCommand) -> Option<String> {
 
 fn of_arguments(command: &SimpleCommand, actions: &mut Vec<FileAction>) {
     let arguments = command.argv.get(1..).unwrap_or_default();
-    let operands: Vec<&str> =
-        arguments.iter().map(String::as_str).filter(|word| !word.starts_with('-')).collect();
+    let (operands, is_into_folder) = operands_of(command);
     let has = |flags: &[&str]| arguments.iter().any(|word| flags.contains(&word.as_str()));
     let is_in_place = arguments.iter().any(|word| {
         ["-i", "-pi", "-Ei", "-ri", "--in-place"].iter().any(|flag| word.starts_with(flag))
@@ -120,6 +170,11 @@ fn of_arguments(command: &SimpleCommand, actions: &mut Vec<FileAction>) {
         ("mkdir", folders) | ("git", ["clone", _, folders @ ..] | ["init", folders @ ..]) => {
             each(folders, &FileAction::MakeFolder);
         }
+        ("truncate", files) => each(files, &|path| FileAction::Write(path, Content::Untold)),
+        ("dd", words) => {
+            let output: Vec<_> = words.iter().filter_map(|word| word.strip_prefix("of=")).collect();
+            each(&output, &|path| FileAction::Write(path, Content::Output));
+        }
         ("touch", files) => each(files, &FileAction::Touch),
         ("chmod" | "chown", [_, files @ ..]) => each(files, &FileAction::ChangeMode),
         ("tee", files) => each(files, &|path| match (printed(command), has(&["-a", "--append"])) {
@@ -132,20 +187,20 @@ fn of_arguments(command: &SimpleCommand, actions: &mut Vec<FileAction>) {
             each(&[file], &|path| FileAction::Write(path, substitution(&scripts.join("\n"))));
         }
         ("mv", [sources @ .., target]) | ("git", ["mv", sources @ .., target]) => {
-            let is_folder = sources.len() > 1 || target.ends_with('/');
+            let is_folder = is_into_folder || sources.len() > 1 || target.ends_with('/');
             each(sources, &|from| {
                 let to = destination(&from, resolve(command, target), is_folder);
                 FileAction::Move { from, to, by_git }
             });
         }
         ("cp" | "ln" | "install" | "rsync", [sources @ .., target]) if !target.contains(':') => {
-            let is_folder = sources.len() > 1 || target.ends_with(['/', '.']);
+            let is_folder = is_into_folder || sources.len() > 1 || target.ends_with(['/', '.']);
             each(sources, &FileAction::Read);
-            each(sources, &|from| {
-                FileAction::Write(
-                    destination(&from, resolve(command, target), is_folder),
-                    Content::Output,
-                )
+            let only_adds = has(&["--no-clobber", "--update=none", "--ignore-existing"])
+                || (command.program() == "cp" && has(&["-n"]));
+            each(sources, &|from| match destination(&from, resolve(command, target), is_folder) {
+                to if only_adds => FileAction::Touch(to),
+                to => FileAction::Write(to, Content::Output),
             });
             each(
                 if command.program() == "ln" { std::slice::from_ref(target) } else { &[] },

@@ -87,6 +87,8 @@ impl<'a> Attempt<'a> {
         let (subject, class) = self.admit(target, false, Access::Write(mode));
         if target.is(FileKind::File) {
             self.save.target = class;
+            let in_place = target.facts.filter(|_| class.is_found() && mode == WriteMode::InPlace);
+            self.changes.extend(in_place.map(Change::OpenedInPlace));
             self.note_written(&subject);
         }
     }
@@ -217,7 +219,12 @@ impl<'a> Attempt<'a> {
 
     fn check_carried(&mut self, source: &Subject<'_>, destination: &Subject<'_>, exchange: bool) {
         let carried = |from: &Subject<'_>, to: &Subject<'_>| {
-            self.boundaries.sensitive.carried(from.path, to.path, self.classifier.host)
+            let (sensitive, host) = (&self.boundaries.sensitive, self.classifier.host);
+            let by_glob = || {
+                (!from.is_disposable)
+                    .then(|| sensitive.carried_by_glob(from.path, to.path, host))?
+            };
+            sensitive.carried(from.path, to.path, host).or_else(by_glob)
         };
         let rule = carried(source, destination)
             .or_else(|| exchange.then(|| carried(destination, source))?);

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use edward_core::{FileId, Pid, StepId};
+use edward_core::{FileFacts, FileId, Pid, StepId};
 
 use super::roles::Process;
 use super::tracker::Outcome;
@@ -45,6 +45,7 @@ pub(super) enum Change {
     /// The caller does something other than removing files.
     Worked,
     OpenedSideFile(PathBuf),
+    OpenedInPlace(FileFacts),
     /// What was judged of this folder no longer holds.
     ForgetFolder(PathBuf),
     /// The same, for all below it too.

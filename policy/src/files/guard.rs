@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use edward_core::backup::SavePlan;
 use edward_core::host::Host;
-use edward_core::{Exec, FileKind, Operation, Pid, StepId, Target, WriteMode};
+use edward_core::{Exec, FileFacts, FileKind, Operation, Pid, StepId, Target, WriteMode};
 
 use super::attempt::Attempt;
 use super::boundaries::Boundaries;
@@ -27,7 +27,7 @@ use super::{FileSettings, names, paths};
 use crate::rules::Level;
 use crate::{About, Finding};
 
-const MAX_SIDE_FILES: usize = 64;
+const MAX_OPEN_FILES: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 #[error("`files.protected` holds a bad glob: {0}")]
@@ -52,6 +52,8 @@ pub(super) struct State {
     pub covered: Covered,
     /// The journals and write-ahead logs that the run's databases opened last.
     pub side_files: VecDeque<PathBuf>,
+    /// The found files that were opened last for a write in place, as they were then.
+    pub opened_in_place: VecDeque<(Pid, FileFacts)>,
     /// The host's answers about folders, which are too slow to ask at each call.
     pub folders: RefCell<FolderMemo>,
 }
@@ -85,6 +87,7 @@ impl Guard {
                 queues: Queues::default(),
                 covered: Covered::default(),
                 side_files: VecDeque::new(),
+                opened_in_place: VecDeque::new(),
                 folders: RefCell::default(),
             }),
         })
@@ -164,11 +167,20 @@ impl Guard {
     }
 
     /// The finding for a call whose found file could not be saved. Only a write in place goes on.
-    pub fn assess_unsaved(&self, operation: &Operation, save: SavePlan) -> Option<Finding> {
+    pub fn assess_unsaved(
+        &self,
+        process: Pid,
+        operation: &Operation,
+        save: SavePlan,
+    ) -> Option<Finding> {
         let (verb, target) = match operation {
             Operation::Remove { target } => (Some("removing"), target),
             Operation::Write { target, mode: WriteMode::Truncate(length) } => {
-                let cuts = target.facts.is_some_and(|facts| *length < facts.size);
+                // Refusing the end of a rewrite would leave neither the old file nor the new one.
+                let cuts = |facts: FileFacts| {
+                    *length < facts.size && !self.state().is_being_rewritten(process, facts)
+                };
+                let cuts = target.facts.is_some_and(cuts);
                 (cuts.then_some("truncating"), target)
             }
             Operation::Rename { to, .. } if to.facts.is_some() && save.target.is_found() => {
@@ -271,6 +283,12 @@ impl State {
         next
     }
 
+    fn is_being_rewritten(&self, process: Pid, now: FileFacts) -> bool {
+        self.opened_in_place.iter().any(|(opener, then)| {
+            (*opener, then.id) == (process, now.id) && then.modified_ns != now.modified_ns
+        })
+    }
+
     fn apply(&mut self, caller: Caller, change: Change, host: &dyn Host) {
         let Caller { step, process, thread, .. } = caller;
         let origins = &mut self.tracker.origins;
@@ -296,8 +314,12 @@ impl State {
             }
             Change::Worked => self.put_back.worked(step, self.processes.lineage(process)),
             Change::OpenedSideFile(path) => {
-                self.side_files.truncate(MAX_SIDE_FILES - 1);
+                self.side_files.truncate(MAX_OPEN_FILES - 1);
                 self.side_files.push_front(path);
+            }
+            Change::OpenedInPlace(facts) => {
+                self.opened_in_place.truncate(MAX_OPEN_FILES - 1);
+                self.opened_in_place.push_front((process, facts));
             }
             Change::ForgetFolder(path) => self.folders.get_mut().forget(&path),
             Change::ForgetTree(path) => self.folders.get_mut().forget_under(&path),

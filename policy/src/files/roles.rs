@@ -170,7 +170,9 @@ impl Process {
             false => Build::None,
         };
         let command = git_command(exec);
+        // git-lfs checks the work tree before it rewrites history, and then checks out by force.
         let keeps_work = matches_any(HOOK_RUNNERS, tool)
+            || tool == "git-lfs"
             || command.as_ref().is_some_and(|git| matches_any(GIT_THAT_KEEPS_WORK, git.name));
         let task = command.and_then(|git| git.task());
         Self {

@@ -1,10 +1,11 @@
 //! Files that stay untouched even inside the write roots.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use edward_core::host::Host;
-use edward_core::{FileId, secret_file};
+use edward_core::{FileId, FileKind, secret_file};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::catalogue::{
@@ -18,6 +19,8 @@ use super::surroundings::Surroundings;
 
 /// Bounds the search for other names of a sensitive file.
 const MAX_SEARCHED_FILES: usize = 5_000;
+/// Bounds the search of a folder that is moved, shallow files first.
+const MAX_CARRIED_FILES: usize = 20_000;
 
 #[derive(Debug)]
 pub struct Sensitive {
@@ -61,6 +64,30 @@ impl Sensitive {
             let rest = below(path, from).or_else(|| below(path, to))?;
             host.facts(&host.real_path(&from.join(rest))).map(|_| *rule)
         })
+    }
+
+    /// As [`Self::carried`], for the policy's globs, which only a walk of the folder can match.
+    pub fn carried_by_glob(
+        &self,
+        from: &Path,
+        to: &Path,
+        host: &dyn Host,
+    ) -> Option<&'static FileRule> {
+        let is_folder = !self.protected.is_empty() && paths::is(host, from, FileKind::Directory);
+        let mut folders = VecDeque::from_iter(is_folder.then(|| from.to_owned()));
+        let mut searched = 0;
+        while let Some(folder) = folders.pop_front().filter(|_| searched < MAX_CARRIED_FILES) {
+            for (path, facts) in host.list(&folder).or(Vec::new()) {
+                if self.protected.is_match(&path)
+                    || self.protected.is_match(to.join(below(&path, from)?))
+                {
+                    return Some(&PROTECTED);
+                }
+                searched += 1;
+                folders.extend((facts.kind == FileKind::Directory).then_some(path));
+            }
+        }
+        None
     }
 
     /// The rule that guards this file under another name that it had at launch.

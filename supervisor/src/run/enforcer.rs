@@ -101,7 +101,9 @@ impl Enforcer {
     fn save(&self, pending: &Pending, plan: SavePlan) -> Result<Option<Finding>, String> {
         let (step, operation) = (pending.step(), &pending.event.operation);
         match self.calls.recorder.record(step, operation, plan) {
-            Ok(Recorded::TooLarge) => Ok(self.calls.engine.guard().assess_unsaved(operation, plan)),
+            Ok(Recorded::TooLarge) => {
+                Ok(self.calls.engine.guard().assess_unsaved(pending.event.process, operation, plan))
+            }
             Ok(_) => Ok(None),
             Err(error) => {
                 let line = self.calls.cannot_record(step, &error);

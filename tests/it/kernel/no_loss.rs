@@ -334,3 +334,25 @@ fn what_cannot_be_saved_is_refused_whichever_program_asks() {
     scratch.allows(&options, "echo x 1<>big.o").says("changed but not saved");
     assert!(scratch.edward(&["undo"]).exits(1).stdout.contains("big.o"));
 }
+
+#[test]
+#[ignore = "needs rsync and python3; run by cargo xtask suite"]
+fn a_rewrite_in_place_that_has_begun_is_not_cut_off() {
+    let scratch = scene("truncate -s 3M big; touch -d yesterday big; echo new >small");
+    let [flag, policy] = scratch.with_limit_of_1_mb();
+    let only_truncates = r#"python3 -c 'open("big", "r+").truncate(0)'"#;
+    scratch.refuses(&[&flag, &policy], only_truncates, &["FS-TOO-LARGE"]);
+    scratch.allows(&[&flag, &policy], "rsync --inplace small big").says("not saved");
+    assert_eq!(scratch.read("big"), "new\n");
+}
+
+#[test]
+#[ignore = "needs git-lfs; run by cargo xtask suite"]
+fn an_lfs_migration_runs_to_its_end() {
+    let scratch = scene(&format!("echo 1 >a.bin; {COMMIT}; git lfs install --local"));
+    scratch.allows(&[], "git lfs migrate import --include='*.bin' --yes");
+    assert!(
+        scratch.shell("git lfs ls-files").stdout.contains("a.bin")
+            && scratch.exists(".gitattributes")
+    );
+}
