@@ -96,6 +96,17 @@ impl Home {
         Ok(runs)
     }
 
+    /// The folders that [`Self::runs`] leaves out, each with the cause.
+    pub fn damaged_runs(&self) -> Vec<(PathBuf, Error)> {
+        let is_being_made =
+            |folder: &Path| fs::File::open(folder).is_ok_and(|it| it.try_lock_shared().is_err());
+        let entries = fs::read_dir(self.runs_folder()).into_iter().flatten().flatten();
+        let folders = entries.map(|entry| entry.path());
+        (folders.filter(|folder| Run::is_in(folder) && !is_being_made(folder)))
+            .filter_map(|folder| Run::open(&folder).err().map(|error| (folder, error)))
+            .collect()
+    }
+
     /// `wanted` is an id, a name or a unique prefix of an id. Without it: the workspace's live
     /// run, else its latest. A name means another workspace's run only if this one has none by it.
     pub fn find_run(&self, wanted: Option<&str>, workspace: &Path) -> Result<Run> {

@@ -25,6 +25,7 @@ mod notify;
 mod overseen;
 mod polling;
 mod programs;
+mod ps;
 mod receipts;
 mod red_lines;
 mod registry;

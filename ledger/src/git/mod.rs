@@ -7,6 +7,7 @@
 //!
 //! Nothing here starts git, since a repository's configuration can name programs to run.
 
+mod commits;
 mod history;
 mod index;
 mod key;
@@ -24,6 +25,7 @@ mod undo;
 
 use std::path::Path;
 
+pub use self::commits::{Added, Commit, added};
 pub use self::recorder::Recorder;
 use self::repository::Repository;
 pub use self::summary::{Dropped, Moved, moved};

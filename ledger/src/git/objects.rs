@@ -132,6 +132,11 @@ impl Objects {
         self.commit(id).parents
     }
 
+    /// When it was committed, in seconds since 1970.
+    pub fn time(&mut self, id: ObjectId) -> i64 {
+        self.commit(id).time
+    }
+
     fn commit(&mut self, id: ObjectId) -> Commit {
         let mut commit =
             Commit { time: 0, parents: Vec::new(), is_hidden: false, is_queued: false };

@@ -1,6 +1,7 @@
 //! Signed receipts: one a decision, each chained to the one before.
 
 mod chain;
+mod ending;
 mod state;
 mod verify;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 pub use self::chain::Receipts;
+pub use self::ending::{Ending, Outcome};
 pub use self::verify::{Integrity, Problem, Verification, verify};
 use crate::lines::Records;
 use crate::{PublicKey, Result, Run, changes, git, journal};

@@ -3,6 +3,7 @@
 //! What a patch cannot carry is said in plain lines ahead of it, which `git apply` and `patch`
 //! both skip.
 
+mod excerpt;
 mod hunks;
 
 use std::io::{self, Read, Write};
@@ -16,6 +17,7 @@ use edward_host::secrets;
 use edward_ledger::undo::{Difference, Version};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::excerpt::Excerpt;
 use self::hunks::Hunks;
 
 const MAX_TEXT_BYTES: u64 = 16 << 20;
@@ -118,26 +120,11 @@ impl<'a> Patch<'a> {
         for entry in self.entries.iter().filter(|it| matches!(it.body, Body::Same | Body::Text)) {
             let hunks = entry.hunks()?;
             let header = self.header(entry, !hunks.text.is_empty());
-            let [heading, added, removed, place] = colours(screen);
+            let [heading, ..] = colours(screen);
             for line in mask::secrets(&header).lines() {
                 writeln!(out, "{heading}{line}{heading:#}")?;
             }
-            let readable = String::from_utf8_lossy(&hunks.text);
-            let masked = mask::secrets(&readable);
-            let mut is_altered = masked != readable;
-            let body = if is_altered { masked.as_bytes() } else { &hunks.text };
-            for line in body.split_inclusive(|&byte| byte == b'\n') {
-                let style = match line[0] {
-                    b'+' => added,
-                    b'-' => removed,
-                    b'@' => place,
-                    _ => Style::new(),
-                };
-                write!(out, "{style}")?;
-                is_altered |= write_line(out, line.strip_suffix(b"\n").unwrap_or(line), screen)?;
-                writeln!(out, "{style:#}")?;
-            }
-            altered += usize::from(is_altered);
+            altered += usize::from(write_hunks(out, &hunks, screen)?);
         }
         Ok(altered)
     }
@@ -283,6 +270,27 @@ fn colours(screen: Screen) -> [Style; 4] {
     let [green, red, cyan] =
         [AnsiColor::Green, AnsiColor::Red, AnsiColor::Cyan].map(AnsiColor::on_default);
     if screen.has_colour { [HEADING, green, red, cyan] } else { [Style::new(); 4] }
+}
+
+/// Says whether any text was masked or escaped.
+fn write_hunks(out: &mut impl Write, hunks: &Hunks, screen: Screen) -> io::Result<bool> {
+    let [_, added, removed, place] = colours(screen);
+    let readable = String::from_utf8_lossy(&hunks.text);
+    let masked = mask::secrets(&readable);
+    let mut is_altered = masked != readable;
+    let body = if is_altered { masked.as_bytes() } else { &hunks.text };
+    for line in body.split_inclusive(|&byte| byte == b'\n') {
+        let style = match line[0] {
+            b'+' => added,
+            b'-' => removed,
+            b'@' => place,
+            _ => Style::new(),
+        };
+        write!(out, "{style}")?;
+        is_altered |= write_line(out, line.strip_suffix(b"\n").unwrap_or(line), screen)?;
+        writeln!(out, "{style:#}")?;
+    }
+    Ok(is_altered)
 }
 
 /// A pipe gets the very bytes, unless they could drive the terminal that it may end at. Says
