@@ -9,6 +9,7 @@ mod project;
 mod stress;
 mod suite;
 mod tidy;
+mod trial;
 
 use clap::Parser;
 
@@ -25,6 +26,7 @@ enum Task {
     Suite(suite::Args),
     /// Check the layering, where `unsafe` is, the length of files and the links in the docs
     Tidy,
+    Trial(trial::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -37,5 +39,6 @@ fn main() -> anyhow::Result<()> {
         Task::Stress(args) => stress::execute(args),
         Task::Suite(args) => suite::execute(args),
         Task::Tidy => tidy::execute(),
+        Task::Trial(args) => trial::execute(args),
     }
 }

@@ -102,9 +102,14 @@ pub fn python_tools() -> Result<PathBuf> {
 }
 
 pub fn install_programs() -> Result<()> {
+    install_missing(PROGRAMS)
+}
+
+/// Takes each program, by its name or its whole path, with the Debian package that has it.
+pub fn install_missing(programs: &[(&str, &str)]) -> Result<()> {
     let is_there =
         |program: &str| TEST_PATH.iter().any(|folder| Path::new(folder).join(program).exists());
-    let missing = PROGRAMS.iter().filter(|(program, _)| !is_there(program));
+    let missing = programs.iter().filter(|(program, _)| !is_there(program));
     install(&missing.map(|&(_, package)| package).collect::<Vec<_>>())
 }
 
