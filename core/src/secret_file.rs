@@ -18,6 +18,8 @@ const TEMPLATES: &[&str] = &[
     "*.schema",
     "*.d.ts",
 ];
+const SHARED_STAGES: &[&str] =
+    &["dev", "development", "test", "testing", "ci", "e2e", "docker", "default", "shared"];
 const KEYS: &[&str] = &[
     "id_rsa*",
     "id_dsa*",
@@ -95,6 +97,21 @@ pub fn is_secret(path: &Path, head: impl FnOnce() -> Option<Vec<u8>>) -> bool {
 /// As [`is_secret`], for a file that cannot be read, such as a word in a command.
 pub fn is_secret_name(path: &Path) -> bool {
     is_secret(path, || None)
+}
+
+/// Whether `path` is named as a file of environment variables.
+pub fn is_environment_file(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| matches_any(ENV_FILES, &name.to_string_lossy()))
+}
+
+/// Whether `path` is named as the variables of a stage that projects share, as `.env.development`
+/// is. One for production, or for one machine, is not.
+pub fn is_for_shared_stage(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let names = |words: &[&str]| name.split(['.', '-', '_']).any(|part| words.contains(&part));
+    is_environment_file(path)
+        && names(SHARED_STAGES)
+        && !names(&["local", "secret", "secrets", "vars"])
 }
 
 /// Whether `path` is a folder of keys and logins, such as `~/.ssh`.

@@ -101,6 +101,9 @@ impl Engine {
         };
         match &hit.effect {
             None => Some(finding),
+            Some(Effect::DeletesTrees(operands)) if hit.rule_id == RECURSIVE_RM => {
+                self.uphold_removal(caller, &guard.trees_among(operands, host), finding, host)
+            }
             Some(Effect::DeletesTrees(operands)) => {
                 self.uphold_removal(caller, operands, finding, host)
             }

@@ -15,6 +15,8 @@ pub struct Launch {
     pub floor: FloorChoice,
     /// Files or folders. Missing ones are skipped.
     pub write_roots: Vec<PathBuf>,
+    /// Folders in which sockets may be bound and unlinked, which the supervisor cannot do for a caller.
+    pub socket_folders: Vec<PathBuf>,
     /// To make unreadable. What is later made in a folder on the way to one is unreadable too.
     pub hide: Vec<PathBuf>,
     /// No Landlock sandbox, and nothing is refused that the handler does not refuse.

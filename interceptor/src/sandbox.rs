@@ -63,7 +63,8 @@ impl Sandbox {
         if features.landlock_abi >= REFER {
             let readable = readable_without(&launch.hide);
             let roots = launch.write_roots.iter().chain(inherited.iter().map(|file| &file.path));
-            match ruleset(features.landlock_abi, roots, readable.as_deref()) {
+            match ruleset(features.landlock_abi, roots, &launch.socket_folders, readable.as_deref())
+            {
                 Ok(ruleset) => {
                     let signals_scoped = features.landlock_abi >= SIGNAL_SCOPE;
                     let hidden = readable.is_some();
@@ -85,6 +86,7 @@ impl Sandbox {
 fn ruleset<'a>(
     abi: u32,
     roots: impl Iterator<Item = &'a PathBuf>,
+    socket_folders: &[PathBuf],
     readable: Option<&[PathBuf]>,
 ) -> Result<RulesetCreated, RulesetError> {
     let level = if abi >= TRUNCATE { ABI::V3 } else { ABI::V2 };
@@ -106,6 +108,10 @@ fn ruleset<'a>(
         {
             return Err(error);
         }
+    }
+    for folder in socket_folders.iter().filter_map(|path| open(path, OFlags::DIRECTORY)) {
+        let access = AccessFs::MakeSock | AccessFs::RemoveFile;
+        (&mut ruleset).add_rule(PathBeneath::new(folder, access))?;
     }
     for file in readable.into_iter().flatten().filter_map(|path| open(path, OFlags::NOFOLLOW)) {
         let _ = (&mut ruleset).add_rule(PathBeneath::new(file, AccessFs::ReadFile));

@@ -250,7 +250,10 @@ impl Host for World {
 
     fn list(&self, folder: &Path) -> Answer<Vec<(PathBuf, FileFacts)>> {
         let children = self.found_in(folder).filter(|path| path.parent() == Some(folder));
-        Known(children.filter_map(|path| Some((path.clone(), self.facts(path)?))).collect())
+        let entries: Vec<_> =
+            children.filter_map(|path| Some((path.clone(), self.facts(path)?))).collect();
+        // A log that names nothing in a folder does not show it to be empty.
+        if entries.is_empty() { Unknown } else { Known(entries) }
     }
 }
 

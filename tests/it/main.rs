@@ -9,6 +9,7 @@ mod clients;
 mod detectors;
 mod diff;
 mod drivers;
+mod honest_files;
 mod hook_tools;
 mod judge_backends;
 mod judge_local;

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use edward_core::host::Host;
-use edward_core::{FileKind, WriteMode, text};
+use edward_core::{FileKind, WriteMode, mask, secret_file, text};
 
 use super::catalogue::{self as rules, FileRule};
 use super::classifier::{Classifier, Subject};
@@ -12,7 +12,7 @@ use super::paths::{self, is_under};
 use super::places::{Place, Places};
 use super::roles::{Process, Role};
 use super::sensitive::{self, Sensitive};
-use super::{known, names};
+use super::{gnupg, known, names};
 use crate::{About, Finding, Grant};
 
 /// What a repository cannot do without.
@@ -99,14 +99,17 @@ impl Boundaries {
         if self.adds_known_host(subject, access) {
             return self.open_or_beyond_sandbox(subject.path);
         }
+        if self.places.gnupg.iter().any(|folder| gnupg::is_housekeeping(folder, subject, access)) {
+            return self.open_or_beyond_sandbox(subject.path);
+        }
         let guarding = self.guarding_rule(classifier, subject, access, process);
         if let Some(rule) = guarding.filter(|rule| self.is_on(rule)) {
             return Permission::Refused(self.guarded_refusal(rule, subject, access).into());
         }
         if access != Access::LinkFrom {
-            return self.check_roots(subject, access, classifier.host);
+            return self.check_roots(classifier, subject, access);
         }
-        match (self.check_roots(subject, access, classifier.host), subject.located.place) {
+        match (self.check_roots(classifier, subject, access), subject.located.place) {
             (_, place) if place != Place::Workspace && place < Place::System => Permission::Open,
             // A hard link only saves them a copy, as in a local clone.
             (permission, _) if matches!(process.role, Role::Git | Role::PackageManager) => {
@@ -165,7 +168,6 @@ impl Boundaries {
             return Some(&rules::DEVICE);
         }
         let listed = self.sensitive.at(path, located.place);
-        // Without its pre-push hook, git pushes pointers to objects that the remote never gets.
         if process.installs_hook(path) && listed.is_none_or(|rule| *rule == rules::GIT_HOOK) {
             return None;
         }
@@ -212,8 +214,14 @@ impl Boundaries {
         if is_in_users_place && is_at_risk && sensitive::is_secret_file(subject.path, host) {
             let is_named = self.places.allow_delete.iter().any(|path| path == subject.path);
             // `chmod 600 deploy.key` is how a key is made usable.
-            let is_harmless =
-                access == Access::SetAttribute || (access == Access::Remove && is_named);
+            let is_harmless = match access {
+                Access::SetAttribute => true,
+                Access::Remove if is_named => true,
+                Access::Write(WriteMode::Append | WriteMode::ReadAppend) => {
+                    secret_file::is_environment_file(subject.path)
+                }
+                _ => is_shared_settings(subject.path, host),
+            };
             return (!is_harmless).then_some(&rules::SECRET_FILE);
         }
         let reaches_content = matches!(access, Access::Write(_) | Access::SetAttribute);
@@ -239,8 +247,13 @@ impl Boundaries {
         }
     }
 
-    fn check_roots(&self, subject: &Subject<'_>, access: Access, host: &dyn Host) -> Permission {
-        let path = subject.path;
+    fn check_roots(
+        &self,
+        classifier: Classifier<'_>,
+        subject: &Subject<'_>,
+        access: Access,
+    ) -> Permission {
+        let (path, host) = (subject.path, classifier.host);
         let rule = match (subject.located.place, access) {
             (Place::Workspace, _) if !self.is_in_scope(subject, access, host) => {
                 &rules::OUT_OF_SCOPE
@@ -250,7 +263,15 @@ impl Boundaries {
             {
                 return Permission::Open;
             }
-            (Place::HomeFile, _) => return Permission::BeyondSandbox,
+            (Place::HomeFile | Place::ToolState, _) => return Permission::BeyondSandbox,
+            (Place::Outside, Access::Create(FileKind::Directory))
+                if self.places.leads_to_tool_state(path) =>
+            {
+                return Permission::BeyondSandbox;
+            }
+            (Place::Granted, _) if self.outlives_its_root(classifier, subject, access) => {
+                return Permission::BeyondSandbox;
+            }
             (Place::DeleteOnly, Access::Remove) => return self.open_or_beyond_sandbox(path),
             (Place::System, _) if !self.places.allow_system => &rules::SYSTEM,
             (Place::Device | Place::DeleteOnly | Place::Outside, _) => &rules::OUTSIDE_ROOTS,
@@ -280,6 +301,23 @@ impl Boundaries {
         if access != Access::Remove && is_optional { refused.quietly() } else { refused }
     }
 
+    /// Landlock's rule is on the folder that was there at launch, so it covers neither removing that
+    /// folder nor one that is made in its place, as by `git worktree remove` and `add`.
+    fn outlives_its_root(
+        &self,
+        classifier: Classifier<'_>,
+        subject: &Subject<'_>,
+        access: Access,
+    ) -> bool {
+        let rest = subject.located.rest;
+        let Some(root) = subject.path.ancestors().nth(rest.iter().count()) else { return false };
+        let is_root_itself = paths::is_empty(rest)
+            && subject.is_folder
+            && matches!(access, Access::Remove | Access::Create(_));
+        (is_root_itself || classifier.state.tracker.origins.was_found_at(root))
+            && !self.places.sandbox_allows_entry(root)
+    }
+
     fn is_in_scope(&self, subject: &Subject<'_>, access: Access, host: &dyn Host) -> bool {
         let is_file = |path| paths::is(host, path, FileKind::File);
         let (scope, path) = (&self.places.scope, subject.path);
@@ -304,6 +342,21 @@ impl Boundaries {
             Permission::BeyondSandbox
         }
     }
+}
+
+/// Whether `path` is a file of variables that the project shares through git. One that is not named
+/// for a stage such as `development` may have been committed by mistake, so its content decides.
+pub fn is_shared_settings(path: &Path, host: &dyn Host) -> bool {
+    let was_tracked = |work_tree| host.tracked_at_launch(work_tree, path).or(false);
+    let shows_no_secret = |bytes: Vec<u8>| {
+        let text = String::from_utf8_lossy(&bytes);
+        mask::secrets(&text) == text
+    };
+    secret_file::is_environment_file(path)
+        && paths::is(host, path, FileKind::File)
+        && host.work_tree_of(path).or(None).is_some_and(was_tracked)
+        && (secret_file::is_for_shared_stage(path)
+            || host.read(path, secret_file::HEAD_BYTES).known().is_some_and(shows_no_secret))
 }
 
 /// The rule that guards `rest` in the git directory of a repository that the run found.

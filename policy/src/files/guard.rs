@@ -23,7 +23,7 @@ use super::roles::{self, Process, Role};
 use super::sensitive::Sensitive;
 use super::surroundings::Surroundings;
 use super::tracker::Tracker;
-use super::{FileSettings, names, paths};
+use super::{FileSettings, hooks, names, paths};
 use crate::rules::Level;
 use crate::{About, Finding};
 
@@ -280,7 +280,11 @@ impl State {
         if next.role == Role::Git && !self.is_found(&exec.program, host) {
             return Process { build: next.build, ..Process::default() };
         }
-        next
+        let is_found = |file: &Path| self.is_found(file, host);
+        Process {
+            manages_hooks: hooks::is_installer(exec, roles::tool_of(exec), is_found, host),
+            ..next
+        }
     }
 
     fn is_being_rewritten(&self, process: Pid, now: FileFacts) -> bool {

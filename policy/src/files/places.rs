@@ -35,6 +35,8 @@ pub enum Place {
     AgentState,
     Cache,
     Environment,
+    /// What a tool keeps in the home folder. The supervisor writes it for the caller.
+    ToolState,
     RunnerFile,
     Device,
     /// A file directly in the home folder that the supervisor writes for the caller.
@@ -66,6 +68,8 @@ pub struct Places {
     pub(super) allow_system: bool,
     pub(super) allow_delete: Vec<PathBuf>,
     pub(super) scope: Vec<PathBuf>,
+    /// gpg's home folder.
+    pub gnupg: Option<PathBuf>,
     /// Longest first, so that the first match is the nearest.
     roots: Vec<Root>,
     /// The same roots, for looking a path up.
@@ -87,6 +91,7 @@ impl Places {
             allow_system: settings.allow_system,
             allow_delete: Vec::new(),
             scope: Vec::new(),
+            gnupg: None,
             roots: Vec::new(),
             index: PrefixSet::new(Vec::new(), &surroundings.workspace),
             home_files: home_files.map(|prefix| format!("{prefix}*")).collect(),
@@ -98,6 +103,7 @@ impl Places {
         places.add_chosen_roots(settings, host);
         places.add_machine_roots(surroundings, host);
         places.add_tool_roots(surroundings, host);
+        places.add_tool_state(surroundings, host);
         places.roots.sort_by_key(|root| (Reverse(root.path.as_os_str().len()), root.place));
         let tops = places.roots.iter().map(|root| (root.path.clone(), root.place));
         places.index = PrefixSet::new(tops.collect(), &places.workspace);
@@ -137,9 +143,21 @@ impl Places {
         self.index.around(path).next().is_some_and(|(place, _)| place == Place::AgentState)
     }
 
+    /// Whether a tool has to make `folder` on the way to its state, as `~/.config` in a fresh home.
+    pub(super) fn leads_to_tool_state(&self, folder: &Path) -> bool {
+        self.home.as_ref().is_some_and(|home| is_under(folder, home))
+            && self
+                .roots
+                .iter()
+                .any(|root| root.place == Place::ToolState && is_under(&root.path, folder))
+    }
+
     /// What the Landlock sandbox leaves writable.
     pub fn write_roots(&self) -> Vec<PathBuf> {
-        let is_open = |root: &&Root| root.place != Place::System || self.allow_system;
+        let is_open = |root: &&Root| match root.place {
+            Place::System => self.allow_system,
+            place => place != Place::ToolState,
+        };
         self.roots.iter().filter(is_open).map(|root| root.path.clone()).collect()
     }
 
@@ -167,7 +185,7 @@ impl Places {
     pub(super) fn sandbox_allows_entry(&self, path: &Path) -> bool {
         let parent = path.parent().unwrap_or(path);
         match self.locate(parent).place {
-            Place::Outside | Place::HomeFile => false,
+            Place::Outside | Place::HomeFile | Place::ToolState => false,
             Place::System => self.allow_system,
             _ => true,
         }
@@ -251,6 +269,29 @@ impl Places {
         }
     }
 
+    /// These are no Landlock roots, so nothing is made or opened for a tool that the run never starts.
+    fn add_tool_state(&mut self, surroundings: &Surroundings, host: &dyn Host) {
+        let named = surroundings.paths_in(&["GNUPGHOME"], host).pop();
+        self.gnupg = named.or_else(|| self.resolve(Path::new("~/.gnupg"), host));
+        for runtime in surroundings.paths_in(&["XDG_RUNTIME_DIR"], host) {
+            self.add(runtime.join("gnupg"), Place::Cache, Made::For("gpg"));
+            self.add(runtime.join("dconf"), Place::ToolState, Made::Never);
+        }
+        for &(usual, variable, names) in known::TOOL_STATE {
+            let named = surroundings.paths_in(variable.as_slice(), host).pop();
+            let base = named.or_else(|| self.resolve(&Path::new("~").join(usual), host));
+            // What is writable already keeps the rules of its own place.
+            let is_open = |base: &PathBuf| {
+                let is_chosen = |place| matches!(place, Place::Workspace | Place::Granted);
+                self.roots.iter().any(|root| is_chosen(root.place) && is_under(base, &root.path))
+            };
+            let Some(base) = base.filter(|base| !is_open(base)) else { continue };
+            for name in names {
+                self.add(base.join(name), Place::ToolState, Made::Never);
+            }
+        }
+    }
+
     /// A stray variable, such as `XDG_CACHE_HOME=$HOME`, must not open up the home or the system.
     fn add_unless_too_wide(&mut self, path: PathBuf, place: Place, made: Made) {
         let holds_home = self.home.as_ref().is_some_and(|home| is_under(home, &path));
@@ -270,6 +311,7 @@ impl Places {
     fn lies_in_another_root(&self, root: &Root, host: &dyn Host) -> bool {
         self.roots.iter().any(|other| {
             other.place < Place::System
+                && other.place != Place::ToolState
                 && paths::inside(&root.path, &other.path).is_some()
                 && host.facts(&other.path).is_some()
         })

@@ -8,13 +8,13 @@ use edward_core::host::Answer::{self, Known, Unknown};
 use edward_core::host::Host;
 use edward_core::{FileFacts, FileKind, secret_file};
 
-use super::boundaries::{Access, Permission};
+use super::boundaries::{Access, Permission, is_shared_settings};
 use super::catalogue::DELETE_TREE;
 use super::classifier::{Classifier, Subject};
 use super::delta::Caller;
 use super::guard::Guard;
 use super::paths;
-use super::roles::{Build, Process};
+use super::roles::Process;
 use super::sensitive::is_secret_file;
 use crate::{Finding, Grant};
 
@@ -40,7 +40,6 @@ impl Guard {
             return if may_go { Known(None) } else { Unknown };
         }
         let build = self.state().processes.get(caller.process).build;
-        let (mut found_folder, mut build_outputs) = (None, false);
         let stopped = self.walk(&top, caller.is_agent, host, |classifier, subject, facts| {
             let path = subject.path;
             if let Permission::Refused(finding) =
@@ -53,22 +52,17 @@ impl Guard {
                     || boundaries.sensitive.any_under(path);
                 return if hides_something { Next::Descend } else { Next::Skip };
             }
-            if subject.is_own || boundaries.may_delete(path) {
-                return Next::Descend;
-            }
-            if classifier.is_build_output(path, facts, build) {
-                build_outputs = true;
-            } else if subject.is_folder {
-                found_folder.get_or_insert_with(|| path.to_owned());
-            } else if !classifier.is_spare(path, facts, build) {
-                return Next::Stop(Ok(path.to_owned()));
-            }
-            Next::Descend
+            // A folder is worth what it holds.
+            let may_go = subject.is_own
+                || boundaries.may_delete(path)
+                || (subject.is_folder && host.list(path) != Unknown)
+                || classifier.is_spare(path, facts, build);
+            if may_go { Next::Descend } else { Next::Stop(Ok(path.to_owned())) }
         });
         let found = match stopped {
             Some(Err(finding)) => return Known(Some(finding)),
             Some(Ok(file)) => Some(file),
-            None => found_folder.filter(|_| !build_outputs && build == Build::None),
+            None => None,
         };
         Known(found.map(|found| {
             let attempt = match (boundaries.name(&top), boundaries.name(&found)) {
@@ -86,7 +80,9 @@ impl Guard {
     pub fn is_found_secret(&self, path: &Path, host: &dyn Host) -> bool {
         let real = host.real_path(path);
         let is_certificate = secret_file::is_secret_name(&real) && !is_secret_file(&real, host);
-        self.is_found_file(&real, host).or(true) && !is_certificate
+        self.is_found_file(&real, host).or(true)
+            && !is_certificate
+            && !is_shared_settings(&real, host)
     }
 
     /// Whether `path` leads to something that the run did not make.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use edward_core::Exec;
 
+use super::hooks;
 use super::names::matches_any;
 
 const GIT: &[&str] =
@@ -110,6 +111,8 @@ pub struct Process {
     pub git: Option<GitTask>,
     /// All that it removes is one deletion, as with `rm` or `find`.
     pub only_removes: bool,
+    /// A hook manager, such as pre-commit, that is asked to install its hooks.
+    pub manages_hooks: bool,
 }
 
 /// Git's subcommand, with the folder that it runs in and the words after it.
@@ -132,12 +135,17 @@ impl GitCommand<'_> {
 impl Process {
     /// Whether it may do something that `other` may not.
     pub fn gains_over(self, other: Self) -> bool {
-        self.role != Role::Ordinary || self.build > other.build || self.keeps_work
+        self.role != Role::Ordinary
+            || self.build > other.build
+            || self.keeps_work
+            || self.manages_hooks
     }
 
-    /// Whether this is git-lfs, and `path` one of the hooks that it cannot work without.
+    /// Whether `path` is a hook that this program is there to install. Without git-lfs's pre-push
+    /// hook, git pushes pointers to objects that the remote never gets.
     pub fn installs_hook(self, path: &Path) -> bool {
-        self.git == Some(GitTask::Lfs) && matches_any(LFS_HOOKS, base_name(path))
+        (self.git == Some(GitTask::Lfs) && matches_any(LFS_HOOKS, base_name(path)))
+            || (self.manages_hooks && hooks::is_hook(path))
     }
 
     /// `holds_found` tells whether a path is, or has in it, something that the run did not make.
@@ -181,6 +189,7 @@ impl Process {
             keeps_work,
             git: task.or((tool == "git-lfs").then_some(GitTask::Lfs)),
             only_removes: task.is_some() || matches_any(REMOVERS, tool),
+            manages_hooks: false,
         }
     }
 }
@@ -202,7 +211,7 @@ pub fn is_recursive_rm(exec: &Exec) -> bool {
 }
 
 /// The tool that an exec really runs, seen through an interpreter, and its arguments.
-fn tool_of(exec: &Exec) -> (&OsStr, &[OsString]) {
+pub fn tool_of(exec: &Exec) -> (&OsStr, &[OsString]) {
     let mut program = base_name(&exec.program);
     let arguments = exec.argv.get(1..).unwrap_or_default();
     if matches_any(&["busybox", "coreutils"], program) {

@@ -4,6 +4,7 @@
 //! is a snapshot: what appears in those folders later cannot be read either.
 
 use std::env;
+use std::path::PathBuf;
 
 use edward_core::profile::Profile;
 use edward_ledger::{Home, SIGNING_KEY_VARIABLE};
@@ -17,12 +18,19 @@ pub enum KeyHiding {
     InWriteRoot,
     /// An agent may be started that saves files directly in the home folder.
     UnderHome,
+    /// A job may remove a linked work tree that it was granted, and make it again.
+    BesideWorkTree,
 }
 
 impl KeyHiding {
     pub fn judge(home: &Home, places: &Places, agent: Option<&Profile>) -> Self {
         let key = home.key_folder();
         let may_save_in_home = agent.is_none_or(|agent| !agent.home_files.is_empty());
+        let is_work_tree_beside = |root: &PathBuf| {
+            root.parent().is_some_and(|parent| key.starts_with(parent))
+                && *root != places.workspace
+                && root.join(".git").is_file()
+        };
         if env::var_os(SIGNING_KEY_VARIABLE).is_some_and(|key| !key.is_empty()) {
             Self::NotOnDisk
         } else if places.write_roots().iter().any(|root| key.starts_with(root)) {
@@ -30,6 +38,8 @@ impl KeyHiding {
         } else if may_save_in_home && places.home.as_ref().is_some_and(|home| key.starts_with(home))
         {
             Self::UnderHome
+        } else if places.write_roots().iter().any(is_work_tree_beside) {
+            Self::BesideWorkTree
         } else {
             Self::Possible
         }
@@ -40,6 +50,9 @@ impl KeyHiding {
         match self {
             Self::Possible | Self::NotOnDisk => None,
             Self::InWriteRoot => Some("the state folder is inside a write root"),
+            Self::BesideWorkTree => {
+                Some("hiding it would also hide a work tree that is made again")
+            }
             Self::UnderHome => {
                 Some("hiding it would also hide what an agent saves in the home folder")
             }

@@ -43,6 +43,7 @@ pub fn describe(plan: &Plan, places: &Places, hiding: KeyHiding, proxy: Option<&
         backend: options.backend,
         floor,
         write_roots: places.write_roots(),
+        socket_folders: places.gnupg.iter().cloned().collect(),
         hide: (hiding == KeyHiding::Possible).then(|| plan.home.key_folder()).into_iter().collect(),
         observe: options.observe,
     }
