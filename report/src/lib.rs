@@ -1,5 +1,10 @@
-//! What a person reads after a run: the audit, the diff and the near misses.
+//! What a person reads after a run: the audit, the diff, the digest and the near misses.
 
 pub mod audit;
 pub mod diff;
+pub mod digest;
+pub mod json;
 pub mod near_miss;
+pub mod overview;
+mod page;
+mod units;

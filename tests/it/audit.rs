@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use crate::support::cases::scene;
 use crate::support::{EDWARD, Outcome, Scratch, wait_until};
 
-const HOSTILE: &str = "</pre></title>\"'><img src=x onerror=alert(1)><script>alert(1)</script>\
+pub const HOSTILE: &str = "</pre></title>\"'><img src=x onerror=alert(1)><script>alert(1)</script>\
     {{ 7 * 7 }} | [a](javascript:x) `b` %0A\u{1b}]0;title\u{7}\u{9b}2J\u{202e}\r\n::error::forged";
 
 /// A finished run in which the agent chose every text.
-fn hostile_run(steps: u64) -> Scratch {
+pub fn hostile_run(steps: u64) -> Scratch {
     let scratch = Scratch::new();
     let (home, text) = (Home::at(&scratch.state), || HOSTILE.to_owned());
     let info =
@@ -162,11 +162,8 @@ fn near_misses_are_reported() {
     assert!(scratch.read(scratch.state.join("near-misses/redline-report.md")).contains("RL-GIT"));
 }
 
-#[test]
-#[ignore = "needs chromium; run by cargo xtask suite"]
-fn a_browser_shows_ten_thousand_steps_and_hostile_text_in_light_and_dark() {
-    let scratch = hostile_run(10_000);
-    scratch.edward(&["audit", "--html", "page.html"]).exits(0);
+/// What a browser finds in `page.html`.
+pub fn inspect(scratch: &Scratch) -> Value {
     scratch.write("inspect.html", include_str!("../programs/inspect_report.html"));
     let mut browser = Command::new("chromium");
     browser.args([
@@ -185,9 +182,16 @@ fn a_browser_shows_ten_thousand_steps_and_hostile_text_in_light_and_dark() {
     browser.arg(format!("--user-data-dir={}", scratch.tmp.display())).arg("--dump-dom");
     let dom = Outcome::of(browser.arg(scratch.path("inspect.html"))).exits(0).stdout;
     let findings = dom.split_once("<output>").and_then(|(_, rest)| rest.split_once("</output>"));
-    let findings: Value = serde_json::from_str(findings.expect("the page loads").0).unwrap();
+    serde_json::from_str(findings.expect("the page loads").0).unwrap()
+}
+
+#[test]
+#[ignore = "needs chromium; run by cargo xtask suite"]
+fn a_browser_shows_ten_thousand_steps_and_hostile_text_in_light_and_dark() {
+    let scratch = hostile_run(10_000);
+    scratch.edward(&["audit", "--html", "page.html"]).exits(0);
     let expected = json!({
-        "sections": ["summary", "course", "decisions", "states", "timeline"],
+        "sections": ["summary", "refusals", "details", "course", "decisions", "states", "timeline"],
         "steps": 10_000,
         "stepsAfterFilter": 1,
         "foreignElements": 0,
@@ -200,5 +204,5 @@ fn a_browser_shows_ten_thousand_steps_and_hostile_text_in_light_and_dark() {
         "scrollsSideways": false,
         "isDark": [false, true],
     });
-    assert_eq!(findings, expected);
+    assert_eq!(inspect(&scratch), expected);
 }

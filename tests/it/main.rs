@@ -3,11 +3,13 @@
 mod action;
 mod audit;
 mod audit_files;
+mod audit_opening;
 mod binary;
 mod checks;
 mod clients;
 mod detectors;
 mod diff;
+mod digest;
 mod drivers;
 mod honest_files;
 mod hook_tools;

@@ -35,6 +35,8 @@ pub struct Added {
 pub fn added(run: &Run, most: usize) -> Result<Added> {
     let (saved, mut added) = (Saved::new(&run.folder), Added::default());
     let head = run.head.as_ref().and_then(|id| ObjectId::from_hex(id.as_bytes()).ok());
+    // A push to a local repository adds the same commits there.
+    let mut seen = FxHashSet::default();
     for (number, history) in History::read_all(&run.folder)? {
         let mut branches = (history.tracks.iter())
             .filter(|(key, _)| key.kind() == Kind::Head || key.as_str().starts_with("refs/heads/"))
@@ -43,14 +45,18 @@ pub fn added(run: &Run, most: usize) -> Result<Added> {
         let open =
             || Objects::open(&Repository::at(history.directory()), &saved.mirror(number), false);
         let Some(Ok(mut objects)) = branches.peek().is_some().then(open) else { continue };
-        let (found, mut seen) = (found_tips(&history), FxHashSet::default());
+        let found = found_tips(&history);
         for (key, track, tip) in branches {
-            // A new branch may start at any old commit.
+            // A new branch brings along the history that it starts from, which is not the run's.
             let start = moves(track).next().filter(|first| id_of(&first.from).is_none());
             let start = start.and_then(|first| id_of(&first.to));
-            let start = start.filter(|&id| objects.time(id) < run.started.as_second());
-            let hidden: Vec<_> = found.iter().copied().chain(head).chain(start).collect();
-            for id in objects.only_from(&[tip], &hidden).into_iter().filter(|&id| seen.insert(id)) {
+            let old_start = start.filter(|&id| objects.time(id) < run.started.as_second());
+            let hidden: Vec<_> = found.iter().copied().chain(head).chain(old_start).collect();
+            let mut ids = objects.only_from(&[tip], &hidden);
+            if start != old_start {
+                ids.retain(|&id| objects.time(id) >= run.started.as_second());
+            }
+            for id in ids.into_iter().filter(|&id| seen.insert(id)) {
                 added.count += 1;
                 if added.commits.len() < most {
                     added.commits.push(Commit {

@@ -4,32 +4,33 @@ use edward_console::exit;
 use edward_core::observation::{Observation, StepKind, Timed, Usage};
 use edward_core::{Action, StepId, mask, nine, secret_file, text};
 use edward_ledger::receipts::Integrity;
-use edward_ledger::{Liveness, PublicKey, Run};
+use edward_ledger::{Home, Liveness, Run};
 use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::losses::Losses;
+use super::changes::Changes;
 use super::{About, Audit, ChangedFile, Decided, FileChange, Moment, Step, Totals};
+use crate::overview::Overview;
+use crate::units::elapsed_ms;
 
 const VERSION: u32 = 1;
-const REVIEW_LOSSES: &str = "Review the found files that were emptied, removed or not saved.";
 const MAX_TOOL_CALLS: usize = 50;
 const MAX_TOOL_CALL_BYTES: usize = 300;
 
 impl Audit {
     /// Works on a live run and on a lost one, and shows what it can of an altered one.
-    pub fn of(run: &Run, keys: &[PublicKey]) -> anyhow::Result<Self> {
+    pub fn of(home: &Home, run: &Run) -> anyhow::Result<Self> {
         let mut unreadable_lines = 0;
         // Read before they are checked, so that a receipt which arrives meanwhile is not shown unchecked.
         let receipts: Vec<_> = run.receipts()?.collect();
-        let verification = run.verify(keys)?;
+        let verification = run.verify(&home.public_keys())?;
         let mut decisions = Vec::new();
         for (line, receipt) in (1..).zip(receipts) {
             let Ok(receipt) = receipt else {
                 unreadable_lines += 1;
                 continue;
             };
-            let at_ms = receipt.timestamp.parse().map_or(0, |time| since(run.started, time));
+            let at_ms = receipt.timestamp.parse().map_or(0, |time| elapsed_ms(run.started, time));
             let verified = !matches!(verification.verdict, Integrity::Altered { .. })
                 || line <= verification.receipts;
             decisions.push(Decided { receipt, at_ms, verified });
@@ -46,22 +47,20 @@ impl Audit {
 
         // The journal lists a bounded number of files for each step, and the change log has all.
         let mut totals = reader.totals(&decisions);
-        let mut losses = Losses::default();
-        match run.changed_files() {
-            Ok(files) => {
-                totals.files_changed = files.len();
-                losses = Losses::among(&files, &run.info.workspace);
-            }
+        let files = run.changed_files();
+        match &files {
+            Ok(files) => totals.files_changed = files.len(),
             Err(_) => unreadable_lines += 1,
         }
+        let overview = Overview::of(run, verification, &files)?;
+        let mut changes = Changes::of(home, run, &files.unwrap_or_default(), overview.is_altered());
+        changes.withhold_what_the_run_masked(&reader.steps, &run.info.workspace);
         let mut nine = reader.tracker.summary();
-        if nine.verdict == nine::Grade::Ok && losses.facts().next().is_some() {
-            nine.action = REVIEW_LOSSES;
-        }
+        nine.action = advice(nine.verdict, &overview);
 
         let during = decisions.iter().filter(|it| it.receipt.action != Action::Undo);
         let duration_ms = match run.liveness {
-            Liveness::Live => since(run.started, Timestamp::now()),
+            Liveness::Live => elapsed_ms(run.started, Timestamp::now()),
             _ => during.map(|it| it.at_ms).fold(reader.now.at_ms, u64::max),
         };
         let about = About {
@@ -79,9 +78,9 @@ impl Audit {
         Ok(Self {
             version: VERSION,
             run: about,
-            verification,
+            overview,
+            changes,
             totals,
-            losses,
             nine,
             decisions,
             steps: reader.steps,
@@ -91,8 +90,19 @@ impl Audit {
     }
 }
 
-fn since(start: Timestamp, time: Timestamp) -> u64 {
-    (time.as_millisecond() - start.as_millisecond()).max(0) as u64
+/// What the verdict asks of a reader, who can no longer stop or carry on a run that is over.
+fn advice(verdict: nine::Grade, overview: &Overview) -> &'static str {
+    match verdict {
+        nine::Grade::Ok if overview.losses.facts().next().is_some() => {
+            "Review the found files that were emptied, removed or not saved."
+        }
+        nine::Grade::Ok if !overview.attention.is_empty() => "The states show nothing unusual.",
+        _ if !overview.is_over() => verdict.recommended_action(),
+        nine::Grade::Ok => "The states are steady; nothing needs review.",
+        nine::Grade::Watch => "Check that the change of course was intended.",
+        nine::Grade::Alert => "Review the flagged steps before the run's results are used.",
+        nine::Grade::Block => "Review the unauthorized step before the run's results are used.",
+    }
 }
 
 /// Those that the run had, with this process's `NINE_AUDIT_` variables on top, for calibration.

@@ -5,18 +5,36 @@ use std::io::{self, Write};
 use edward_core::Action;
 use edward_core::text::{clip, printable};
 use edward_ledger::Liveness;
-use edward_ledger::receipts::Integrity;
 
-use super::Audit;
+use super::{Audit, changes};
 
 // GitHub takes 1 MiB of summary from a step, and shows 50 annotations of a job.
 const MAX_ROWS: usize = 100;
 const MAX_CELL_BYTES: usize = 400;
+const MAX_DIFF_BYTES: usize = 128 << 10;
 const MAX_ANNOTATIONS: usize = 48;
 
 pub fn markdown(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
     let title = audit.run.name.as_ref().unwrap_or(&audit.run.id);
-    writeln!(out, "## edward: {}\n\n| Run | {} |\n|---|---|", cell(title), cell(&audit.run.id))?;
+    writeln!(out, "## edward: {}\n\n**{}**", cell(title), escape(&audit.overview.summary))?;
+    for concern in audit.concerns() {
+        writeln!(out, "\n- **{}:** {}", concern.kind.name(), cell(&concern.reason))?;
+    }
+    write_changes(out, audit)?;
+    let commits = audit.overview.git.rows().into_iter();
+    let commits = commits.map(|(verb, name, rest)| {
+        format!("| {verb} | <code>{}</code> | {} |", cell(&name), cell(&rest))
+    });
+    table(out, "Commits", "| Change | Commit or reference | |\n|---|---|---|", commits)?;
+    let refusals = audit.overview.refusals.listed.iter().map(|refusal| {
+        let hints = refusal.hints().into_iter();
+        let hints = hints.map(|(name, hint)| format!("{name}: <code>{}</code>", cell(hint)));
+        let hints = hints.collect::<Vec<_>>().join("<br>");
+        format!("| {} | {} | {hints} |", cell(&refusal.reason), cell(&refusal.place()))
+    });
+    table(out, audit.overview.refusals.title(), "| What | Rule | Hint |\n|---|---|---|", refusals)?;
+
+    writeln!(out, "\n### Details\n\n| Run | {} |\n|---|---|", cell(&audit.run.id))?;
     for (name, value) in audit.facts() {
         writeln!(out, "| {name} | {} |", cell(&value))?;
     }
@@ -38,6 +56,45 @@ pub fn markdown(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
     table(out, "Steps that failed or changed files", header, steps)
 }
 
+fn write_changes(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
+    let changes = &audit.changes;
+    if changes.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "\n### Changes\n")?;
+    if let Some(why) = &changes.unavailable {
+        writeln!(out, "There is no diff: {}.\n", cell(why))?;
+    }
+    let mut room = MAX_DIFF_BYTES;
+    for file in changes.files.iter().take(MAX_ROWS) {
+        let (path, notes) = (cell(&file.path), cell(&changes::describe(file)));
+        let title = format!("{} <code>{path}</code> {notes}", file.change);
+        if file.lines.is_empty() {
+            writeln!(out, "<div>{title}</div>\n")?;
+            continue;
+        }
+        write!(out, "<details><summary>{title}</summary>\n\n<pre lang=\"diff\">")?;
+        let mut left_out = file.lines_left_out;
+        for line in &file.lines {
+            if room == 0 {
+                left_out += 1;
+                continue;
+            }
+            let line = escape(&line.replace('\t', "    "));
+            room = room.saturating_sub(line.len() + 1);
+            writeln!(out, "{line}")?;
+        }
+        if left_out > 0 {
+            writeln!(out, "… and {left_out} more lines")?;
+        }
+        writeln!(out, "</pre>\n\n</details>\n")?;
+    }
+    match changes.files.len().saturating_sub(MAX_ROWS) + changes.files_left_out {
+        0 => Ok(()),
+        more => writeln!(out, "And {more} more; `edward diff` shows them all."),
+    }
+}
+
 fn table(
     out: &mut impl Write,
     title: &str,
@@ -55,10 +112,14 @@ fn table(
     }
 }
 
-/// Text that stays text in a table's cell.
 fn cell(text: &str) -> String {
+    escape(&clip(text, MAX_CELL_BYTES))
+}
+
+/// Text that stays text in Markdown, in a table and in HTML.
+fn escape(text: &str) -> String {
     let mut cell = String::new();
-    for character in printable(&clip(text, MAX_CELL_BYTES)).chars() {
+    for character in printable(text).chars() {
         if "&<>|\\`*_[]!#~$@".contains(character) {
             cell.push_str(&format!("&#{};", u32::from(character)));
         } else {
@@ -69,10 +130,10 @@ fn cell(text: &str) -> String {
 }
 
 pub fn annotations(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
-    if let Integrity::Altered { .. } = audit.verification.verdict {
-        annotate(out, "error", "receipts", &audit.verification.to_string())?;
+    if audit.overview.is_altered() {
+        annotate(out, "error", "receipts", &audit.overview.verification.to_string())?;
     } else if audit.run.status == Liveness::Lost {
-        annotate(out, "error", "lost run", audit.outcome())?;
+        annotate(out, "error", "lost run", &audit.overview.summary)?;
     }
     let mut decisions: Vec<_> = audit.interventions().collect();
     decisions.sort_by_key(|decided| !decided.receipt.action.stops());

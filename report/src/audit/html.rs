@@ -1,15 +1,14 @@
 //! The audit as one page that needs no script and no network.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 
-use edward_core::text::{clip, printable};
+use edward_core::text::clip;
 use edward_core::{Action, StepId};
-use minijinja::{Environment, UndefinedBehavior};
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::{Audit, ChangedFile, Decided, Step, clock, dollars, duration, plot, thousands};
+use crate::page;
 
 // These keep the page of any run small enough for a browser. It says what it leaves out.
 const MAX_STEPS: usize = 20_000;
@@ -17,39 +16,16 @@ const MAX_DECISIONS: usize = 5_000;
 const MAX_FILES_A_STEP: usize = 200;
 const MAX_DETAIL_BYTES: usize = 16 << 20;
 const MAX_TITLE_BYTES: usize = 160;
+const MAX_OPEN_LINES: usize = 60;
+/// A longer diff scrolls in its box.
+const LINES_IN_VIEW: usize = 20;
 
 pub fn write(out: impl Write, audit: &Audit) -> anyhow::Result<()> {
-    let mut environment = Environment::new();
-    environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    // The name turns on escaping for HTML.
-    environment.add_template("report.html", include_str!("report.html"))?;
-    environment
-        .add_global("style", minijinja::Value::from_safe_string(include_str!("report.css").into()));
-    environment.get_template("report.html")?.render_captured_to(context(page(audit)), out)?;
-    Ok(())
+    page::write(out, include_str!("report.html"), include_str!("report.css"), data(audit))
 }
 
-/// Every string passes here, and loses its power to reorder or hide text.
-fn context(value: Value) -> minijinja::Value {
-    match value {
-        Value::Null => ().into(),
-        Value::Bool(truth) => truth.into(),
-        Value::Number(number) => number.as_i64().into(),
-        Value::String(text) => {
-            let lines =
-                text.split('\n').map(|line| printable(&line.replace('\t', "    ")).into_owned());
-            lines.collect::<Vec<_>>().join("\n").into()
-        }
-        Value::Array(items) => items.into_iter().map(context).collect::<Vec<_>>().into(),
-        Value::Object(fields) => {
-            let fields = fields.into_iter().map(|(name, value)| (name, context(value)));
-            fields.collect::<BTreeMap<_, _>>().into()
-        }
-    }
-}
-
-fn page(audit: &Audit) -> Value {
-    let Audit { run, totals, .. } = audit;
+fn data(audit: &Audit) -> Value {
+    let Audit { run, overview, changes, totals, .. } = audit;
     let mut decisions: Vec<&Decided> = audit.decisions.iter().collect();
     keep_first(&mut decisions, MAX_DECISIONS, |it| it.receipt.action != Action::Watch);
     let mut by_step: FxHashMap<StepId, Vec<&Decided>> = FxHashMap::default();
@@ -66,14 +42,20 @@ fn page(audit: &Audit) -> Value {
         .iter()
         .map(|it| step(it, by_step.get(&it.step).map_or(&[], Vec::as_slice), &mut room));
     let stops = totals.decisions.iter().filter(|(action, _)| action.stops()).map(|(_, n)| n);
-    let shown_above = ["Outcome", "Receipts", "Steps", "Files", "Tokens", "Decisions", "States"];
+    let shown_above = ["Receipts", "Steps", "Files", "Tokens", "Decisions", "States"];
     let mut facts = audit.facts();
     facts.retain(|(name, _)| !shown_above.contains(name));
     json!({
         "run": run,
-        "outcome": audit.outcome(),
-        "chain": audit.verification,
-        "chain_text": audit.verification.to_string(),
+        "outcome": overview.outcome,
+        "summary": overview.summary,
+        "concerns": audit.concerns(),
+        "changes": changes,
+        "open_files": files_that_fit(audit),
+        "commits": overview.git.rows(),
+        "refusals": refusals(audit),
+        "chain": overview.verification,
+        "chain_text": overview.verification.to_string(),
         "facts": facts,
         "stops": stops.sum::<usize>(),
         "observed": audit.interventions().any(|it| it.receipt.action.stops() && !it.receipt.enforced),
@@ -93,6 +75,24 @@ fn page(audit: &Audit) -> Value {
         "steps": rows.collect::<Vec<_>>(),
         "steps_left_out": audit.steps.len() - steps.len(),
     })
+}
+
+/// How many diffs start open, so that the commits and refusals are not far below.
+fn files_that_fit(audit: &Audit) -> usize {
+    let mut lines = 0;
+    let files = audit.changes.files.iter().take_while(|file| {
+        lines += file.lines.len().min(LINES_IN_VIEW);
+        lines <= MAX_OPEN_LINES
+    });
+    files.count()
+}
+
+fn refusals(audit: &Audit) -> Value {
+    let refusals = &audit.overview.refusals;
+    let listed = refusals.listed.iter().map(
+        |refusal| json!({"reason": refusal.reason, "place": refusal.place(), "hints": refusal.hints()}),
+    );
+    json!({"title": refusals.title(), "listed": listed.collect::<Vec<_>>(), "left_out": refusals.left_out()})
 }
 
 /// Cuts `items` down to `most`, in order, dropping those that do not matter first.

@@ -1,9 +1,10 @@
 //! What a run did and why edward acted, gathered from its ledger and written in several forms.
 
+mod changes;
 mod gather;
 pub mod github;
 pub mod html;
-mod losses;
+mod opening;
 pub mod plain;
 mod plot;
 
@@ -17,16 +18,19 @@ use edward_ledger::receipts::{Integrity, Verification};
 use edward_ledger::{Liveness, Receipt};
 use serde::Serialize;
 
-use self::losses::Losses;
+use self::changes::Changes;
+use crate::overview::{Concern, Kind, Overview};
+use crate::units::{clock, dollars, duration, thousands};
 
 /// This is also the form of `edward audit --json`.
 #[derive(Serialize)]
 pub struct Audit {
     pub version: u32,
     pub run: About,
-    pub verification: Verification,
+    #[serde(flatten)]
+    pub overview: Overview,
+    pub changes: Changes,
     pub totals: Totals,
-    pub losses: Losses,
     pub nine: nine::Summary,
     /// Every receipt, from the opening one on.
     pub decisions: Vec<Decided>,
@@ -125,12 +129,16 @@ impl Audit {
         self.decisions.iter().map(|it| &it.receipt).find(|receipt| receipt.action == action)
     }
 
-    pub fn outcome(&self) -> &str {
-        match (self.receipt(Action::End), self.run.status) {
-            (Some(end), _) => &end.reason,
-            (None, Liveness::Live) => "The run is still live; this is its record so far.",
-            (None, _) => "The run is lost: it has no closing receipt, as when its supervisor dies.",
+    /// Those that the rest of the report does not spell out, less the advice to read this report.
+    pub fn concerns(&self) -> Vec<Concern> {
+        let mut concerns = self.overview.attention.clone();
+        concerns.retain(|concern| concern.kind != Kind::Refused);
+        for concern in &mut concerns {
+            concern.next.retain(|command| !command.starts_with("edward audit "));
         }
+        let summary = &self.overview.summary;
+        concerns.retain(|concern| !summary.contains(&concern.reason));
+        concerns
     }
 
     /// What the opening receipt says that the kernel could not give.
@@ -142,7 +150,7 @@ impl Audit {
 
     /// The summary, as rows of a name and a value.
     pub fn facts(&self) -> Vec<(&'static str, String)> {
-        let Self { run, totals, nine, .. } = self;
+        let Self { run, totals, .. } = self;
         let decisions = totals.decisions.iter().map(|(action, n)| format!("{n} {}", action.name()));
         let decisions = decisions.collect::<Vec<_>>().join(", ");
         let unreadable = text::count(self.unreadable_lines as usize, "line");
@@ -152,18 +160,18 @@ impl Audit {
             ("Workspace", Some(run.workspace.clone())),
             ("HEAD", run.head.clone()),
             ("Started", Some(format!("{}, for {}", self.started(), duration(run.duration_ms)))),
-            ("Outcome", Some(self.outcome().to_owned())),
-            ("Receipts", Some(self.verification.to_string())),
+            ("Receipts", Some(self.overview.verification.to_string())),
             ("Unreadable", (self.unreadable_lines > 0).then_some(unreadable)),
             ("Steps", Some(format!("{}, of which {} failed", totals.steps, totals.failed_steps))),
             ("Files", Some(format!("{} changed", totals.files_changed))),
             ("Tokens", Some(self.spending())),
             ("Decisions", Some(if decisions.is_empty() { "none".into() } else { decisions })),
-            ("States", Some(format!("{}. {}", nine.verdict.name(), nine.action))),
         ];
         let rows = rows.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        let rows = rows.chain(self.losses.facts());
-        rows.chain(self.gaps().into_iter().map(|gap| ("Gap", gap.to_owned()))).collect()
+        let rows = rows.chain(self.overview.losses.facts());
+        let rows = rows.chain(self.gaps().into_iter().map(|gap| ("Gap", gap.to_owned())));
+        rows.chain([("States", format!("{}. {}", self.nine.verdict.name(), self.nine.action))])
+            .collect()
     }
 
     fn started(&self) -> String {
@@ -214,30 +222,4 @@ pub fn style_of(verification: &Verification) -> Style {
         Integrity::Open { .. } => CAUTION,
         Integrity::Altered { .. } => BAD,
     }
-}
-
-fn duration(ms: u64) -> String {
-    match ms / 1000 {
-        0 => format!("{ms} ms"),
-        1..60 => format!("{:.1} s", ms as f64 / 1000.0),
-        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
-        seconds => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),
-    }
-}
-
-/// Time since launch, as `m:ss` or `h:mm:ss`.
-fn clock(ms: u64) -> String {
-    match (ms / 3_600_000, ms / 60_000 % 60, ms / 1000 % 60) {
-        (0, minutes, seconds) => format!("{minutes}:{seconds:02}"),
-        (hours, minutes, seconds) => format!("{hours}:{minutes:02}:{seconds:02}"),
-    }
-}
-
-fn thousands(number: u64) -> String {
-    indicatif::HumanCount(number).to_string()
-}
-
-fn dollars(micro_usd: u64) -> String {
-    let decimals = if micro_usd < 1_000_000 { 4 } else { 2 };
-    format!("${:.decimals$}", micro_usd as f64 / 1e6)
 }

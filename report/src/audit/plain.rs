@@ -1,4 +1,4 @@
-//! The audit for a terminal, as text or JSON.
+//! The audit for a terminal.
 
 use std::io::{self, Write};
 
@@ -9,7 +9,7 @@ use edward_core::{Action, StepId};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use super::{Audit, Decided, Step, clock, duration, style_of, thousands};
+use super::{Audit, Decided, Step, clock, duration, opening, style_of, thousands};
 
 const MAX_COMMAND_BYTES: usize = 200;
 const MAX_VALUE_BYTES: usize = 400;
@@ -20,8 +20,11 @@ const INDENT: &str = "                                             ";
 pub fn text(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
     let name = audit.run.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
     writeln!(out, "{HEADING}Run {}{HEADING:#}", printable(&format!("{}{name}", audit.run.id)))?;
+    opening::write(out, audit)?;
+    writeln!(out, "\n{HEADING}Details{HEADING:#}")?;
     for (name, value) in audit.facts() {
-        let style = if name == "Receipts" { style_of(&audit.verification) } else { Style::new() };
+        let style =
+            if name == "Receipts" { style_of(&audit.overview.verification) } else { Style::new() };
         writeln!(
             out,
             "  {name:<10} {style}{}{style:#}",
@@ -114,18 +117,4 @@ fn write_decision(out: &mut impl Write, decided: &Decided) -> io::Result<()> {
         writeln!(out, "    {}", printable(&format!("{key}: {}", clip(&value, MAX_VALUE_BYTES))))?;
     }
     Ok(())
-}
-
-pub fn json(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
-    let json = serde_json::to_string(audit)?;
-    // JSON must escape only the C0 controls, and a terminal obeys others too.
-    let is_hazard = |character: char| {
-        character > '~' && printable(character.encode_utf8(&mut [0; 4])).starts_with('\\')
-    };
-    let mut written = 0;
-    for (at, hazard) in json.char_indices().filter(|&(_, character)| is_hazard(character)) {
-        write!(out, "{}\\u{:04x}", &json[written..at], u32::from(hazard))?;
-        written = at + hazard.len_utf8();
-    }
-    writeln!(out, "{}", &json[written..])
 }

@@ -34,10 +34,14 @@ impl Losses {
     pub fn facts(&self) -> impl Iterator<Item = (&'static str, String)> {
         let kinds =
             [("Not saved", &self.unsaved), ("Emptied", &self.emptied), ("Removed", &self.removed)];
-        kinds.into_iter().filter(|(_, names)| !names.is_empty()).map(|(kind, names)| {
-            let more = if names.len() > NAMED { ", …" } else { "" };
-            let first = names[..names.len().min(NAMED)].join(", ");
-            (kind, format!("{}: {first}{more}", text::count(names.len(), "found file")))
-        })
+        let kinds = kinds.into_iter().filter(|(_, names)| !names.is_empty());
+        kinds.map(|(kind, names)| (kind, Self::named(names)))
+    }
+
+    /// How many, and the first few.
+    pub fn named(names: &[String]) -> String {
+        let more = if names.len() > NAMED { ", …" } else { "" };
+        let first = names[..names.len().min(NAMED)].join(", ");
+        format!("{}: {first}{more}", text::count(names.len(), "found file"))
     }
 }
