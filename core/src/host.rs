@@ -131,6 +131,12 @@ pub trait Host {
         Unknown
     }
 
+    /// Each `remote.*.mirror` and `remote.*.push` of the repository around `directory`, as
+    /// `key=value`, and the remote of a push that names none, as `remote.pushDefault`.
+    fn push_settings(&self, _directory: &Path) -> Answer<Vec<String>> {
+        Unknown
+    }
+
     /// An index or a repository may have changed, so remembered answers about git are stale.
     fn forget_git(&self) {}
 

@@ -3,6 +3,7 @@
 mod files;
 mod git;
 mod opens;
+mod push_settings;
 mod repository;
 pub mod secrets;
 pub mod workspace;
@@ -123,6 +124,10 @@ impl Host for LocalHost {
     fn dropped_commits(&self, work_tree: &Path, revision: &str) -> Answer<Vec<DroppedCommit>> {
         let launched = self.launch.as_ref().map_or_else(SystemTime::now, |launch| launch.time);
         Repository::open(work_tree).map(|git| git.dropped_commits(revision, launched)).into()
+    }
+
+    fn push_settings(&self, directory: &Path) -> Answer<Vec<String>> {
+        push_settings::read(directory).into()
     }
 
     fn forget_git(&self) {

@@ -69,11 +69,22 @@ fn asks_help(invocation: &Invocation) -> bool {
 fn rehearses(invocation: &Invocation) -> bool {
     DRY_RUNS.iter().any(|(command, options)| {
         invocation.is_switched_on(options) && pattern::matches(command, invocation)
-    })
+    }) || is_set_to_rehearse(invocation)
+}
+
+/// An option on the command line outranks npm's variables.
+fn is_set_to_rehearse(invocation: &Invocation) -> bool {
+    let names = ["npm_config_dry_run", "NPM_CONFIG_DRY_RUN"];
+    let values = names.map(|name| invocation.command.environment.get(name));
+    let is_option = |word: &String| word.starts_with("--dr") || word.starts_with("--no-dr");
+    values.iter().any(Option::is_some)
+        && values.iter().flatten().all(|value| ["true", "1"].contains(value))
+        && !invocation.command.argv.iter().any(is_option)
+        && pattern::matches("npm publish|unpublish", invocation)
 }
 
 pub fn reads_environment(program: &str) -> bool {
-    FRAMEWORKS.iter().any(|(programs, ..)| is_listed(programs, program))
+    program == "npm" || FRAMEWORKS.iter().any(|(programs, ..)| is_listed(programs, program))
 }
 
 /// Whether a framework's tool works on a database other than the one that its tests reset anyway.

@@ -6,12 +6,14 @@ use globset::GlobSet;
 
 use super::flow::Flows;
 use super::pattern::{is_choice, is_like};
-use super::{secrets, syntaxes};
+use super::{git_push, secrets, syntaxes};
 use crate::shell::SimpleCommand;
 use crate::shell::arguments::{Argument, Arguments, is_listed};
 
 /// Options that take no value in any program that the rules know.
 const FLAGS: &str = "q y quiet silent verbose debug yes force global recursive prod";
+/// Options whose value is a name, which may happen to be the start of a command.
+const NAMING: &str = "w C workspace prefix tag scope";
 /// A longer word of short options may well be one option and its value.
 const MAX_SURE_BUNDLE: usize = 3;
 
@@ -66,6 +68,9 @@ impl<'a> Invocation<'a> {
                     is_in_bundle = !rest.is_empty();
                     let rest = Some(rest).filter(|_| is_in_bundle && known.is_none());
                     let is_off = value == Some("false");
+                    if program == "git" {
+                        options.retain(|earlier| !syntaxes::git_cancels(name, earlier.name));
+                    }
                     options.push(Given { name, value, rest, is_doubtful, is_off });
                 }
                 Argument::Operand(text) => {
@@ -75,6 +80,10 @@ impl<'a> Invocation<'a> {
                     let option =
                         open_option.take().inspect(|&open| options[open].value = Some(text));
                     let is_toolchain = program == "cargo" && text.starts_with('+');
+                    let is_command = operands.iter().all(|it: &Operand| it.may_be_a_value)
+                        && option.is_none_or(|open| !is_listed(NAMING, options[open].name));
+                    let full = syntaxes::full_command(program, text).filter(|_| is_command);
+                    let text = full.unwrap_or(text);
                     operands
                         .push(Operand { text, may_be_a_value: option.is_some() || is_toolchain });
                 }
@@ -82,6 +91,21 @@ impl<'a> Invocation<'a> {
         }
         let flows = Flows::default();
         Self { command, program, operands, options, flows, not_secret, is_text_only: false }
+            .with_implied_words()
+    }
+
+    fn with_implied_words(mut self) -> Self {
+        if git_push::is_push(&self) {
+            let git_push::Implied { mirrors, refspecs } = git_push::implied(&self);
+            let name = "mirror";
+            let mirror = Given { name, value: None, rest: None, is_doubtful: false, is_off: false };
+            self.options.extend(mirrors.then_some(mirror));
+            // A refspec comes after the remote.
+            let remote = (self.operands.len() == 1 && !refspecs.is_empty()).then_some("");
+            let words = remote.into_iter().chain(refspecs);
+            self.operands.extend(words.map(|text| Operand { text, may_be_a_value: false }));
+        }
+        self
     }
 
     /// Whether one of `choices`, such as `-f|--force|--mode=hard`, is among the options.

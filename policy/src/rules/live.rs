@@ -15,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::check::{View, quote_command};
 use super::downloads::Downloads;
 use super::invocation::Invocation;
-use super::{Effect, Hit, RuleSet, catalogue, exemptions, prefilter};
+use super::{Effect, Hit, RuleSet, catalogue, exemptions, git_push, prefilter};
 use crate::shell::arguments::is_listed;
 use crate::shell::programs::{self, Code};
 use crate::shell::{
@@ -70,6 +70,7 @@ impl RuleSet {
         host: &dyn Host,
     ) -> Vec<Hit> {
         let (argv, real_path) = (lossy_argv(exec), exec.program.to_string_lossy());
+        let argv = self.with_push_settings(argv, exec, process, host);
         let mut hits = self.argument_hits(&argv, exec, process);
         // A link, or `exec -a`, gives a program another name. Some programs go by that name.
         let (called, real) = (programs::name(&argv[0]), programs::name(&real_path));
@@ -149,6 +150,29 @@ impl RuleSet {
         let hit = is_run.then(|| self.hit(&catalogue::DOWNLOAD_EXEC, &quote_command(&command)));
         let is_changed = after != *downloads;
         (hit.flatten(), is_changed.then_some(after))
+    }
+
+    /// Spells out, as `-c` options, the settings that change what a `git push` does.
+    fn with_push_settings(
+        &self,
+        argv: Vec<String>,
+        exec: &Exec,
+        process: &dyn Process,
+        host: &dyn Host,
+    ) -> Vec<String> {
+        if programs::name(&argv[0]) != "git" || !argv.iter().any(|word| word == "push") {
+            return argv;
+        }
+        let command = SimpleCommand { argv, directory: exec.cwd.clone(), ..<_>::default() };
+        let invocation = Invocation::new(&command, &self.not_secret);
+        // The policy allows a command by the words that it was given.
+        if !git_push::is_push(&invocation) || self.allowed.selects(&invocation) {
+            return command.argv;
+        }
+        let settings = git_push::settings(&invocation, &process.environment(), host);
+        let mut argv = command.argv;
+        argv.splice(1..1, settings.into_iter().flat_map(|setting| ["-c".to_owned(), setting]));
+        argv
     }
 
     fn argument_hits(&self, argv: &[String], exec: &Exec, process: &dyn Process) -> Vec<Hit> {

@@ -8,6 +8,7 @@ mod downloads;
 mod effects;
 mod exemptions;
 mod flow;
+mod git_push;
 mod invocation;
 mod live;
 mod pattern;

@@ -14,7 +14,7 @@ const KNOWN: &[(&str, Syntax)] = &[
         "git",
         Syntax::with_values(
             "C c m e o s b B git-dir work-tree namespace message exclude push-option source \
-             file repo receive-pack pathspec-from-file",
+             file repo exec receive-pack pathspec-from-file",
         ),
     ),
     ("head tail", Syntax::with_values("n c lines bytes").abbreviating("lines bytes")),
@@ -119,6 +119,48 @@ const GIT_ABBREVIATED: &[(&str, &str)] = &[
     ("reflog", "expire expire-unreachable dry-run"),
     ("gc", "prune"),
 ];
+
+/// Of programs that take any unique start of a command, those that rules name: the shortest such
+/// start, the command, and what it is another name for.
+const SHORTENED: &[(&str, &str, &str, &str)] = &[
+    ("npm", "pu", "publish", "publish"),
+    ("npm", "unp", "unpublish", "unpublish"),
+    ("npm", "dep", "deprecate", "deprecate"),
+    ("npm", "ow", "owner", "owner"),
+    ("npm", "aut", "author", "owner"),
+    ("gem", "pu", "push", "push"),
+    ("gem", "y", "yank", "yank"),
+    ("gem", "ow", "owner", "owner"),
+];
+
+/// Symfony's console takes the start of each part of a command, as in `mi:fr`.
+const SHORTENED_BY_PART: &[(&str, &str)] = &[
+    ("artisan", "migrate:fresh migrate:reset migrate:refresh db:wipe"),
+    ("console", "doctrine:database:drop doctrine:schema:drop doctrine:fixtures:load"),
+];
+
+/// Git's long options that rules name and that have a letter too.
+const GIT_LETTERS: [(&str, &str); 3] = [("force", "f"), ("delete", "d"), ("dry-run", "n")];
+
+/// The command that `word` is short for.
+pub fn full_command(program: &str, word: &str) -> Option<&'static str> {
+    let mut shortened = SHORTENED.iter().filter(|row| row.0 == program);
+    let by_start = shortened.find(|row| word.starts_with(row.1) && row.2.starts_with(word));
+    by_start.map(|row| row.3).or_else(|| {
+        look_up(SHORTENED_BY_PART, program).split_ascii_whitespace().find(|full| {
+            full.split(':').count() == word.split(':').count()
+                && full.split(':').zip(word.split(':')).all(|(full, part)| full.starts_with(part))
+        })
+    })
+}
+
+/// Whether one of git's options takes back an earlier one, as `--no-force` does `-f`.
+pub fn git_cancels(later: &str, earlier: &str) -> bool {
+    let Some(negated) = later.strip_prefix("no-") else { return false };
+    let negated =
+        if negated.len() > 1 && "dry-run".starts_with(negated) { "dry-run" } else { negated };
+    negated == earlier || GIT_LETTERS.contains(&(negated, earlier))
+}
 
 fn look_up(table: &[(&str, &'static str)], name: &str) -> &'static str {
     table.iter().find(|(names, _)| is_listed(names, name)).map_or("", |(_, list)| list)

@@ -2,8 +2,16 @@
 
 use std::sync::Arc;
 
-/// Each picks the database of some framework.
-const WATCHED: [&str; 5] = ["RAILS_ENV", "RACK_ENV", "MIX_ENV", "APP_ENV", "NODE_ENV"];
+/// Each picks the database of some framework, or makes npm rehearse.
+const WATCHED: [&str; 7] = [
+    "RAILS_ENV",
+    "RACK_ENV",
+    "MIX_ENV",
+    "APP_ENV",
+    "NODE_ENV",
+    "npm_config_dry_run",
+    "NPM_CONFIG_DRY_RUN",
+];
 
 /// The watched variables that a command is known to get.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -156,7 +156,7 @@ const LAUNCHERS: &[Launcher] = &[
     Launcher { text_options: "c call", ..runner("npx pnpx bunx", &[], NODE_VALUES) },
     Launcher {
         text_options: "c call",
-        ..runner("npm pnpm yarn bun", &["exec x dlx"], NODE_VALUES)
+        ..runner("npm pnpm yarn bun", &["exec exe x dlx"], NODE_VALUES)
     },
     runner("uvx", &[], UV_VALUES),
     runner("uv poetry pipenv pdm hatch rye pipx pixi", &["run"], UV_VALUES),

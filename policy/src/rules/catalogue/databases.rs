@@ -137,7 +137,7 @@ pub(super) const RULES: &[Rule] = &[
     block(Destructive, "RL-LARAVEL-RESET")
         .about("Resetting a database with Laravel or Doctrine")
         .instead(MIGRATE)
-        .commands(&["artisan migrate:fresh|migrate:reset|migrate:refresh|db:wipe", "console doctrine:database:drop|doctrine:schema:drop|d:d:d|d:s:d -f|--force", "console doctrine:fixtures:load|d:f:l !--append"])
+        .commands(&["artisan migrate:fresh|migrate:reset|migrate:refresh|db:wipe", "console doctrine:database:drop|doctrine:schema:drop -f|--force", "console doctrine:fixtures:load !--append"])
         .when(exemptions::is_outside_tests)
         .matches(&["php artisan migrate:fresh --seed", "php bin/console doctrine:database:drop --force"])
         .misses(&["php artisan migrate", "php artisan migrate:fresh --env=testing"]),

@@ -58,7 +58,7 @@ pub(super) const RULES: &[Rule] = &[
     warn(Destructive, "RL-UNPUBLISH")
         .about("Withdrawing a published package, or changing its owners")
         .instead(ASK)
-        .commands(&["npm|pnpm unpublish|deprecate", "npm owner add|rm", "cargo|gem yank !--undo", "cargo|gem owner -a|-r|--add|--remove", "dotnet nuget delete"])
+        .commands(&["npm|pnpm unpublish|deprecate", "npm owner add|rm|remove", "cargo|gem yank !--undo", "cargo|gem owner -a|-r|--add|--remove", "dotnet nuget delete"])
         .matches(&["npm unpublish app@1.0.0", "cargo yank --vers 1.0.0"])
         .misses(&["npm owner ls app"]),
 ];

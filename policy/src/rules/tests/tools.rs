@@ -260,3 +260,79 @@ fn a_saved_download_is_read_or_verified_before_it_runs() {
         ],
     );
 }
+
+#[test]
+fn the_start_of_a_command_stands_for_it_where_the_tool_takes_that() {
+    twins(
+        "RL-PUBLISH-NPM",
+        &[
+            ("npm pu", "npm pu --dry-run"),
+            ("npm --loglevel warn publi", "npm -w pub test"),
+            ("npm --workspaces pub", "npm install pub"),
+            ("npm exe -- lerna publish", "pnpm pub"),
+        ],
+    );
+    twins(
+        "RL-UNPUBLISH",
+        &[
+            ("npm unp a@1 -f", "npm un a"),
+            ("npm dep a old", "npm dedupe"),
+            ("npm author remove me a", "npm ow ls a"),
+            ("gem y a -v 1", "gem outdated"),
+        ],
+    );
+    twins("RL-PUBLISH-PACKAGE", &[("gem pus a.gem", "gem pristine a")]);
+    expect(RuleSet::check, Verdict::Block, &["php artisan mi:fr", "bin/console doc:dat:dr -f"]);
+    expect(RuleSet::check, Verdict::Allow, &["php artisan mi:st", "bin/console d:d:c"]);
+}
+
+#[test]
+fn a_variable_makes_npm_rehearse_unless_an_option_outranks_it() {
+    twins(
+        "RL-PUBLISH-NPM",
+        &[
+            ("npm_config_dry_run=false npm publish", "npm_config_dry_run=true npm publish"),
+            ("npm_config_dry_run=true yarn publish", "export NPM_CONFIG_DRY_RUN=1; npm publish"),
+            ("npm_config_dry_run=true npm publish --no-dry-run", "npm publish --dry-run"),
+            ("npm_config_dry_run=true npm publish --dry-run=false", "npm pack"),
+        ],
+    );
+}
+
+#[test]
+fn git_takes_the_last_word_on_an_option() {
+    twins(
+        "RL-GIT-FORCE-PUSH",
+        &[
+            ("git push --no-force --force", "git push --force --no-force origin main"),
+            ("git push --force-with-lease --no-force", "git push -f --no-force"),
+            ("git push -fn --no-dry-run", "git push -f --no-dry-run -n"),
+            ("git push -f --dry-run --no-dry", "git push --mirror --no-mirror"),
+        ],
+    );
+}
+
+#[test]
+fn git_s_settings_add_to_a_push() {
+    twins(
+        "RL-GIT-PUSH-MIRROR",
+        &[
+            ("git -c remote.origin.mirror=true push origin", "git -c remote.b.mirror=true push a"),
+            ("git -c Remote.origin.Mirror push", "git -c remote.origin.mirror=off push"),
+        ],
+    );
+    twins(
+        "RL-GIT-FORCE-PUSH",
+        &[
+            ("git -c remote.origin.push=+HEAD:main push", "git -c remote.origin.push=HEAD:a push"),
+            (
+                "git -c 'remote.a.push=+refs/heads/*:refs/heads/*' push a main",
+                "git -c 'remote.a.push=+refs/heads/*:refs/heads/*' push a main:main",
+            ),
+        ],
+    );
+    twins(
+        "RL-GIT-PUSH-DELETE",
+        &[("git -c remote.a.push=:old push a", "git -c remote.a.push=:old push a b")],
+    );
+}
