@@ -9,8 +9,10 @@ use crate::proc;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Miss {
-    /// The call changes nothing that has a name, or is bound to fail.
+    /// The call changes nothing that has a name, or fails whatever other processes do meanwhile.
     Moot,
+    /// The call fails as things stand, and is answered so. Left to the kernel it might succeed
+    /// unseen, since another process can make or remove the file in between.
     Fails(Errno),
     /// The caller does not let itself be inspected.
     Unreadable,
@@ -39,12 +41,17 @@ impl Miss {
     /// For an error from the supervisor's own look-up of the caller's path.
     pub fn of_lookup(caller: Pid, error: Errno) -> Self {
         match error {
-            Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NAMETOOLONG => Self::Moot,
+            Errno::NOENT | Errno::NOTDIR => Self::Fails(error),
+            Errno::LOOP | Errno::NAMETOOLONG => Self::Moot,
             // As root of a user namespace, or as another user, the caller may get further.
             Errno::ACCESS if proc::has_own_rights(caller) => Self::Moot,
             _ => Self::unreadable(error),
         }
     }
+}
+
+pub fn fails_if(condition: bool, error: Errno) -> Result<(), Miss> {
+    if condition { Err(Miss::Fails(error)) } else { Ok(()) }
 }
 
 /// The call matters only where `condition` holds.

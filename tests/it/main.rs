@@ -29,6 +29,7 @@ mod overseen;
 mod polling;
 mod programs;
 mod ps;
+mod races;
 mod receipts;
 mod red_lines;
 mod registry;

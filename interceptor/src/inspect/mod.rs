@@ -21,7 +21,7 @@ use self::request::{Change, Name, Request};
 use self::resolve::Resolver;
 use crate::call::SyscallArgs;
 use crate::memory::{Memory, Pages};
-use crate::miss::{Miss, only_if};
+use crate::miss::{Miss, fails_if, only_if};
 use crate::sandbox::Inherited;
 use crate::sys::seccomp::Stopped;
 use crate::syscalls::Syscall;
@@ -112,23 +112,26 @@ impl Inspector {
             Request::Bind { address, length } => self.bind(caller, address, length as usize),
             Request::Remove { name, is_folder } => {
                 let target = self.entry(caller, name)?;
-                only_if(target.facts.is_some() && target.is(FileKind::Directory) == is_folder)?;
-                only_if(!is_folder || !resolve::holds_entries(&target.path))?;
+                existing(&target)?;
+                only_if(target.is(FileKind::Directory) == is_folder)?;
+                if is_folder {
+                    resolve::require_empty(&target.path)?;
+                }
                 event(Operation::Remove { target })
             }
             Request::Rename { from, to, flags } => self.rename(caller, from, to, flags),
             Request::Link { from, to } => {
                 let from = self.find(caller, from)?;
                 only_if(from.standing != Standing::Private)?;
+                existing(&from.target)?;
                 let (from, to) = (from.target, self.entry(caller, to)?);
-                only_if(
-                    from.facts.is_some() && !from.is(FileKind::Directory) && to.facts.is_none(),
-                )?;
+                fails_if(to.facts.is_some(), Errno::EXIST)?;
+                only_if(!from.is(FileKind::Directory))?;
                 event(Operation::Link { from, to })
             }
             Request::Truncate { name, length } => {
                 let target = self.written(caller, name)?;
-                only_if(target.is(FileKind::File))?;
+                only_if(existing(&target)?.kind == FileKind::File)?;
                 let args = if name.address == 0 {
                     SyscallArgs::None
                 } else {
@@ -197,7 +200,8 @@ impl Inspector {
         pages.path(name.address, &mut self.path)?;
         // A program with no name on this file system still has arguments to judge.
         let program = self.find_at_path(caller, name)?.target;
-        only_if(program.facts.is_some_and(|it| it.kind == FileKind::File && it.mode & 0o111 != 0))?;
+        let facts = existing(&program)?;
+        only_if(facts.kind == FileKind::File && facts.mode & 0o111 != 0)?;
         self.program = program.facts;
         let argv = pages.argv(argv)?;
         let cwd = self.resolver.working_directory(caller)?;
@@ -216,11 +220,13 @@ impl Inspector {
         let target = self.written(caller, Name { follow, ..name })?;
         let args = SyscallArgs::Open { flags, mode };
         let Some(facts) = target.facts else {
-            only_if(creates && !self.path.ends_with(b"/"))?;
+            fails_if(!creates, Errno::NOENT)?;
+            only_if(!self.path.ends_with(b"/"))?;
             return create(target, FileKind::File, args);
         };
         let opens =
             !matches!(facts.kind, FileKind::Directory | FileKind::Symlink | FileKind::Socket);
+        fails_if(is_exclusive && !self.path.ends_with(b"/"), Errno::EXIST)?;
         only_if(writes && opens && !is_exclusive)?;
         if let Some(reach) = self.reach.through_proc(&target.path) {
             return Ok(reach);
@@ -246,11 +252,9 @@ impl Inspector {
         only_if(u16::from_ne_bytes([low, high]) == libc::AF_UNIX as u16)?;
         self.path.clear();
         self.path.extend(path.iter().take_while(|&&byte| byte != 0));
-        create(
-            self.entry_at_path(caller, Name::plain(address))?,
-            FileKind::Socket,
-            SyscallArgs::None,
-        )
+        let target = self.entry_at_path(caller, Name::plain(address))?;
+        fails_if(target.facts.is_some(), Errno::ADDRINUSE)?;
+        create(target, FileKind::Socket, SyscallArgs::None)
     }
 
     fn rename(
@@ -263,17 +267,26 @@ impl Inspector {
         let flags = RenameFlags::from_bits_retain(flags);
         let exchange = flags.contains(RenameFlags::EXCHANGE);
         let (from, to) = (self.entry(caller, from)?, self.entry(caller, to)?);
-        let moved = from.facts.ok_or(Miss::Moot)?;
+        let moved = existing(&from)?;
         let is_folder = moved.kind == FileKind::Directory;
-        only_if(match to.facts {
-            None => !exchange,
-            Some(replaced) if replaced.id == moved.id => false,
-            Some(_) if exchange => true,
-            Some(_) if flags.contains(RenameFlags::NOREPLACE) => false,
-            Some(_) if is_folder => to.is(FileKind::Directory) && !resolve::holds_entries(&to.path),
-            Some(_) => !to.is(FileKind::Directory),
-        })?;
         only_if(!is_folder || !to.path.starts_with(&from.path))?;
+        match to.facts {
+            None => fails_if(exchange, Errno::NOENT)?,
+            Some(replaced) if replaced.id == moved.id => return Err(Miss::Moot),
+            Some(_) if exchange => {}
+            Some(replaced) => {
+                let keeps = flags.contains(RenameFlags::NOREPLACE);
+                let passes = !keeps && to.is(FileKind::Directory) == is_folder;
+                // Between file systems the kernel's own error comes first, and `mv` acts on it.
+                let is_near = replaced.id.device == moved.id.device;
+                fails_if(keeps && is_near, Errno::EXIST)?;
+                only_if(passes)?;
+                if is_folder {
+                    resolve::require_empty(&to.path)
+                        .map_err(|miss| if is_near { miss } else { Miss::Moot })?;
+                }
+            }
+        }
         Ok(Inspection::Event(
             Operation::Rename { from, to, exchange },
             SyscallArgs::Rename { flags },
@@ -298,7 +311,7 @@ impl Inspector {
             self.find(caller, name)?
         };
         let target = found.named()?;
-        let mode = target.facts.ok_or(Miss::Moot)?.mode;
+        let mode = existing(&target)?.mode;
         only_if(!matches!(change, Change::Mode(new) if new & 0o7777 == mode))?;
         event(Operation::SetAttribute { target, attribute: change.attribute() })
     }
@@ -308,7 +321,11 @@ fn event(operation: Operation) -> Result<Inspection, Miss> {
     Ok(Inspection::Event(operation, SyscallArgs::None))
 }
 
+fn existing(target: &Target) -> Result<FileFacts, Miss> {
+    target.facts.ok_or(Miss::Fails(Errno::NOENT))
+}
+
 fn create(target: Target, kind: FileKind, args: SyscallArgs) -> Result<Inspection, Miss> {
-    only_if(target.facts.is_none())?;
+    fails_if(target.facts.is_some(), Errno::EXIST)?;
     Ok(Inspection::Event(Operation::Create { target, kind }, args))
 }

@@ -149,7 +149,7 @@ impl Resolver {
                     }
                     stat
                 }
-                Err(Errno::NOENT | Errno::NOTDIR) => return Err(Miss::Moot),
+                Err(error @ (Errno::NOENT | Errno::NOTDIR)) => return Err(Miss::Fails(error)),
                 Err(Errno::LOOP) => {
                     let Some((folder, real)) = self.through_symlinks(&full[..last]) else {
                         return Ok(None);
@@ -230,8 +230,21 @@ fn without_parent_steps(path: Vec<u8>) -> Vec<u8> {
     plain
 }
 
+/// Only an empty folder can be removed or replaced.
+pub fn require_empty(folder: &Path) -> Result<(), Miss> {
+    if !holds_entries(folder) {
+        return Ok(());
+    }
+    // The kernel reports these first, and a program that is told "not empty" goes on to empty it.
+    let parent = folder.parent().ok_or(Miss::Moot)?;
+    only_if(fs::access(parent, fs::Access::WRITE_OK).is_ok())?;
+    let mount = |path: &Path| lstat(CWD, path).map(|stat| stat.stx_mnt_id);
+    only_if(mount(parent) == mount(folder))?;
+    Err(Miss::Fails(Errno::NOTEMPTY))
+}
+
 /// False where that cannot be told.
-pub fn holds_entries(folder: &Path) -> bool {
+fn holds_entries(folder: &Path) -> bool {
     let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let Ok(folder) = fs::open(folder, flags, Mode::empty()) else { return false };
     let mut space = [MaybeUninit::uninit(); 512];

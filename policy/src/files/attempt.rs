@@ -89,6 +89,9 @@ impl<'a> Attempt<'a> {
             self.save.target = class;
             let in_place = target.facts.filter(|_| class.is_found() && mode == WriteMode::InPlace);
             self.changes.extend(in_place.map(Change::OpenedInPlace));
+            if let Some(facts) = target.facts.filter(|_| subject.is_own) {
+                self.changes.push(Change::Expect(target.path.clone(), Outcome::Reopened(facts.id)));
+            }
             self.note_written(&subject);
         }
     }

@@ -16,6 +16,8 @@ const MAX_RECENT: usize = 64;
 #[derive(Debug)]
 pub enum Outcome {
     Made,
+    /// The run's own file is opened. If it is removed first, the same call makes a new one.
+    Reopened(FileId),
     /// A found file gains a name.
     Linked(FileId),
     Removed(FileFacts),
@@ -58,7 +60,11 @@ impl Tracker {
 
     /// Whether the run made the file that is at `path`, perhaps by a call that is not settled yet.
     pub fn is_own(&self, path: &Path, file: FileId) -> bool {
-        let makes_it = |it: &Attempt| matches!(it.outcome, Outcome::Made) && it.path == path;
+        let makes_it = |it: &Attempt| match it.outcome {
+            Outcome::Made => it.path == path,
+            Outcome::Reopened(old) => it.path == path && is_successor(file, old),
+            _ => false,
+        };
         self.origins.is_own(file)
             || (self.attempts.iter().any(makes_it) && !self.origins.was_found_at(path))
     }
@@ -88,6 +94,9 @@ impl Tracker {
         self.attempts.retain(|attempt| {
             let now = match seen {
                 Some(seen) if seen.path.as_os_str() == attempt.path.as_os_str() => seen.facts,
+                _ if matches!(attempt.outcome, Outcome::Reopened(_)) && !is_over(attempt) => {
+                    return true;
+                }
                 _ => host.facts(&attempt.path),
             };
             !apply(origins, attempt, now) && !is_over(attempt)
@@ -100,6 +109,9 @@ fn apply(origins: &mut Origins, attempt: &Attempt, now: Option<FileFacts>) -> bo
     let (path, now) = (attempt.path.as_path(), now.map(|facts| facts.id));
     match (&attempt.outcome, now) {
         (Outcome::Made, Some(file)) => origins.made(path, file),
+        (&Outcome::Reopened(old), Some(file)) if is_successor(file, old) => {
+            origins.made(path, file);
+        }
         (&Outcome::Linked(file), Some(now)) if now == file => origins.linked(file),
         (Outcome::Removed(facts), now) if now != Some(facts.id) => forget(origins, path, facts),
         (Outcome::Renamed { from, file, found, replaced }, Some(now)) if now == *file => {
@@ -114,6 +126,11 @@ fn apply(origins: &mut Origins, attempt: &Attempt, now: Option<FileFacts>) -> bo
         _ => return false,
     }
     true
+}
+
+/// A found file that was moved to the path since is older, where birth times are kept at all.
+fn is_successor(file: FileId, old: FileId) -> bool {
+    file != old && old.born_ns != 0 && file.born_ns >= old.born_ns
 }
 
 fn forget(origins: &mut Origins, path: &Path, facts: &FileFacts) {
