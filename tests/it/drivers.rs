@@ -46,6 +46,8 @@ const CASES: &[(&str, &str, Option<&str>, &[Differs])] = &[
     ("", "[ -f .env ] || cp notes/a .env", None, &[]),
     ("", "cp -n notes/a .env", None, &[]),
     ("", "find data -name '[0-9]*' -delete", Some("FS-DELETE-MANY"), &[TextGoesByWords]),
+    ("", "bash -c 'pushd /usr; cd bin; popd; cd /; cd -; echo x >out'", None, &[]),
+    ("", "bash -c 'rm data/{1..25}'", Some("FS-DELETE-MANY"), &[CheckHasNoMachine]),
     ("", "echo x >db/2026/a.txt", None, &[]),
     ("", "rm EACH", Some("FS-DELETE-MANY"), &[CheckHasNoMachine]),
     ("", "rm data/1 data/2", None, &[]),

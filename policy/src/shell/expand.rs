@@ -116,10 +116,17 @@ impl Walker {
     }
 }
 
-/// Expands the first `{a,b}` of a word with no quotes.
+/// Expands the first `{a,b}` or `{1..9}` of a word with no quotes.
 fn expand_braces(word: &str) -> Option<Vec<String>> {
     let (before, rest) = word.split_once('{')?;
     let (choices, after) = rest.split_once('}')?;
+    if let Some((first, last)) = choices.split_once("..")
+        && let (Ok(start), Ok(end)) = (first.parse::<usize>(), last.parse::<usize>())
+    {
+        let width = if first.starts_with('0') { first.len() } else { 0 };
+        let words = (start..=end).map(|number| format!("{before}{number:0width$}{after}"));
+        return (start <= end && end - start < MAX_BRACE_WORDS).then(|| words.collect());
+    }
     let count = choices.split(',').count();
     ((2..=MAX_BRACE_WORDS).contains(&count) && !choices.contains('{'))
         .then(|| choices.split(',').map(|choice| format!("{before}{choice}{after}")).collect())

@@ -229,7 +229,16 @@ impl Walker {
     /// Takes note of `cd`, and of calls to the text's own functions.
     fn follow_builtins(&mut self, command: &mut SimpleCommand, context: &Context) {
         let Some(name) = command.argv.first() else { return };
-        if name == "cd" || name == "pushd" {
+        if name == "popd" || (name == "cd" && command.argv[1..] == ["-"]) {
+            if name == "popd" {
+                self.earlier_directories.truncate(self.pushed.pop().unwrap_or_default());
+            }
+            self.directory = self.earlier_directories.pop().unwrap_or_default();
+        } else if name == "cd" || name == "pushd" {
+            if self.spend(self.directory.as_os_str().len()) {
+                self.earlier_directories.push(self.directory.clone());
+            }
+            self.pushed.extend((name == "pushd").then_some(self.earlier_directories.len()));
             let target = command.argv[1..].iter().find(|word| !word.starts_with('-'));
             match target {
                 Some(path) if path.starts_with(['~', '$']) => self.directory = path.into(),

@@ -72,6 +72,9 @@ pub struct Walker {
     /// The function that each command lies in.
     pub(super) owners: Vec<Option<usize>>,
     pub(super) directory: PathBuf,
+    /// Where each `cd` and `pushd` came from, and how many of those there were after each `pushd`.
+    pub(super) earlier_directories: Vec<PathBuf>,
+    pub(super) pushed: Vec<usize>,
     pub(super) environment: Environment,
     depth: usize,
     allowance: usize,
