@@ -227,3 +227,35 @@ impl State {
                 .is_some_and(|name| !detectors::is_noise(&name.to_string_lossy()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_held(inbox: &Inbox, step: u64, is_fresh: bool) -> bool {
+        let step = StepId(step);
+        let admission =
+            Admission { step, is_command: false, is_agent: false, is_fresh, started_by: None };
+        let mut is_held = false;
+        inbox.pass(admission, [None, None], || {
+            is_held = true;
+            Some(CallId(0))
+        });
+        is_held
+    }
+
+    #[test]
+    fn a_call_waits_only_where_something_could_come_of_it() {
+        let inbox = Inbox::new();
+        assert!(!is_held(&inbox, 1, true));
+        inbox.always_hold();
+        assert!(!is_held(&inbox, 1, false) && is_held(&inbox, 2, true));
+        assert!(is_held(&inbox, 2, false), "its first call is not admitted yet");
+        inbox.admitted(StepId(2));
+        assert!(!is_held(&inbox, 2, false));
+        inbox.block(StepId(2));
+        assert!(is_held(&inbox, 2, false));
+        inbox.open();
+        assert!(!is_held(&inbox, 3, true), "a tree that is being ended may clean up");
+    }
+}

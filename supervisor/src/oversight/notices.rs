@@ -104,3 +104,44 @@ impl Seen {
 fn hash(value: impl Hash) -> u64 {
     FxBuildHasher.hash_one(value)
 }
+
+#[cfg(test)]
+mod tests {
+    use edward_policy::rules::Level;
+
+    use super::*;
+
+    fn refusal(path: &str, step: u64) -> (Finding, StepId) {
+        let finding = Finding::new("FS-OUTSIDE-ROOTS", Level::Block, "", About::File(path.into()));
+        (Finding { remedy: Some(Grant::Write(path.into())), ..finding }, StepId(step))
+    }
+
+    fn receipts(notice: fn(&Finding, StepId) -> Option<Notice>, calls: &[(&str, u64)]) -> usize {
+        let mut seen = Seen::default();
+        let is_new = |&&(path, step): &&(&str, u64)| {
+            let (finding, step) = refusal(path, step);
+            let notice = notice(&finding, step).unwrap();
+            let is_new = !seen.is_signed(&notice);
+            seen.signed(&notice);
+            is_new
+        };
+        calls.iter().filter(is_new).count()
+    }
+
+    #[test]
+    fn a_step_gets_one_receipt_unless_each_place_is_wanted() {
+        let calls = [("/a", 1), ("/a/b", 1), ("/c", 1), ("/a", 2)];
+        assert_eq!(receipts(Notice::refusing, &calls), 2);
+        assert_eq!(receipts(Notice::of, &calls), 3);
+    }
+
+    #[test]
+    fn a_process_is_told_of_each_path_once_and_of_three_at_most() {
+        let mut seen = Seen::default();
+        let told = ["/a", "/a", "/b", "/c", "/d"].map(|path| {
+            let (finding, step) = refusal(path, 1);
+            seen.is_news_to(Pid(2), &Notice::refusing(&finding, step).unwrap())
+        });
+        assert_eq!(told, [true, false, true, true, false]);
+    }
+}

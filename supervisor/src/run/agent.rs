@@ -1,6 +1,6 @@
 //! The known agent that a command will start, as far as that can be told before launch.
 //!
-//! The floor is laid once, before anything runs, so what it must make room for has to be foreseen.
+//! The Landlock sandbox is fixed before anything runs, so it has to allow for the agent in advance.
 
 use std::env;
 use std::ffi::OsString;
