@@ -1,9 +1,8 @@
 //! Decides how one job fares under edward.
 
-use std::fmt;
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 
 use anyhow::{Result, bail};
 
