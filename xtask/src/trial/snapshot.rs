@@ -23,6 +23,19 @@ struct Entry {
     content: String,
 }
 
+impl Entry {
+    /// edward makes the cache and state folders that a fresh home lacks, as private ones.
+    fn is_folder_outside(&self, path: &Path) -> bool {
+        self.mode.starts_with('d') && !path.starts_with(WORKSPACE)
+    }
+}
+
+/// Such as `.git/objects/3f`, which holds no more than the first digits of a name.
+fn is_fan_out(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
+    name.len() == 2 && name.iter().all(u8::is_ascii_hexdigit)
+}
+
 impl Snapshot {
     pub fn of(disk: &Path) -> Result<Self> {
         let find = |action: &[&str]| {
@@ -46,7 +59,9 @@ impl Snapshot {
     pub fn differences(&self, bare: &[&Self]) -> Vec<String> {
         let in_all = |path: &Path| bare.iter().all(|run| run.0.contains_key(path));
         // The nearest folder above a path that every bare run has.
-        let anchor = |path: &Path| path.ancestors().find(|it| in_all(it)).map(Path::to_owned);
+        let anchor = |path: &Path| {
+            path.ancestors().find(|it| in_all(it) && !is_fan_out(it)).map(Path::to_owned)
+        };
         let paths = bare.iter().flat_map(|run| run.0.keys());
         let has_random_names: BTreeSet<_> =
             paths.filter(|path| !in_all(path)).filter_map(|path| anchor(path)).collect();
@@ -58,6 +73,7 @@ impl Snapshot {
             };
             let what = match self.0.get(path) {
                 None => "missing",
+                Some(entry) if entry.is_folder_outside(path) => continue,
                 Some(entry) if entry.mode != expected.mode && agree_on(|it| &it.mode) => "mode of",
                 Some(entry) if entry.content != expected.content && agree_on(|it| &it.content) => {
                     "content of"
@@ -67,9 +83,8 @@ impl Snapshot {
             differences.push(format!("{what} /{}", path.display()));
         }
         for (path, entry) in self.0.iter().filter(|(path, _)| !in_all(path)) {
-            // edward makes the cache and state folders that a fresh home lacks, for Landlock.
-            let is_bare_folder = entry.mode.starts_with('d') && !path.starts_with(WORKSPACE);
-            if !is_bare_folder && !anchor(path).is_some_and(|it| has_random_names.contains(&it)) {
+            let is_random = anchor(path).is_some_and(|it| has_random_names.contains(&it));
+            if !is_random && !entry.is_folder_outside(path) {
                 differences.push(format!("extra /{}", path.display()));
             }
         }
