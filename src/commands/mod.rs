@@ -30,7 +30,8 @@ use std::process::ExitCode;
 const EXAMPLES: &str = "\
 Examples:
   edward demo                                  See it work, in a scratch folder
-  edward run -- claude -p 'fix the tests'      Guard an agent
+  edward run -- claude -p 'fix the tests' --allowedTools Bash,Read,Edit,Write
+                                               Guard an agent
   edward audit                                 See what it did
   edward diff                                  See what it changed
   edward undo                                  Take it back

@@ -6,8 +6,9 @@ use edward_supervisor::run::{self, Options};
 
 const EXAMPLES: &str = "\
 Examples:
-  edward run -- claude -p 'fix the failing test'
-  edward run --max-cost 5 --max-time 2h --name nightly -- codex exec 'update the dependencies'
+  edward run -- claude -p 'fix the failing test' --allowedTools Bash,Read,Edit,Write
+  edward run --max-cost 5 --max-time 2h --name nightly -- \\
+    codex exec --sandbox danger-full-access 'update the dependencies'
   edward run --observe -- ./nightly.sh        # refuse nothing, record what would have been
 
 Exit codes: the command's own; 75 paused and not resumed; 76 cancelled or refused;
