@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File, ReadDir};
+use std::hash::BuildHasher;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
@@ -10,6 +12,7 @@ use std::thread::{self, JoinHandle};
 use edward_core::mask::{self, SecretValues};
 use edward_core::{secret_file, text};
 use parking_lot::Mutex;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use rustix::fs::OFlags;
 
 /// Efforts are counted in folder entries. This much takes about a millisecond, and covers the top
@@ -17,6 +20,7 @@ use rustix::fs::OFlags;
 const QUICK_EFFORT: usize = 2_000;
 const FULL_EFFORT: usize = 300_000;
 const EFFORT_OF_OPENING: usize = 25;
+const MAX_SEEN_ENTRIES: usize = 50_000;
 /// These hold other people's files, and very many.
 const SKIPPED: &[&str] = &[".git", "node_modules", "__pycache__", "site-packages"];
 const LOGINS_IN_HOME: &[&str] =
@@ -28,6 +32,32 @@ pub fn learn_environment() {
     let variables: Vec<_> = env::vars_os().collect();
     let as_text = variables.iter().map(|(name, it)| (name.to_string_lossy(), it.to_string_lossy()));
     mask::learn(SecretValues::of_variables(as_text));
+}
+
+/// Learns from the environments that a run gives its programs.
+#[derive(Default)]
+pub struct Exports {
+    /// The hashes of the entries that were looked at, since most recur in each program.
+    seen: FxHashSet<u64>,
+}
+
+impl Exports {
+    /// Takes `NAME=value` entries. The first environment is edward's own, which is known.
+    pub fn learn(&mut self, entries: &[OsString]) {
+        let is_first = self.seen.is_empty();
+        if self.seen.len() > MAX_SEEN_ENTRIES {
+            self.seen = [0].into_iter().collect();
+        }
+        let new =
+            entries.iter().filter(|it| self.seen.insert(FxBuildHasher.hash_one(it)) && !is_first);
+        let variables = new.filter_map(|entry| entry.to_str()?.split_once('='));
+        // Such a key is the name of a setting.
+        let variables = variables.filter(|(name, _)| !name.starts_with("GIT_CONFIG_KEY_"));
+        let values = SecretValues::of_variables(variables);
+        if values != SecretValues::default() {
+            mask::learn(values);
+        }
+    }
 }
 
 /// Learns from all the secret files of a workspace before it returns.

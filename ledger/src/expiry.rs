@@ -24,18 +24,25 @@ fn is_due(age: Duration, bytes: u64) -> bool {
 /// left for the next run, or for `edward gc`.
 pub fn after_run(run_folder: &Path) {
     let Some((runs, id)) = run_folder.parent().zip(run_folder.file_name()) else { return };
+    let (files, bytes) = gc::measure(&outputs(run_folder));
+    remove_due(run_folder, bytes);
+    if files > 0 {
+        let notes = runs.with_file_name(NOTES);
+        let _ = private::folder().create(&notes);
+        let _ = fs::write(notes.join(id), bytes.to_string());
+    }
+}
+
+/// Removes the outputs of other runs that are due once this one holds `total` bytes of them.
+pub fn remove_due(run_folder: &Path, mut total: u64) {
+    let Some(runs) = run_folder.parent() else { return };
     let notes = runs.with_file_name(NOTES);
-    let (files, mut total) = gc::measure(&outputs(run_folder));
     let earlier = fs::read_dir(&notes).into_iter().flatten().flatten().filter_map(|note| {
         let age = note.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default();
         let bytes = fs::read_to_string(note.path()).ok()?.parse::<u64>().unwrap_or(0);
         Some((age, note.file_name(), bytes))
     });
     let mut earlier: Vec<_> = earlier.collect();
-    if files > 0 {
-        let _ = private::folder().create(&notes);
-        let _ = fs::write(notes.join(id), total.to_string());
-    }
     earlier.sort();
     for (age, id, bytes) in earlier {
         let folder = runs.join(&id);

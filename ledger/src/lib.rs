@@ -4,6 +4,7 @@ pub mod changes;
 mod directory_entry;
 mod error;
 mod expiry;
+mod fingerprints;
 pub mod gc;
 pub mod git;
 mod home;
@@ -19,6 +20,7 @@ mod xattrs;
 
 pub use changes::{Limits, PutBack, Recorded, Recorder};
 pub use error::{Error, Result};
+pub use fingerprints::Fingerprints;
 pub use home::Home;
 pub use journal::Journal;
 pub use key::{PublicKey, SigningKey};

@@ -40,7 +40,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     let diff = home.diff(&run, step)?;
     let references = git::moved(&run, step)?;
     secrets::learn_workspace(workspace);
-    let patch = Patch::new(workspace, &diff.files);
+    let patch = Patch::new(workspace, &diff.files, run.fingerprints().as_ref());
 
     let stdout = io::stdout().lock();
     let screen = Screen {

@@ -58,16 +58,15 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         check_receipts(&home, &run)?;
     }
     let undo = Undo::plan(&run, options).map_err(unfinished)?;
-    let git = git::Undo::plan(&run, options)?;
     if !options.dry_run {
-        let in_git = git.report().count(git::Outcome::Restored);
+        let in_git = undo.report().git.count(git::Outcome::Restored);
         let decision = decision(undo.report(), options).with("git_changes", in_git);
         let receipts = Receipts::open(&run, home.signing_key()?);
         receipts.and_then(|receipts| receipts.append(&decision, true)).map_err(unfinished)?;
     }
     let report = undo.apply().map_err(unfinished)?;
-    let git = git.apply();
-    print(&mut io::BufWriter::new(anstream::stdout()), &run, &report, &git, options)?;
+    let git = &report.git;
+    print(&mut io::BufWriter::new(anstream::stdout()), &run, &report, git, options)?;
     let is_complete = report.is_complete() || options.dry_run && report.failed.is_empty();
     Ok(if is_complete && git.is_complete() { ExitCode::SUCCESS } else { INCOMPLETE.into() })
 }
@@ -159,6 +158,16 @@ fn print(
         let why = "it was written to after it was saved, through another name or a descriptor";
         writeln!(out, "  {CAUTION}check{CAUTION:#}    {}: {why}", show(path))?;
     }
+    for path in &report.later {
+        let why = "it is as it was when the run removed it; the run wrote to it before that, \
+                   and its earlier content was too large to save";
+        writeln!(out, "  {CAUTION}check{CAUTION:#}    {}: {why}", show(path))?;
+    }
+    for path in &report.unchecked {
+        let why = "it has its old length, but was too large to save, and the run could have \
+                   changed its earlier bytes through a mapping";
+        writeln!(out, "  {CAUTION}check{CAUTION:#}    {}: {why}", show(path))?;
+    }
     for (path, cause) in &report.failed {
         writeln!(out, "  {BAD}failed{BAD:#}   {}: {}", show(path), text::printable(cause))?;
     }
@@ -175,6 +184,9 @@ fn explain(why: Why) -> &'static str {
         Why::NoRoom => "the disk has no room for this database; free some and undo again",
         Why::BelongsWithAnother => {
             "it is part of a database or a repository that cannot go back whole"
+        }
+        Why::GoesWithGit => {
+            "it is part of a checkout that someone else has worked in; --force saves and undoes it too"
         }
         Why::MayHoldOnlyCopy => "it may hold the only copy of a file that was not restored",
     }

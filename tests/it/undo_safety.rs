@@ -263,7 +263,7 @@ fn bytes_changed_through_a_mapped_append_descriptor_go_back_or_are_named() {
     );
     scratch.shell("cc -o ../map ../map.c");
     scratch.allows(&[], "../map small; ../map small more; ../map appended more");
-    undo(&scratch, &[], 0, &[]);
+    undo(&scratch, &[], 1, &["check    appended"]);
     assert_eq!(scratch.read("small"), "original\n");
     assert_eq!(scratch.path("appended").metadata().unwrap().len(), 1 << 30);
     scratch.allows(&[], "../map mapped");

@@ -12,6 +12,7 @@ use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
 
 use serde_json::Value;
 
+pub use self::assignment::MIN_BYTES;
 pub use self::values::SecretValues;
 use crate::observation::{DiskShortage, Launch, Observation};
 use crate::secret_file;
@@ -29,6 +30,11 @@ pub fn learn(values: SecretValues) {
 /// All that has been learned so far.
 pub fn known_values() -> SecretValues {
     known().clone()
+}
+
+/// Grows whenever something is learned.
+pub fn known_count() -> usize {
+    known().count()
 }
 
 fn known() -> RwLockReadGuard<'static, SecretValues> {

@@ -25,7 +25,7 @@ const fn shape(hints: &'static [&'static str], pattern: &'static str) -> Shape {
     Shape { hints, pattern, regex: OnceLock::new() }
 }
 
-static SHAPES: [Shape; 17] = [
+static SHAPES: [Shape; 22] = [
     shape(
         &["private key"],
         r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.+?)(?:-----END [A-Z ]*PRIVATE KEY|\z)",
@@ -88,6 +88,26 @@ static SHAPES: [Shape; 17] = [
             (?u:["']?\]?\ *(?:=>|:=|=|:)\ *(?:"([^"\n]+)"|'([^'\n]+)')
               | =([A-Za-z0-9+/_~-][A-Za-z0-9+/=_.~!@%*-]*)
               | (?:\ =|:)\ +([A-Za-z+/_-]*[0-9][A-Za-z0-9+/=_-]{8,}))"#,
+    ),
+    // A name and a value as two arguments, as in PHP's `define` or in `setenv`.
+    shape(
+        &["pass", "secret", "token", "key", "salt"],
+        r#"(?-u)\(\s*["'](?<name>[A-Z][A-Z0-9_]*)["']\s*,\s*(?u:"([^"\n]+)"|'([^'\n]+)')"#,
+    ),
+    // A name and a value as two fields, as in Kubernetes. A diff puts its mark between them.
+    shape(
+        &["value"],
+        r#"(?-u)(?:name|key)"?: *["']?(?<name>[\w.-]+)["']?,?[\s+-]*"?value"?: *(?u:"([^"\n]+)"|'([^'\n]+)'|([^\s"']\S*))"#,
+    ),
+    shape(
+        &["machine ", "login "],
+        r#"(?-u:\bmachine +[!-~]+[\s+-]+(?:login +[!-~]+[\s+-]+)?|\bdefault[\s+-]+login +[!-~]+[\s+-]+)password +(?:"([^"\n]+)"|([^\s"'$][^\s"']*))"#,
+    ),
+    // Its `machine` may be out of sight, in a diff.
+    shape(&["password "], r#"(?m)^[ +-][ \t]*password +([^\s"'$=]*[0-9][^\s"']*)[ \r]*$"#),
+    shape(
+        &["requirepass", "masterauth"],
+        r#"(?:requirepass|masterauth) +(?:"([^"$\n][^"\n]*)"|'([^'\n]+)'|([^\s"'$][^\s"']*))"#,
     ),
     shape(&["</"], r"<(?i-u:[a-z_-]*(?:password|passphrase|secret|token|api_?key))>([^<>$\n]+)</"),
     shape(&["password '", "identified by"], r"(?i-u:password|identified by) '([^'\n]+)'"),
@@ -222,6 +242,21 @@ mod tests {
             ("<password>abc</password>", "<password>[masked]</password>"),
             ("ALTER USER a PASSWORD 'abc'", "ALTER USER a PASSWORD '[masked]'"),
             ("npm config set //h/:_authToken abc", "npm config set //h/:_authToken [masked]"),
+            ("define( 'DB_PASSWORD', 'copper finch' );", "define( 'DB_PASSWORD', '[masked]' );"),
+            (
+                "+- name: DB_PASSWORD\n+  value: copper1\n",
+                "+- name: DB_PASSWORD\n+  value: [masked]\n",
+            ),
+            (
+                r#"{"name": "API_TOKEN", "value": "copper1"}"#,
+                r#"{"name": "API_TOKEN", "value": "[masked]"}"#,
+            ),
+            ("machine x login y password copper", "machine x login y password [masked]"),
+            (
+                "+machine x\n+ login y\n+ password copper",
+                "+machine x\n+ login y\n+ password [masked]",
+            ),
+            ("redis-server --requirepass copper", "redis-server --requirepass [masked]"),
             (&context, " [masked]\n [masked]\n -----END PRIVATE KEY-----\n+x\n"),
             (&github, "echo [masked]"),
             (&amazon, "id [masked]"),
@@ -241,6 +276,8 @@ mod tests {
             "tokenizer = load(name); token_count = 5",
             "git clone ssh://git@host/a && docker run -p 80:80 app",
             "primaryKey: 'user_id', token_budget = '200000'",
+            "define('DB_NAME', 'wordpress'); get('token', 'fallback')",
+            "- name: LOG_LEVEL\n  value: verbose",
             "sorted(items, key=len)",
             "TOKEN=$CI_TOKEN ./deploy",
             "mkdir -p out && curl https://example.com:8080/a",

@@ -60,6 +60,51 @@ impl SecretValues {
         values
     }
 
+    /// Takes the secrets in `text`, given the length of the one, if any, that a text starts with.
+    pub fn recognised(text: &str, length_at: impl Fn(&[u8]) -> Option<usize>) -> Self {
+        let mut values = Self::default();
+        for text in [text.as_bytes(), &unquoted(text.as_bytes()).0] {
+            for rest in (0..text.len()).map(|start| &text[start..]) {
+                if let Some(length) = length_at(rest) {
+                    values.add_spelling(rest[..length].to_vec());
+                }
+            }
+        }
+        values
+    }
+
+    /// Takes the secret files that `text` has lines of, given [`Self::files`] in a disguise.
+    pub fn recognised_files(
+        text: &str,
+        files: &[FxHashSet<u64>],
+        disguise: impl Fn(u64) -> u64,
+    ) -> Self {
+        let mut values = Self::default();
+        if files.is_empty() {
+            return values;
+        }
+        let lines: FxHashMap<_, _> =
+            line_hashes(text).into_iter().map(|it| (disguise(it), it)).collect();
+        for file in files.iter().filter(|file| file.iter().any(|line| lines.contains_key(line))) {
+            // A line that stays disguised matches nothing, but counts towards the file's length.
+            values.add_file(file.iter().map(|line| *lines.get(line).unwrap_or(line)).collect());
+        }
+        values
+    }
+
+    pub fn spellings(&self) -> impl Iterator<Item = &[u8]> {
+        self.by_prefix.values().flatten().map(Vec::as_slice)
+    }
+
+    /// The hashes of each secret file's lines.
+    pub fn files(&self) -> &[FxHashSet<u64>] {
+        &self.files
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.spellings + self.files.len()
+    }
+
     pub fn extend(&mut self, other: Self) {
         other.by_prefix.into_values().flatten().for_each(|spelling| self.add_spelling(spelling));
         other.files.into_iter().for_each(|lines| self.add_file(lines));

@@ -108,6 +108,15 @@ impl Call {
         Pages::new(Memory(self.thread)).argv(envp).unwrap_or_default()
     }
 
+    pub fn is_open(&self) -> bool {
+        matches!(self.args, SyscallArgs::Open { .. })
+    }
+
+    /// Whether it is `truncate`, which takes a path, rather than `ftruncate`.
+    pub fn is_truncate(&self) -> bool {
+        matches!(self.args, SyscallArgs::Truncate { .. })
+    }
+
     fn can_act_for_caller(&self) -> bool {
         self.caps.has_sandbox && self.is_waiting() && proc::has_own_rights(self.thread)
     }

@@ -21,6 +21,7 @@ mod writers;
 pub use self::net::{ChangedFile, Net};
 pub use self::put_back::PutBack;
 pub use self::recorder::Recorder;
+pub use self::writers::Cut;
 
 pub(crate) const FILE: &str = "changes.jsonl";
 pub(crate) const VERSION: u64 = 2;

@@ -75,7 +75,10 @@ impl Traces {
         let trace = self.at(path, was, exists);
         let Some(was) = was else { return };
         trace.is_folder = was.kind == FileKind::Directory;
-        if !std::mem::replace(&mut trace.is_overwritten, true) && trace.before.is_some() {
+        // An open for writing that changed nothing leaves the next save as good as the first.
+        let is_first = !std::mem::replace(&mut trace.is_overwritten, true)
+            || trace.unsaved && trace.before == Some(was.look);
+        if is_first && trace.before.is_some() {
             trace.unsaved =
                 was.kind == FileKind::File && was.saved.is_none() && !was.look.is_empty();
         }

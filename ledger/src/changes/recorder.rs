@@ -1,9 +1,11 @@
 //! Saves what a call is about to change.
 
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
 use edward_core::backup::{BackupClass, SavePlan};
@@ -21,11 +23,11 @@ use super::original::Index;
 use super::record::{LoggedPath, Look, Record, Saved, Was};
 use super::store::{self, Store};
 use super::strays::Strays;
-use super::writers::Writers;
+use super::writers::{Cut, Writers};
 use super::{FILE, Limits, Recorded};
 use crate::error::if_present;
 use crate::xattrs::Xattrs;
-use crate::{Result, Run, expiry};
+use crate::{Result, Run, expiry, fingerprints};
 
 const MAX_SPARE_BYTES: u64 = 256 << 10;
 /// How much of what it linked a run reads as it ends, to hash it. The smallest files come first.
@@ -39,8 +41,38 @@ pub struct Recorder {
     pub(super) state: Arc<Mutex<State>>,
     pub(super) index: Mutex<Index>,
     run_folder: PathBuf,
+    upkeep: Arc<Mutex<Upkeep>>,
     /// It records an undo, which keeps a log of its own for git.
     is_undo: bool,
+}
+
+/// What is done beside the run, so that little is left for its end.
+#[derive(Default)]
+struct Upkeep {
+    fingerprints: fingerprints::Writer,
+    expiry: Option<JoinHandle<()>>,
+    is_over: bool,
+}
+
+impl Upkeep {
+    fn beat(&mut self, run_folder: &Path) {
+        if self.is_over {
+            return;
+        }
+        self.fingerprints.catch_up(run_folder);
+        if self.expiry.is_none() {
+            let (thread, folder) =
+                (thread::Builder::new().name("expiry".into()), run_folder.to_owned());
+            self.expiry = thread.spawn(move || expiry::remove_due(&folder, 0)).ok();
+        }
+    }
+
+    fn finish(&mut self, run_folder: &Path) {
+        self.is_over = true;
+        self.fingerprints.catch_up(run_folder);
+        let _ = self.expiry.take().map(JoinHandle::join);
+        expiry::after_run(run_folder);
+    }
 }
 
 /// A hard link in the store, and how its file was then.
@@ -49,6 +81,7 @@ pub(super) struct Link {
     pub size: u64,
     pub modified_ns: i64,
     pub class: BackupClass,
+    pub had_one_name: bool,
 }
 
 pub(super) struct State {
@@ -129,6 +162,7 @@ impl Recorder {
             state,
             index: Mutex::default(),
             run_folder,
+            upkeep: Arc::default(),
             is_undo,
         })
     }
@@ -162,7 +196,10 @@ impl Recorder {
             return Ok(Recorded::NeedsCopy);
         }
         let mut state = self.state.lock();
-        if plan != SavePlan::of(BackupClass::Unsaved) {
+        // Whoever wrote to a file of the run's own, undo has nothing to keep once it is removed.
+        let removes_own =
+            matches!(operation, Operation::Remove { .. }) && plan.target == BackupClass::Own;
+        if plan != SavePlan::of(BackupClass::Unsaved) && !removes_own {
             state.note_foreign_writes(&self.workspace);
         }
         let mut entry = Entry { recorder: self, state, step, may_copy, outcome: Recorded::Done };
@@ -174,16 +211,25 @@ impl Recorder {
         result.map(|_| entry.outcome)
     }
 
+    /// Says that the next truncation of `path` is no open, and so that no close will follow it.
+    pub fn note_cut(&self, path: &Path, cut: Cut) {
+        self.state.lock().writers.note_cut(path, cut);
+    }
+
     /// Keeps the log's time of change fresh, which tells undo when a lost run ended.
     pub(super) fn start_heartbeat(&self, log: &Log) -> Heartbeat {
         let (state, workspace) = (Arc::downgrade(&self.state), self.workspace.clone());
         let log = log.file.file.try_clone();
+        let upkeep = (!self.is_undo).then(|| (Arc::clone(&self.upkeep), self.run_folder.clone()));
         Heartbeat::start(move || {
             let _ = log.as_ref().map(|log| log.set_modified(SystemTime::now()));
             if let Some(state) = state.upgrade()
                 && let Some(mut state) = state.try_lock().filter(|state| !state.finished)
             {
                 state.note_foreign_writes(&workspace);
+            }
+            if let Some((upkeep, run_folder)) = &upkeep {
+                upkeep.lock().beat(run_folder);
             }
         })
     }
@@ -212,7 +258,7 @@ impl Recorder {
         }
         state.log.write(&end())?;
         if state.epoch.step.is_some() {
-            expiry::after_run(&self.run_folder);
+            self.upkeep.lock().finish(&self.run_folder);
         }
         Ok(())
     }
@@ -222,12 +268,19 @@ impl Recorder {
     fn settle_links(&self, state: &mut State) -> Result<()> {
         let mut hashed_bytes = 0;
         state.links.sort_by_key(|link| link.size);
-        for Link { number, size, modified_ns, class } in state.links.drain(..) {
+        let (touched, carried, strays) = (&state.touched, &state.carried, &state.strays);
+        let covered = LazyCell::new(|| files_at(touched, carried, strays));
+        for Link { number, size, modified_ns, class, had_one_name } in state.links.drain(..) {
             let path = self.store.path(number);
             let Ok(now) = path.symlink_metadata() else { continue };
             if now.nlink() > 1 && size <= self.limits.file_bytes && state.budget.take(class, size) {
                 // A link that stays shared is still the best that there is.
                 let _ = self.store.detach(number);
+            } else if now.nlink() > 1 && had_one_name && covered.contains(&FileFacts::from(&now).id)
+            {
+                // The file is back, and tools such as gzip refuse one that has another link.
+                self.store.remove(number);
+                continue;
             }
             if class != BackupClass::Found || FileFacts::from(&now).modified_ns != modified_ns {
                 continue;
@@ -288,6 +341,26 @@ impl State {
             self.writers.foreign.pop();
         }
     }
+}
+
+/// The files at the paths that the run touched or moved found things to, where undo covers those.
+fn files_at(touched: &FxHashSet<PathBuf>, carried: &Strays, strays: &Strays) -> FxHashSet<FileId> {
+    let mut waiting: Vec<_> =
+        touched.iter().map(|path| (path.clone(), carried.covers(path))).collect();
+    let mut files = FxHashSet::default();
+    while let Some((path, was_carried)) = waiting.pop() {
+        let Some(now) = path.symlink_metadata().ok().filter(|_| !strays.covers(&path)) else {
+            continue;
+        };
+        if !now.is_dir() {
+            files.insert(FileFacts::from(&now).id);
+        } else if was_carried {
+            waiting.extend(
+                path.read_dir().into_iter().flatten().flatten().map(|it| (it.path(), true)),
+            );
+        }
+    }
+    files
 }
 
 fn end() -> Record<'static> {

@@ -124,7 +124,8 @@ impl Entry<'_> {
         };
         if self.state.links.len() < MAX_LINKS {
             let FileFacts { size, modified_ns, .. } = *facts;
-            self.state.links.push(Link { number, size, modified_ns, class });
+            let had_one_name = facts.links == 1;
+            self.state.links.push(Link { number, size, modified_ns, class, had_one_name });
         }
         Some(Saved::Link(number))
     }

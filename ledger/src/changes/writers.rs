@@ -1,8 +1,8 @@
 //! Tells the run's writes from those of other processes.
 //!
 //! edward sees each open for writing before it happens, and inotify reports each close after it.
-//! A write to a name with no open outstanding is therefore not the run's. A call that fails leaves
-//! a count too high, so a mistake here misses an outside write rather than inventing one.
+//! A write to a name with no open outstanding is therefore not the run's, and nor is a close too
+//! many. A call that fails leaves a count too high, which misses an outside write.
 
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
@@ -22,6 +22,13 @@ const MAX_NAMES: usize = 50_000;
 
 type Watch = i32;
 
+/// A truncation that is no open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cut {
+    ByPath,
+    ByDescriptor,
+}
+
 /// What the run has under way at one name.
 #[derive(Default)]
 struct Name {
@@ -30,7 +37,10 @@ struct Name {
     leaving: u32,
     /// Files that the run is about to make here, or to move here.
     arrivals: u32,
-    /// Something changed it while the run had it closed; perhaps only its time.
+    /// Calls of `truncate`, each of which changes it with no open.
+    cuts: u32,
+    /// Something changed it, perhaps only its time. A close too many shows that it may not have
+    /// been the run.
     suspect: bool,
     /// The size and time of the file that the run removed, which edward may put back.
     removed: Option<(u64, i64)>,
@@ -44,6 +54,7 @@ pub struct Writers {
     watches: FxHashMap<PathBuf, Watch>,
     folders: FxHashMap<Watch, PathBuf>,
     names: FxHashMap<(Watch, OsString), Name>,
+    next_cuts: FxHashMap<PathBuf, Cut>,
     /// Files that another process wrote, since this was last emptied.
     pub foreign: Vec<(PathBuf, FileFacts)>,
 }
@@ -53,6 +64,12 @@ impl Writers {
         Self { is_full: true, ..Self::default() }
     }
 
+    pub fn note_cut(&mut self, path: &Path, cut: Cut) {
+        if self.next_cuts.len() < MAX_NAMES {
+            self.next_cuts.insert(path.to_owned(), cut);
+        }
+    }
+
     /// Counts a call that is about to continue.
     pub fn expect(&mut self, operation: &Operation, plan: SavePlan) {
         let (opens, arrivals) = match operation {
@@ -60,20 +77,32 @@ impl Writers {
             Operation::Write { target, .. } if target.is(FileKind::File) => (1, 0),
             Operation::Link { .. } => (0, 1),
             Operation::Remove { target } if !target.is(FileKind::Directory) => (0, 0),
+            Operation::Remove { target }
+            | Operation::Create { target, kind: FileKind::Directory } => {
+                self.watches.remove(&target.path);
+                return;
+            }
             Operation::Rename { from, to, exchange } => {
                 return self.rename(from, to, *exchange, plan);
             }
             _ => return,
         };
         let Some(target) = operation.target() else { return };
+        let cut = match operation {
+            Operation::Write { mode: WriteMode::Truncate(_), .. } => {
+                self.next_cuts.remove(&target.path)
+            }
+            _ => None,
+        };
         let Some(name) = self.name(&target.path, plan.target) else { return };
-        // No open cuts to a length above zero, so this is `ftruncate`, and no close follows it.
-        let is_cut = matches!(operation, Operation::Write { mode: WriteMode::Truncate(1..), .. });
-        if !is_cut || name.opens == 0 {
-            name.opens = name.opens.saturating_add(opens);
+        name.suspect &= name.opens > 0;
+        match cut {
+            Some(Cut::ByPath) => name.cuts = name.cuts.saturating_add(1),
+            // With no open on record, the descriptor is an inherited one.
+            Some(Cut::ByDescriptor) if name.opens > 0 => {}
+            _ => name.opens = name.opens.saturating_add(opens),
         }
         name.arrivals = name.arrivals.saturating_add(arrivals);
-        name.suspect = false;
         if let (Operation::Remove { .. }, Some(facts)) = (operation, target.facts) {
             name.removed = Some((facts.size, facts.modified_ns));
         }
@@ -86,7 +115,7 @@ impl Writers {
                     *folder = to.path.iter().chain(rest).collect();
                 }
             }
-            self.watches.retain(|folder, _| !folder.starts_with(&from.path));
+            self.watches.retain(|it, _| !it.starts_with(&from.path) && !it.starts_with(&to.path));
             if !exchange {
                 return;
             }
@@ -109,9 +138,10 @@ impl Writers {
 
     fn name(&mut self, path: &Path, class: BackupClass) -> Option<&mut Name> {
         let (folder, name) = path.parent().zip(path.file_name())?;
-        let watch = match class {
-            BackupClass::Unsaved => *self.watches.get(folder)?,
-            _ => self.watch(folder)?,
+        let watch = match self.watches.get(folder) {
+            Some(&watch) => watch,
+            None if class == BackupClass::Unsaved => return None,
+            None => self.watch(folder)?,
         };
         self.is_full |= self.names.len() >= MAX_NAMES || self.folders.len() >= MAX_FOLDERS;
         if self.is_full || class == BackupClass::Unsaved {
@@ -120,7 +150,6 @@ impl Writers {
         Some(self.names.entry((watch, name.to_owned())).or_default())
     }
 
-    /// Asks the kernel each time, since the path may name another folder by now.
     fn watch(&mut self, folder: &Path) -> Option<Watch> {
         if self.inotify.is_none() && !self.is_full {
             self.inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
@@ -160,7 +189,11 @@ impl Writers {
         while let Ok(event) = reader.next() {
             let flags = event.events();
             if flags.contains(ReadFlags::IGNORED) {
-                self.folders.remove(&event.wd()).map(|folder| self.watches.remove(&folder));
+                if let Some(folder) = self.folders.remove(&event.wd())
+                    && self.watches.get(&folder) == Some(&event.wd())
+                {
+                    self.watches.remove(&folder);
+                }
             } else if let Some(name) = event.file_name()
                 && !flags.contains(ReadFlags::ISDIR)
             {
@@ -181,8 +214,13 @@ impl Writers {
         } else if is_arrival && name.arrivals > 0 {
             name.arrivals -= 1;
             return;
+        } else if flags.contains(ReadFlags::MODIFY) && name.cuts > 0 {
+            name.cuts -= 1;
+            name.suspect = true;
+            return;
         } else if name.opens > 0 && !flags.contains(ReadFlags::MOVED_TO) {
             name.opens -= u32::from(is_close);
+            name.suspect |= flags.contains(ReadFlags::MODIFY);
             return;
         }
         let Some(path) = self.folders.get(&watch).map(|folder| folder.join(file_name)) else {

@@ -35,7 +35,7 @@ impl History {
         for file in [super::FILE, super::UNDO_FILE] {
             for record in Records::<Record>::after_header(&run_folder.join(file), VERSION)? {
                 match record? {
-                    Record::LoggedPath { repository, directory } => {
+                    Record::Directory { repository, directory } => {
                         all.entry(repository).or_default().places.push(unescape_path(&directory));
                     }
                     Record::Change { repository, key, change } => {
@@ -47,7 +47,7 @@ impl History {
                     Record::Seen { repository, key, is } => {
                         all.entry(repository).or_default().track(key).seen = Some(is);
                     }
-                    Record::Made(_) => {}
+                    Record::Making { .. } | Record::Made(_) => {}
                     Record::Left { repository, key, is } => {
                         all.entry(repository).or_default().track(key).settle(&is);
                     }

@@ -43,7 +43,8 @@ pub struct Change {
 #[serde(rename_all = "snake_case")]
 pub enum Record {
     /// Where a repository is, or is about to be moved.
-    LoggedPath {
+    #[serde(rename = "place")]
+    Directory {
         repository: usize,
         directory: String,
     },
@@ -64,12 +65,17 @@ pub enum Record {
         key: Key,
         is: Value,
     },
+    /// The run is about to make this `.git`. `Made` follows as it ends, unless edward is killed.
+    Making {
+        directory: String,
+        step: StepId,
+    },
     Made(Made),
 }
 
 impl Record {
     pub fn place(repository: usize, directory: &Path) -> Self {
-        Self::LoggedPath { repository, directory: text::path(directory).into_owned() }
+        Self::Directory { repository, directory: text::path(directory).into_owned() }
     }
 }
 
@@ -107,6 +113,7 @@ mod tests {
             r#"{"change":{"repository":0,"key":"logs/HEAD","change":{"step":1,"from":{"file":{"digest":"748a","mode":420}},"to":"unknown"}}}"#,
             r#"{"left":{"repository":0,"key":"logs/HEAD","is":"absent"}}"#,
             r#"{"seen":{"repository":0,"key":"HEAD","is":{"reference":"ref: refs/heads/main"}}}"#,
+            r#"{"making":{"directory":"/src/new/.git","step":1}}"#,
             r#"{"made":{"directory":"/src/new/.git","step":1,"digest":"9067","identity":[7,8]}}"#,
         ] {
             let record: Record = serde_json::from_str(line).unwrap();

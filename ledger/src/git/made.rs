@@ -9,21 +9,22 @@ use edward_core::{FileFacts, StepId, text};
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
+use super::claims::Claims;
 use super::key::Key;
 use super::log::{Log, Record, VERSION};
 use super::repository::{Repository, files_below};
 use super::saved::{Reading, Saved, link_or_copy};
 use super::undo::{Item, Outcome};
-use crate::Result;
 use crate::lines::Records;
 use crate::run::unescape_path;
 use crate::undo::{Options, Point};
+use crate::{Liveness, Result, Run};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Made {
     directory: String,
     step: StepId,
-    /// Of its state as the run left it.
+    /// Of its state as the run left it. Empty where edward was killed before it saw that.
     digest: String,
     /// Inode and birth time, since undo may move a found repository to the same path. `None`
     /// while an undo has it in the run's folder.
@@ -37,16 +38,30 @@ impl Made {
         Some(Self { directory: text::path(directory).into_owned(), step, digest, identity })
     }
 
-    pub fn read_all(run_folder: &Path) -> Result<Vec<Self>> {
+    pub fn read_all(run: &Run) -> Result<Vec<Self>> {
         let mut all = BTreeMap::new();
         for file in [super::FILE, super::UNDO_FILE] {
-            for record in Records::<Record>::after_header(&run_folder.join(file), VERSION)? {
-                if let Record::Made(made) = record? {
-                    all.insert(made.directory.clone(), made);
-                }
+            for record in Records::<Record>::after_header(&run.folder.join(file), VERSION)? {
+                let made = match record? {
+                    Record::Made(made) => made,
+                    Record::Making { directory, step } if run.liveness == Liveness::Lost => {
+                        let Some(found) = identity(&unescape_path(&directory)) else { continue };
+                        Self { directory, step, digest: String::new(), identity: Some(found) }
+                    }
+                    _ => continue,
+                };
+                all.insert(made.directory.clone(), made);
             }
         }
         Ok(all.into_values().collect())
+    }
+
+    /// For one that stays: so do the files that it tracks.
+    pub fn claim_files(&self, claims: &mut Claims) {
+        if !self.digest.is_empty() {
+            let repository = Repository::at(&unescape_path(&self.directory));
+            claims.add_tracked(&repository, &Key::new("HEAD"), &[]);
+        }
     }
 
     /// What undo is to do with it, if anything.
@@ -62,6 +77,10 @@ impl Made {
             None if is_wanted => (Outcome::Restored, "put back"),
             Some(_) if is_wanted || self.identity != identity(&directory) => return None,
             Some(_) if options.force || is_unchanged() => (Outcome::Restored, "removed"),
+            Some(_) if self.digest.is_empty() => (
+                Outcome::Kept,
+                "the run made it, but edward was killed and cannot tell later work from the run's",
+            ),
             Some(_) => (Outcome::Kept, "the run made it, but something else has changed it"),
             None => return None,
         };

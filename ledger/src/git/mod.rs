@@ -7,6 +7,7 @@
 //!
 //! Nothing here starts git, since a repository's configuration can name programs to run.
 
+mod claims;
 mod commits;
 mod history;
 mod index;
@@ -25,11 +26,13 @@ mod undo;
 
 use std::path::Path;
 
+pub(crate) use self::claims::Claims;
 pub use self::commits::{Added, Commit, added};
 pub use self::recorder::Recorder;
 use self::repository::Repository;
 pub use self::summary::{Dropped, Moved, moved};
-pub use self::undo::{Item, Outcome, Report, Undo};
+pub(crate) use self::undo::Undo;
+pub use self::undo::{Item, Outcome, Report};
 
 /// The run's log. A run that changes no repository has none.
 pub const FILE: &str = "git.jsonl";

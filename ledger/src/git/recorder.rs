@@ -5,12 +5,13 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use edward_core::{FileKind, Operation, StepId, Target};
+use edward_core::{FileKind, Operation, StepId, Target, text};
 use gix::bstr::ByteSlice;
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::history::History;
+use super::index;
 use super::key::{Key, Kind};
 use super::locator::Locator;
 use super::log::{Change, Log, Record, Value};
@@ -96,8 +97,7 @@ impl Recorder {
         let effects = match operation {
             _ if !self.is_live => return Ok(true),
             Operation::Create { target, kind: FileKind::Directory } => {
-                self.locator.lock().folder_made(&target.path, step);
-                return Ok(true);
+                return self.folder_made(&target.path, step, may_wait);
             }
             Operation::Rename { from, to, .. } if is_folder(from) => {
                 return self.folder_moved(&from.path, &to.path, may_wait);
@@ -137,6 +137,19 @@ impl Recorder {
                 entry.record(&key, effect).doing("save", path)?;
                 writer.last_used = Some(entry.repository).filter(|_| key.as_str() != "config");
             }
+        }
+        Ok(true)
+    }
+
+    fn folder_made(&self, folder: &Path, step: StepId, may_wait: bool) -> Result<bool> {
+        let is_repository = folder.ends_with(".git");
+        if is_repository && !may_wait {
+            return Ok(false);
+        }
+        self.locator.lock().folder_made(folder, step);
+        if is_repository && self.locator.lock().made.contains_key(folder) {
+            let directory = text::path(folder).into_owned();
+            self.writer.lock().log.write(&Record::Making { directory, step })?;
         }
         Ok(true)
     }
@@ -252,8 +265,15 @@ impl Entry<'_> {
                 Reading::new(key, repository.packed()?.get(key).cloned().map(Content::new))
             }
             PathChange::Remove => Reading::new(key, None),
-            PathChange::ReplaceWith(new) => {
-                Reading::with_file(repository, key, new, Content::read(new)?)
+            PathChange::ReplaceWith(path) => {
+                let new = Content::read(path)?;
+                let is_refresh = |new: &Content| {
+                    index::is_refresh(&repository.bytes(key), &new.bytes, repository.format().hash)
+                };
+                if key.kind() == Kind::Index && new.as_ref().is_some_and(is_refresh) {
+                    return Ok(());
+                }
+                Reading::with_file(repository, key, path, new)
             }
         };
         self.change(key, Reading::of(&self.repository, key)?, to)
@@ -342,6 +362,8 @@ impl Entry<'_> {
             writer.saved_bytes += writer.saved.keep(&to)?;
         }
         let is_unknown = to.value == Value::Unknown;
+        let checked_out = summary::target(&to.value).filter(|_| key.kind() == Kind::Head);
+        let checked_out = checked_out.filter(|name| name.starts_with("refs/")).map(Key::new);
         self.write(key, Change { step, from: from.value, to: to.value, pushed })?;
         let tracked = self.tracked();
         tracked.keys.insert(key.clone(), Some(step));
@@ -350,11 +372,12 @@ impl Entry<'_> {
         } else {
             tracked.being_written.remove(key);
         }
-        self.note_surroundings(key)
+        self.note_surroundings(key, checked_out)
     }
 
-    /// Notes the references that `key` only makes sense beside.
-    fn note_surroundings(&mut self, key: &Key) -> io::Result<()> {
+    /// Notes the references that `key` only makes sense beside, and the branch that a HEAD is
+    /// about to be on.
+    fn note_surroundings(&mut self, key: &Key, checked_out: Option<Key>) -> io::Result<()> {
         let head = key.sibling("HEAD");
         let branch = self.repository.target(&head);
         let keys = match key.kind() {
@@ -363,7 +386,7 @@ impl Entry<'_> {
             _ if branch.as_ref() == Some(key) || key.local() == "logs/HEAD" => [Some(head), None],
             _ => return Ok(()),
         };
-        for key in keys.into_iter().flatten() {
+        for key in keys.into_iter().chain([checked_out]).flatten() {
             if !self.tracked().keys.contains_key(&key) {
                 let (step, to) = (self.step, Reading::of(&self.repository, &key)?.value);
                 self.write(&key, Change { step, from: to.clone(), to, pushed: false })?;

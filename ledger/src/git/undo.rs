@@ -10,6 +10,7 @@ use edward_core::StepId;
 use gix::bstr::ByteSlice;
 use rustc_hash::FxHashSet;
 
+use super::claims::Claims;
 use super::history::History;
 use super::key::{Key, Kind};
 use super::log::{Change, Log, Record, Value};
@@ -76,6 +77,12 @@ struct Plan {
     standings: BTreeMap<Key, Standing>,
     fates: BTreeMap<Key, Fate>,
     failures: BTreeMap<Key, String>,
+    /// The run removed it, so the undo of files has its parts too.
+    was_removed: bool,
+    /// It was removed, and someone has worked in the one that is there now.
+    stays_whole: bool,
+    /// The commits of the stashes that are wanted and are not there.
+    missing_stashes: Vec<String>,
 }
 
 impl Undo {
@@ -96,9 +103,33 @@ impl Undo {
             plans.push(plan);
         }
         let log = Log::new(run.folder.join(super::UNDO_FILE));
-        let made = Made::read_all(&run.folder)?.into_iter();
+        let made = Made::read_all(run)?.into_iter();
         let made = made.map(|made| (made.clone(), made.plan(options))).collect();
         Ok(Self { saved, log, dry_run: options.dry_run, plans, made })
+    }
+
+    pub fn claims(&self) -> Claims {
+        let mut claims = Claims::default();
+        for plan in &self.plans {
+            let repository = Repository::at(&plan.directory);
+            if plan.stays_whole {
+                claims.folders.push(plan.directory.clone());
+            } else if !plan.was_removed {
+                claims.add_checkouts(&repository, &plan.standings, &plan.fates, &self.saved);
+            } else {
+                let unchanged = plan.standings.iter().filter(|(_, it)| !it.has_drifted);
+                claims.unchanged.extend(unchanged.map(|(key, _)| repository.path(key)));
+                if plan.standings[&Key::new("HEAD")].wanted != Value::Absent {
+                    claims.object_stores.push(plan.directory.join("objects"));
+                }
+            }
+        }
+        for (made, item) in &self.made {
+            if item.as_ref().is_some_and(|item| item.outcome == Outcome::Kept) {
+                made.claim_files(&mut claims);
+            }
+        }
+        claims
     }
 
     pub fn report(&self) -> Report {
@@ -139,6 +170,10 @@ impl Plan {
         let directory = history.directory().to_owned();
         let repository = Repository::at(&directory);
         let (mut standings, mut failures) = (BTreeMap::new(), BTreeMap::new());
+        let was_removed = history
+            .tracks
+            .get(&Key::new("HEAD"))
+            .is_some_and(|head| head.run.iter().any(|change| change.to == Value::Absent));
         for (key, track) in &mut history.tracks {
             let now = Reading::of(&repository, key).unwrap_or_else(|error| {
                 failures.insert(key.clone(), error.to_string());
@@ -146,6 +181,13 @@ impl Plan {
             });
             // A killed supervisor never saw what the last writes left.
             track.settle(&now.value);
+            // The undo of files may replace it first, and `--redo` will want it.
+            if was_removed
+                && !options.dry_run
+                && let Err(error) = saved.keep(&now)
+            {
+                failures.insert(key.clone(), error.to_string());
+            }
             let mut standing = Standing::new(key, track, now.value, options.to);
             if standing.has_drifted && key.is_reflog() {
                 let known = [&standing.left, &standing.wanted];
@@ -159,8 +201,28 @@ impl Plan {
         let checkouts = heads.filter_map(|head| Some((head.clone(), repository.target(&head)?)));
         let mut fates = plan::decide(&standings, &checkouts.collect(), options.force);
         fates.retain(|key, _| !key.is_lock() || standings[key].wanted == Value::Absent);
+        let changed = standings.iter().find(|(key, it)| key.matters() && it.has_drifted);
+        let changed =
+            changed.filter(|_| was_removed && !options.force && Repository::exists(&directory));
+        let stays_whole = changed.is_some();
+        if let Some((changed, _)) = changed {
+            let set = fates.values_mut().filter(|fate| **fate == Fate::Set);
+            set.for_each(|fate| *fate = Fate::GoesWith(changed.clone()));
+        }
+        let missing_stashes = missing_stashes(&repository, standings.get(&Key::stashes()), saved);
         let handle = File::open(&directory).ok();
-        Self { number, history, directory, handle, standings, fates, failures }
+        Self {
+            number,
+            history,
+            directory,
+            handle,
+            standings,
+            fates,
+            failures,
+            was_removed,
+            stays_whole,
+            missing_stashes,
+        }
     }
 
     /// Others may have fetched from a bare repository already, as from any remote.
@@ -331,8 +393,14 @@ impl Plan {
         log: &mut Log,
     ) -> io::Result<()> {
         let Standing { now: planned, wanted, .. } = &self.standings[key];
+        let mut note = |from| {
+            let change = Change { step: StepId(0), from, to: wanted.clone(), pushed: false };
+            let record = Record::Change { repository: self.number, key: key.clone(), change };
+            log.write(&record).map_err(io::Error::other)
+        };
         if Reading::of(repository, key)?.value == *wanted {
-            return Ok(());
+            // The undo of files did it.
+            return if self.was_removed { note(planned.clone()) } else { Ok(()) };
         }
         let mut content = saved.content(repository, key, wanted)?;
         if let Some(content) = content.as_mut().filter(|_| key.kind() != Kind::Index) {
@@ -345,10 +413,7 @@ impl Plan {
                 return Err(io::Error::other("it changed while undo was at work"));
             }
             saved.keep(&now)?;
-            let change =
-                Change { step: StepId(0), from: now.value, to: wanted.clone(), pushed: false };
-            let record = Record::Change { repository: self.number, key: key.clone(), change };
-            log.write(&record).map_err(io::Error::other)
+            note(if self.was_removed { planned.clone() } else { now.value })
         })
     }
 
@@ -357,7 +422,11 @@ impl Plan {
             let Standing { now, wanted, .. } = &self.standings[key];
             let (now, wanted) = (summary::target(now), summary::target(wanted));
             let was = wanted.as_deref().map(|it| format!("; it was at {}", summary::short(it)));
-            let was = was.unwrap_or_default();
+            let mut was = was.unwrap_or_default();
+            if key.kind() == Kind::Stashes || key.as_str() == "refs/stash" {
+                let advice = |id| format!("; `git stash store {id}` brings one back");
+                was = self.missing_stashes.iter().map(advice).collect();
+            }
             let is_named = summary::is_named_reference(key) && key.local() != "refs/stash";
             let (outcome, detail) = match (fate, self.failures.get(key)) {
                 (Fate::Set | Fate::Changed, Some(cause)) => (Outcome::Failed, cause.clone()),
@@ -378,6 +447,19 @@ impl Plan {
             Item { outcome, repository: self.directory.clone(), name: key.title(), detail }
         })
     }
+}
+
+fn missing_stashes(
+    repository: &Repository,
+    standing: Option<&Standing>,
+    saved: &Saved,
+) -> Vec<String> {
+    let (key, hash) = (Key::stashes(), repository.format().hash);
+    let wanted = standing.and_then(|it| saved.content(repository, &key, &it.wanted).ok()?);
+    let Some(wanted) = wanted else { return Vec::new() };
+    let now = ids_in(&repository.bytes(&key), hash);
+    let missing = ids_in(&wanted.bytes, hash).into_iter().filter(|id| !now.contains(id));
+    missing.map(|id| id.to_string()).collect()
 }
 
 /// `a` and `a/b` cannot both be references.

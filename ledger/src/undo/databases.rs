@@ -33,7 +33,7 @@ const MAX_NAMED_FILES: usize = 10;
 #[derive(Default)]
 pub struct Databases {
     /// The names of each, as they are and as they are to be.
-    groups: Vec<BTreeSet<NodeId>>,
+    pub groups: Vec<BTreeSet<NodeId>>,
     /// Files that a mere reader rewrites, and that hold no data.
     pub disposable: FxHashSet<EntryId>,
     /// Files that the log does not know, written since the run began.
@@ -159,7 +159,7 @@ impl Plan {
             && saved.into_iter().chain(on_disk).any(|it| has_magic(it))
     }
 
-    fn all_below(&mut self, top: NodeId) -> BTreeSet<NodeId> {
+    pub fn all_below(&mut self, top: NodeId) -> BTreeSet<NodeId> {
         let (mut group, mut waiting) = (BTreeSet::new(), vec![top]);
         while let Some(node) = waiting.pop() {
             self.tree.load_folder(node);
@@ -181,7 +181,7 @@ impl Plan {
         exists && (!self.is_in_place(node) || self.rewrites.contains(&self.tree.nodes[node].inode))
     }
 
-    pub fn keep_databases_whole(&mut self, found: Databases, history: &History, force: bool) {
+    pub fn keep_databases_whole(&mut self, found: &Databases, history: &History, force: bool) {
         let open_files = LazyCell::new(OpenFiles::now);
         let mut waiting: Vec<_> = found.groups.iter().collect();
         // A renamed file is in two groups, so one that stays may hold back another.
@@ -195,14 +195,14 @@ impl Plan {
                 let mut files = entries.map(|entry| &self.tree.disk.entries[entry]);
                 let why = if files.any(|it| !it.is_folder() && open_files.contains(it.facts.id)) {
                     Why::InUse
-                } else if group.iter().any(|&node| self.must_stay(node, &found, history, force)) {
+                } else if group.iter().any(|&node| self.must_stay(node, found, history, force)) {
                     Why::BelongsWithAnother
-                } else if !self.has_room(group, &found) {
+                } else if !self.has_room(group, found) {
                     Why::NoRoom
                 } else {
                     return true;
                 };
-                self.hold_back(group, why, &found);
+                self.hold_back(group, why, found);
                 false
             });
             if waiting.len() == before {
@@ -245,7 +245,7 @@ impl Plan {
         folder.and_then(|folder| store::free_bytes(folder).ok()).is_none_or(|free| needed <= free)
     }
 
-    fn hold_back(&mut self, group: &BTreeSet<NodeId>, why: Why, found: &Databases) {
+    pub fn hold_back(&mut self, group: &BTreeSet<NodeId>, why: Why, found: &Databases) {
         let changing: Vec<_> = group.iter().copied().filter(|&it| self.is_to_change(it)).collect();
         let paths = changing.iter().filter_map(|node| {
             let now = self.tree.nodes[*node].entry.map(|it| &self.tree.disk.entries[it].path);

@@ -9,7 +9,9 @@ mod apply;
 mod databases;
 mod diff;
 mod disk;
+mod folders;
 mod history;
+mod later;
 mod open_files;
 mod plan;
 mod recorder;
@@ -28,7 +30,7 @@ use self::plan::Plan;
 use self::recorder::UndoRecorder;
 use self::tree::Tree;
 use crate::error::Doing;
-use crate::{Error, Liveness, Result, Run, gc, private};
+use crate::{Error, Liveness, Result, Run, gc, git, private};
 
 const FILE: &str = "undo.jsonl";
 
@@ -73,6 +75,8 @@ pub enum Why {
     NoRoom,
     /// Another file of its database, or of its repository, cannot go back.
     BelongsWithAnother,
+    /// It is part of a checkout or a repository that someone else has worked in.
+    GoesWithGit,
     /// Another file could not be restored, and this one may hold all that is left of it.
     MayHoldOnlyCopy,
 }
@@ -86,22 +90,31 @@ pub struct Report {
     pub not_saved: Vec<PathBuf>,
     /// Restored from a hard link that a process with the file open wrote to afterwards.
     pub doubtful: Vec<PathBuf>,
+    /// Written with no copy and then removed, so restored as it was when it was removed.
+    pub later: Vec<PathBuf>,
+    /// Cut back to its length, with no copy to show that a mapping left its earlier bytes alone.
+    pub unchecked: Vec<PathBuf>,
     pub left: Vec<(PathBuf, Why)>,
     /// Each with the cause.
     pub failed: Vec<(PathBuf, String)>,
+    pub git: git::Report,
 }
 
 impl Report {
     /// Whether every file in undo's scope is, for certain, as it was.
     pub fn is_complete(&self) -> bool {
-        let Self { changes: _, kept, not_saved, doubtful, left, failed } = self;
-        kept.len() + not_saved.len() + doubtful.len() + left.len() + failed.len() == 0
+        let Self { changes: _, kept, not_saved, doubtful, later, unchecked, left, failed, git: _ } =
+            self;
+        [kept, not_saved, doubtful, later, unchecked].iter().all(|paths| paths.is_empty())
+            && left.is_empty()
+            && failed.is_empty()
     }
 }
 
 /// An undo that is planned and has changed no file yet.
 pub struct Undo {
     plan: Plan,
+    git: git::Undo,
     _lock: File,
 }
 
@@ -118,16 +131,20 @@ impl Undo {
         let disk = Disk::new(recorder).doing("examine", "/".as_ref())?;
         let mut tree = Tree::new(disk);
         rewind::rewind(&mut tree, &history, options.force);
-        Ok(Self { plan: Plan::new(tree, &history, options.force), _lock: lock })
+        let git = git::Undo::plan(run, options)?;
+        let mut plan = Plan::new(tree, &history, &git.claims(), options.force);
+        plan.report.git = git.report();
+        Ok(Self { plan, git, _lock: lock })
     }
 
     pub fn report(&self) -> &Report {
         &self.plan.report
     }
 
-    /// Changes the files, unless this is a dry run.
+    /// Changes the files and then the repositories, unless this is a dry run.
     pub fn apply(self) -> Result<Report> {
-        apply::apply(self.plan)
+        let files = apply::apply(self.plan)?;
+        Ok(Report { git: self.git.apply(), ..files })
     }
 }
 

@@ -12,6 +12,7 @@ use super::history::History;
 use super::tree::{Content, InodeId, Node, NodeId, Stored, Tree};
 use super::{Change, Report, Why};
 use crate::changes::store;
+use crate::git::Claims;
 use crate::run::unescape_path;
 use crate::xattrs::Xattrs;
 
@@ -29,27 +30,39 @@ pub struct Plan {
     pub spared: FxHashSet<NodeId>,
     /// Names whose earlier content cannot be had.
     pub lost: FxHashSet<NodeId>,
+    /// Files that are to be as they were at some time during the run.
+    pub later: FxHashSet<InodeId>,
     /// The database that each file belongs to, by a number.
     pub database_of: FxHashMap<NodeId, usize>,
     pub report: Report,
 }
 
 impl Plan {
-    pub fn new(tree: Tree, history: &History, force: bool) -> Self {
-        let (rewrites, untouchable, spared, lost, database_of, report) = Default::default();
-        let mut plan = Self { tree, rewrites, untouchable, spared, lost, database_of, report };
-        let strangers = plan.look_into_unwanted_folders();
+    pub fn new(tree: Tree, history: &History, claims: &Claims, force: bool) -> Self {
+        let (rewrites, untouchable, spared, lost, later, database_of, report) = Default::default();
+        let mut plan =
+            Self { tree, rewrites, untouchable, spared, lost, later, database_of, report };
+        let mut strangers = plan.look_into_unwanted_folders();
+        plan.settle_for_later_versions();
         let damaged = plan.check_saved_files();
         plan.reuse_what_is_in_place();
-        let databases = plan.find_databases(history, force);
+        let mut databases = plan.find_databases(history, force);
+        databases.disposable.extend(claims.unchanged.iter().filter_map(|it| plan.entry_at(it)));
+        plan.match_later_databases(&databases);
+        let checkouts = plan.made_checkouts();
+        if !force {
+            databases.disposable.extend(plan.settle_tools_folders(history, &mut strangers));
+        }
         plan.leave_out_the_lost(history, &damaged);
         plan.find_rewrites();
         plan.spare_strangers(&strangers, force);
         plan.spare_changed_files(history, &databases.disposable, force);
         if !force {
             plan.spare_possible_copies();
+            plan.keep_made_checkouts(history, &checkouts, &databases);
         }
-        plan.keep_databases_whole(databases, history, force);
+        plan.keep_what_git_claims(claims, &databases);
+        plan.keep_databases_whole(&databases, history, force);
         plan.list_changes();
         plan
     }
@@ -247,7 +260,9 @@ impl Plan {
     /// `gzip`. Nothing says which file that is, so each that is large enough stays.
     fn spare_possible_copies(&mut self) {
         let wanted = self.tree.walk().into_iter().map(|(node, _)| node).collect::<Vec<_>>();
-        let doubtful = wanted.iter().filter(|&&node| self.is_doubtful(node));
+        let doubtful = wanted.iter().filter(|&&node| {
+            self.is_doubtful(node) || self.later.contains(&self.tree.nodes[node].inode)
+        });
         let sizes = self.lost.iter().chain(doubtful).map(|&node| self.tree.inode(node).facts.size);
         let Some(smallest) = sizes.min() else { return };
         let replaced = wanted.iter().filter_map(|&node| self.tree.occupant(node));
@@ -332,10 +347,15 @@ impl Plan {
                 let from = self.tree.disk.entries[entry].path.clone();
                 changes.push(Change::Move { from, to: path.clone() });
             }
+            if self.later.contains(&inode) && self.tree.inode(node).content != Content::Lost {
+                self.report.later.push(path.clone());
+            }
             if entry.is_none() || self.rewrites.contains(&inode) {
                 restored.extend(self.tree.occupant(node).filter(|_| entry.is_none()));
                 if self.is_doubtful(node) {
                     self.report.doubtful.push(path.clone());
+                } else if self.tree.inode(node).is_unchecked && !self.later.contains(&inode) {
+                    self.report.unchecked.push(path.clone());
                 }
                 changes.push(Change::Restore(path));
             } else if self.attributes_differ(node) && !self.untouchable.contains(&inode) {

@@ -8,13 +8,14 @@ use edward_core::{FileFacts, FileKind};
 use rustc_hash::FxHashSet;
 
 use super::history::History;
-use super::tree::{Content, InodeId, NodeId, Stored, Tree};
+use super::tree::{Content, InodeId, NodeId, Removed, Stored, Tree};
 use crate::changes::record::{Look, Record, Rename, Saved, Was};
 
 pub fn rewind(tree: &mut Tree, history: &History, force: bool) {
     load_hard_links(tree, history);
-    let mut rewinder = Rewinder { tree, history, force };
-    for record in history.records.iter().rev() {
+    let mut rewinder = Rewinder { tree, history, force, at: 0 };
+    for (at, record) in history.records.iter().enumerate().rev() {
+        rewinder.at = at;
         rewinder.undo(record);
     }
 }
@@ -54,6 +55,8 @@ struct Rewinder<'a> {
     history: &'a History,
     /// Files that changed since the run will not be spared.
     force: bool,
+    /// The place in the log of the record in hand.
+    at: usize,
 }
 
 impl Rewinder<'_> {
@@ -132,7 +135,9 @@ impl Rewinder<'_> {
     fn unwrite(&mut self, path: &Path, was: &Was) {
         let (inode, content) = (self.written(path, was), self.history.content(was));
         let untouched = same_content(&self.tree.inodes[inode].facts, &was.facts());
+        self.tree.inodes[inode].last_write.get_or_insert(self.at);
         if content != Content::Lost || !untouched {
+            self.tree.inodes[inode].is_unchecked = false;
             self.tree.inodes[inode].content = content;
         }
         self.describe(inode, was);
@@ -149,9 +154,9 @@ impl Rewinder<'_> {
         let is_anothers = self.force
             && inode.content == Content::OnDisk
             && entry.is_some_and(|entry| self.history.changed_since(entry));
-        let was_mapped = self.history.mappable.contains(&was.facts().id)
-            && inode.facts.size == size
+        let may_be_mapped = self.history.mappable.contains(&was.facts().id)
             && !same_content(&inode.facts, &was.facts());
+        let was_mapped = may_be_mapped && inode.facts.size == size;
         self.tree.inodes[index].content = match spare {
             _ if size == 0 => Content::Nothing,
             _ if was_mapped => Content::Lost,
@@ -159,6 +164,7 @@ impl Rewinder<'_> {
             _ if inode.facts.size < size || is_anothers => Content::Lost,
             _ => inode.content.clone(),
         };
+        self.tree.inodes[index].is_unchecked |= may_be_mapped;
         self.describe(index, was);
     }
 
@@ -188,6 +194,10 @@ impl Rewinder<'_> {
         let content = self.history.content(was);
         let is_copy = matches!(was.saved, Some(Saved::Copy(_))) && content != Content::Lost;
         let has_changed = matches!(content, Content::Stored(Stored { in_doubt: true, .. }));
+        if let Content::Stored(stored) = content.clone() {
+            self.tree.inodes[inode].removed =
+                Some(Removed { at: self.at, stored, facts: was.facts() });
+        }
         if is_copy || self.tree.inodes[inode].content == Content::Lost && !has_changed {
             self.tree.inodes[inode].content = content;
             self.describe(inode, was);
@@ -252,7 +262,7 @@ impl Rewinder<'_> {
         let Some(entry) = self.tree.nodes[node].entry else { return false };
         let entry = &self.tree.disk.entries[entry];
         self.tree.inode(node).facts.id != was.facts().id
-            || !entry.is_folder() && self.history.changed_since(entry)
+            || !entry.is_folder() && !self.has_moved(node) && self.history.changed_since(entry)
     }
 
     /// Takes out what a rename put at `path`, or stands in for it if it has gone since.

@@ -37,6 +37,27 @@ pub struct Inode {
     pub content: Content,
     /// One of its names on disk.
     pub entry: Option<EntryId>,
+    pub removed: Option<Removed>,
+    /// The place in the log of the last write to it.
+    pub last_write: Option<usize>,
+    /// It was opened so that a mapping could change the bytes that `content` counts on.
+    pub is_unchecked: bool,
+}
+
+/// A file as it was when the run removed or replaced it.
+#[derive(Clone)]
+pub struct Removed {
+    /// The place in the log.
+    pub at: usize,
+    pub stored: Stored,
+    pub facts: FileFacts,
+}
+
+impl Inode {
+    fn new(facts: FileFacts, content: Content) -> Self {
+        let (owner, xattrs, entry, removed, last_write, is_unchecked) = Default::default();
+        Self { facts, owner, xattrs, content, entry, removed, last_write, is_unchecked }
+    }
 }
 
 /// For a regular file, the first `facts.size` bytes of it count.
@@ -106,13 +127,7 @@ impl Tree {
         let facts = self.disk.entries[entry].facts;
         let shared = self.on_disk.get(&facts.id).filter(|_| facts.kind != FileKind::Directory);
         let inode = shared.copied().unwrap_or_else(|| {
-            self.inodes.push(Inode {
-                facts,
-                owner: None,
-                xattrs: None,
-                content: Content::OnDisk,
-                entry: Some(entry),
-            });
+            self.inodes.push(Inode { entry: Some(entry), ..Inode::new(facts, Content::OnDisk) });
             self.inodes.len() - 1
         });
         self.on_disk.insert(facts.id, inode);
@@ -135,7 +150,7 @@ impl Tree {
             _ => None,
         });
         let facts = was.facts();
-        self.inodes.push(Inode { facts, owner: was.owner, xattrs, content, entry: None });
+        self.inodes.push(Inode { owner: was.owner, xattrs, ..Inode::new(facts, content) });
         self.by_id.insert(facts.id, self.inodes.len() - 1);
         self.inodes.len() - 1
     }
@@ -195,8 +210,7 @@ impl Tree {
     fn assumed_folder(&mut self) -> NodeId {
         let (id, kind) = (FileId { device: 0, inode: 0, born_ns: 0 }, FileKind::Directory);
         let facts = FileFacts { id, kind, mode: 0o755, size: 0, links: 1, modified_ns: 0 };
-        let content = Content::Assumed;
-        self.inodes.push(Inode { facts, owner: None, xattrs: None, content, entry: None });
+        self.inodes.push(Inode::new(facts, Content::Assumed));
         self.add_node(self.inodes.len() - 1)
     }
 

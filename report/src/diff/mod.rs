@@ -14,6 +14,7 @@ use anstyle::{AnsiColor, Style};
 use edward_console::terminal::HEADING;
 use edward_core::{FileKind, mask, text};
 use edward_host::secrets;
+use edward_ledger::Fingerprints;
 use edward_ledger::undo::{Difference, Version};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -53,7 +54,7 @@ enum Body {
 }
 
 impl<'a> Patch<'a> {
-    pub fn new(workspace: &'a Path, files: &'a [Difference]) -> Self {
+    pub fn new(workspace: &'a Path, files: &'a [Difference], known: Option<&Fingerprints>) -> Self {
         let mut gone: FxHashMap<_, _> = (files.iter().filter(|file| file.after.is_none()))
             .filter_map(|file| Some((file.before.as_ref()?.bytes_at()?, file)))
             .collect();
@@ -81,7 +82,8 @@ impl<'a> Patch<'a> {
         let mut entries: Vec<_> = entries.collect();
         // Secret files as they were are learnt in the first round, so that the second knows copies.
         for entry in &mut entries {
-            entry.body = entry.classify().unwrap_or_else(|error| Body::Unknown(error.to_string()));
+            entry.body =
+                entry.classify(known).unwrap_or_else(|error| Body::Unknown(error.to_string()));
         }
         for entry in entries.iter_mut().filter(|entry| entry.body == Body::Text) {
             if !entry.may_show().unwrap_or(false) {
@@ -205,7 +207,7 @@ impl Entry<'_> {
         Some((self.old?.1.mode, self.new?.1.mode))
     }
 
-    fn classify(&self) -> io::Result<Body> {
+    fn classify(&self, known: Option<&Fingerprints>) -> io::Result<Body> {
         if self.old.zip(self.new).is_some_and(|(old, new)| old.1.has_bytes_of(new.1)) {
             return Ok(Body::Same);
         }
@@ -219,7 +221,9 @@ impl Entry<'_> {
                 body = Body::Withheld("Large");
             } else {
                 file.read_to_end(&mut bytes)?;
-                secrets::learn_if_secret(path, &text::decode(&bytes));
+                let content = text::decode(&bytes);
+                secrets::learn_if_secret(path, &content);
+                known.iter().for_each(|known| known.learn_from(&content));
             }
         }
         Ok(body)

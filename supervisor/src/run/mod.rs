@@ -190,7 +190,7 @@ impl Wiring {
             ended,
             outcome,
             dropped_commits,
-            tally: enforcer.calls.reporter.tally(),
+            tally: summary::with_true_losses(enforcer.calls.reporter.tally(), &run),
             observe: plan.options.observe,
             fail_on_block: plan.options.fail_on_block,
         };

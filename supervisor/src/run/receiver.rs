@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use edward_core::observation::{Observation, StepKind};
 use edward_core::steps::Steps;
-use edward_core::{Event, ExitStatus, Pid, StepId, text};
+use edward_core::{Event, ExitStatus, Operation, Pid, StepId, WriteMode, text};
+use edward_host::secrets::Exports;
 use edward_interceptor::{Call, Handler, redirection};
+use edward_ledger::changes::Cut;
 
 use super::enforcer::Enforcer;
 use crate::oversight::Pending;
@@ -14,11 +16,17 @@ pub struct Receiver {
     enforcer: Arc<Enforcer>,
     steps: Steps,
     observations: Vec<Observation>,
+    exports: Exports,
 }
 
 impl Receiver {
     pub fn new(enforcer: Arc<Enforcer>, root: Pid) -> Self {
-        Self { enforcer, steps: Steps::new(root), observations: Vec::new() }
+        Self {
+            enforcer,
+            steps: Steps::new(root),
+            observations: Vec::new(),
+            exports: Exports::default(),
+        }
     }
 
     /// Ends the steps that are still open, and returns the last one.
@@ -54,6 +62,14 @@ impl Handler for Receiver {
     }
 
     fn call(&mut self, event: Event, call: Call) {
+        match &event.operation {
+            Operation::Exec(_) => self.exports.learn(&call.environment()),
+            Operation::Write { target, mode: WriteMode::Truncate(_) } if !call.is_open() => {
+                let cut = if call.is_truncate() { Cut::ByPath } else { Cut::ByDescriptor };
+                self.enforcer.calls.recorder.note_cut(&target.path, cut);
+            }
+            _ => {}
+        }
         let placement = self.steps.place(&event, &mut self.observations);
         for observation in &mut self.observations {
             if let Observation::StepStarted { kind: StepKind::Command, command, .. } = observation

@@ -1,10 +1,13 @@
 //! How a run ended: its exit code, the closing receipt, the last words and `--result`.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use edward_console::{exit, terminal};
 use edward_core::{Action, Actor, Decision, ExitStatus, StepId, text};
 use edward_interceptor::{Ended, LaunchError};
+use edward_ledger::Run;
+use edward_ledger::changes::ChangedFile;
 use edward_ledger::git::Dropped;
 use serde::Serialize;
 
@@ -51,6 +54,25 @@ pub fn failed(error: &LaunchError, last_step: StepId) -> Decision {
     Decision::new(Action::End, END_RULE, error.to_string(), last_step)
         .with("ended_by", "edward")
         .with("exit_code", error.exit_code())
+}
+
+/// A file that was opened for writing with no copy may still have been only read.
+pub fn with_true_losses(mut tally: Tally, run: &Run) -> Tally {
+    if !tally.unsaved.is_empty()
+        && let Ok(files) = run.changed_files()
+    {
+        let name = |file: &ChangedFile| text::path(&file.path).into_owned();
+        tally.unsaved.retain(|path| {
+            files.iter().any(|file| name(file) == *path) || !Path::new(path).exists()
+        });
+        // The tally names only the first few.
+        for path in files.iter().filter(|file| file.unsaved).map(name) {
+            if tally.unsaved.len() <= MAX_NAMED_UNSAVED && !tally.unsaved.contains(&path) {
+                tally.unsaved.push(path);
+            }
+        }
+    }
+    tally
 }
 
 impl Summary<'_> {
