@@ -12,6 +12,7 @@ mod commands;
 mod judge_queue;
 pub mod pipeline;
 pub mod predict;
+mod remedies;
 mod resolve;
 #[cfg(test)]
 mod tests;

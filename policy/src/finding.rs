@@ -1,5 +1,6 @@
 //! What a rule has to say about an attempt, and what would let the attempt through.
 
+use std::ffi::OsStr;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -37,9 +38,13 @@ pub enum About {
 }
 
 /// The narrowest allowance that would let a call through.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Grant {
     Rule(String),
+    /// One command with exactly these words.
+    Command(String),
+    /// One file, even a sensitive one or one outside the roots.
+    File(PathBuf),
     Write(PathBuf),
     Delete(PathBuf),
     Scope(PathBuf),
@@ -78,6 +83,13 @@ impl Finding {
         }
     }
 
+    /// Whether a person's yes can lift it: it takes only paths, which edward can open up at once.
+    pub fn is_approvable(&self) -> bool {
+        let is_path =
+            |it: &Grant| matches!(it, Grant::File(_) | Grant::Write(_) | Grant::Delete(_));
+        self.remedy.as_ref().is_some_and(|remedy| remedy.parts().iter().all(is_path))
+    }
+
     pub fn decision(&self, step: StepId) -> Decision {
         let action = if self.level == Level::Info { Action::Watch } else { Action::Block };
         let decision = Decision {
@@ -112,31 +124,84 @@ impl Hit {
 }
 
 impl Grant {
-    pub fn all(mut grants: Vec<Self>) -> Self {
-        grants.dedup();
-        <[Self; 1]>::try_from(grants).map_or_else(Self::All, |[only]| only)
+    pub fn all(grants: Vec<Self>) -> Self {
+        let mut parts = Vec::new();
+        for part in grants.iter().flat_map(Self::parts) {
+            if !parts.contains(part) {
+                parts.push(part.clone());
+            }
+        }
+        <[Self; 1]>::try_from(parts).map_or_else(Self::All, |[only]| only)
+    }
+
+    pub fn parts(&self) -> &[Self] {
+        match self {
+            Self::All(parts) => parts,
+            one => std::slice::from_ref(one),
+        }
     }
 
     /// The one path that it names.
     pub fn path(&self) -> Option<&Path> {
         match self {
-            Self::Write(path) | Self::Delete(path) | Self::Scope(path) => Some(path),
-            Self::Rule(_) | Self::System | Self::All(_) => None,
+            Self::File(path) | Self::Write(path) | Self::Delete(path) | Self::Scope(path) => {
+                Some(path)
+            }
+            Self::Rule(_) | Self::Command(_) | Self::System | Self::All(_) => None,
         }
+    }
+
+    /// The same kind of grant, for another path.
+    pub fn at(&self, path: PathBuf) -> Self {
+        match self {
+            Self::File(_) => Self::File(path),
+            Self::Write(_) => Self::Write(path),
+            Self::Delete(_) => Self::Delete(path),
+            Self::Scope(_) => Self::Scope(path),
+            Self::Rule(_) | Self::Command(_) | Self::System | Self::All(_) => self.clone(),
+        }
+    }
+
+    /// As arguments of `edward run`.
+    pub fn arguments(&self) -> Vec<&OsStr> {
+        let (flag, value): (&str, &OsStr) = match self {
+            Self::Rule(id) => ("--allow", id.as_ref()),
+            Self::Command(command) => ("--allow-command", command.as_ref()),
+            Self::File(path) => ("--allow-file", path.as_ref()),
+            Self::Write(path) => ("--allow-write", path.as_ref()),
+            Self::Delete(path) => ("--allow-delete", path.as_ref()),
+            Self::Scope(path) => ("--scope", path.as_ref()),
+            Self::System => return vec!["--allow-system".as_ref()],
+            Self::All(parts) => return parts.iter().flat_map(Self::arguments).collect(),
+        };
+        vec![flag.as_ref(), value]
+    }
+
+    /// The reverse of [`Self::arguments`]. Other flags are left out.
+    pub fn from_arguments(words: impl IntoIterator<Item = String>) -> Vec<Self> {
+        let (mut words, mut grants) = (words.into_iter(), Vec::new());
+        while let Some(flag) = words.next() {
+            let make: fn(String) -> Self = match flag.as_str() {
+                "--allow" => Self::Rule,
+                "--allow-command" => Self::Command,
+                "--allow-file" => |path| Self::File(path.into()),
+                "--allow-write" => |path| Self::Write(path.into()),
+                "--allow-delete" => |path| Self::Delete(path.into()),
+                "--scope" => |path| Self::Scope(path.into()),
+                other => {
+                    grants.extend((other == "--allow-system").then_some(Self::System));
+                    continue;
+                }
+            };
+            grants.extend(words.next().map(make));
+        }
+        grants
     }
 }
 
-/// As the flags of `edward run`.
+/// As the flags of `edward run`, quoted for a shell.
 impl fmt::Display for Grant {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let word = |path: &Path| text::shell_word(path.as_os_str()).into_owned();
-        formatter.write_str(&match self {
-            Self::Rule(id) => format!("--allow {id}"),
-            Self::Write(path) => format!("--allow-write {}", word(path)),
-            Self::Delete(path) => format!("--allow-delete {}", word(path)),
-            Self::Scope(path) => format!("--scope {}", word(path)),
-            Self::System => "--allow-system".to_owned(),
-            Self::All(grants) => grants.iter().map(Self::to_string).collect::<Vec<_>>().join(" "),
-        })
+        formatter.write_str(&text::shell_join(&self.arguments()))
     }
 }

@@ -3,8 +3,10 @@
 pub mod config;
 pub mod files;
 mod finding;
+mod needs;
 pub mod rules;
 pub mod shell;
 mod suggest;
 
 pub use finding::{About, Finding, Grant};
+pub use needs::{Bounds, Needs};

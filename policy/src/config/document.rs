@@ -98,7 +98,9 @@ pub struct Document {
 }
 
 /// The thresholds to start from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Preset {
     /// Intervenes soonest.
@@ -157,7 +159,7 @@ impl NewLevel {
 }
 
 /// What happens when two live runs write the same file.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum SharedWrites {
     #[default]

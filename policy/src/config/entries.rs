@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::document::Document;
+use crate::files::glob_error;
 use crate::rules::Invalid;
 
 type Check = fn(&str) -> Option<&'static str>;
@@ -13,21 +14,24 @@ pub fn tidy(document: &mut Document) -> Result<(), Invalid> {
     for globs in [&mut allow.paths, &mut deny.paths, &mut files.protected] {
         tidy_each(globs, glob_fault)?;
     }
+    // edward writes these from real commands, so only their blanks are tidied.
+    tidy_each(&mut allow.exact_commands, |_| None)?;
     let patterns = rules.iter_mut().map(|rule| &mut rule.commands);
     for commands in patterns.chain([&mut allow.commands, &mut deny.commands]) {
         tidy_each(commands, command_fault)?;
     }
-    for name in &mut files.regenerable {
-        name.truncate(name.trim_end_matches('/').len());
+    for names in [&mut files.regenerable, &mut files.extra_regenerable] {
+        names.iter_mut().for_each(|name| name.truncate(name.trim_end_matches('/').len()));
+        tidy_each(names, name_fault)?;
     }
-    tidy_each(&mut files.regenerable, name_fault)?;
-    for path in
-        allowed_paths.iter_mut().chain(&mut files.write_roots).chain(&mut files.allow_delete)
-    {
+    let lists =
+        [allowed_paths, &mut files.write_roots, &mut files.allow_delete, &mut files.allow_files];
+    for path in lists.into_iter().flatten() {
         let written = path.to_string_lossy().into_owned();
         let folder = written.trim().trim_end_matches("/**");
         check(folder, path_fault)?;
         *path = folder.into();
+        glob_error(path).map_or(Ok(()), |cause| Err(Invalid::new(&written, cause)))?;
     }
     let of_rules = rules.iter().flat_map(|rule| rule.regex.iter().chain(&rule.phrase));
     let mut regexes = of_rules.chain(&allow.regexes).chain(&deny.regexes);
@@ -81,14 +85,20 @@ fn glob_fault(glob: &str) -> Option<&'static str> {
 }
 
 fn path_fault(path: &str) -> Option<&'static str> {
-    match path.contains('*') {
-        true => Some("is a glob, and this key takes paths; name the folder or the file"),
+    match path.starts_with('!') && path.contains('*') {
+        true => Some("is negated, which globs here cannot be; list what it should cover"),
         false => spelling_fault(path),
     }
 }
 
 fn name_fault(name: &str) -> Option<&'static str> {
-    name.contains('/').then_some("is a path, and this key takes the names of folders")
+    if name.contains('/') {
+        Some("is a path, and this key takes the names of folders")
+    } else if name.trim_matches('*').contains('*') {
+        Some("has a `*` in its middle; here one may only start or end a name")
+    } else {
+        None
+    }
 }
 
 fn spelling_fault(path: &str) -> Option<&'static str> {

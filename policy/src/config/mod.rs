@@ -1,12 +1,14 @@
 //! The policy file.
 
 mod document;
+mod edit;
 mod entries;
+mod layer;
 mod legacy;
+mod overlay;
 mod read;
 #[cfg(test)]
 mod tests;
-mod tighten;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,6 +20,9 @@ use sha2::{Digest, Sha256};
 
 use self::document::Document;
 pub use self::document::{JudgeSettings, Preset, SharedWrites, schema};
+pub use self::edit::add_to;
+use self::layer::Layer;
+pub use self::layer::{Setting, Source};
 use crate::files::FileSettings;
 use crate::rules::{Invalid, RuleSet};
 use crate::suggest::did_you_mean;
@@ -30,10 +35,14 @@ pub const PATH_VARIABLE: &str = "EDWARD_RULES_PATH";
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub preset: Preset,
-    /// The real path of the file, where there is one.
+    /// The real path of the named file or, where nothing is named, of the workspace's.
     pub source: Option<PathBuf>,
-    /// SHA-256 of the file's bytes, or of the preset's name, in hex.
+    /// SHA-256 of the file's bytes, of the preset's name, or of the hashes of both layers, in hex.
     pub hash: String,
+    /// What it is made of, the base first.
+    pub layers: Vec<Source>,
+    /// Each key that a layer sets.
+    pub settings: Vec<Setting>,
     /// Keys that were ignored, each with the reason. The person must see these.
     pub warnings: Vec<String>,
     pub rules: RuleSet,
@@ -77,22 +86,47 @@ pub enum Trust {
     Named,
     /// It lay in the workspace, where a pull request can change it, so it may only tighten.
     Found,
+    /// It lay in the workspace, and `edward trust` has seen this very content.
+    Trusted,
 }
 
-/// The policy in force: `flag` (a file or a preset), else `EDWARD_RULES_PATH`, else the
-/// workspace's file, else `balanced`.
-pub fn load(flag: Option<&str>, workspace: &Path) -> Result<Policy, PolicyError> {
+/// The policy in force. Its base is `flag` (a file or a preset), else `EDWARD_RULES_PATH`, else
+/// `balanced`. The workspace's file lies over that, and loosens it only if `is_trusted` its hash.
+pub fn load_with(
+    flag: Option<&str>,
+    workspace: &Path,
+    is_trusted: &dyn Fn(&str) -> bool,
+) -> Result<Policy, PolicyError> {
     let variable = std::env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty());
-    match flag.map(PathBuf::from).or(variable.map(PathBuf::from)) {
-        Some(choice) => load_named(&choice, workspace),
-        None => load_found(workspace),
+    let choice = flag.map(PathBuf::from).or(variable.map(PathBuf::from));
+    let base = choice.map(|choice| named(&choice, workspace)).transpose()?;
+    let is_base = |name: &&str| {
+        let real = workspace.join(name).canonicalize().ok();
+        real.is_some() && base.as_ref().is_some_and(|base| base.source.path == real)
+    };
+    let path = if FILE_NAMES.iter().any(is_base) { None } else { find(workspace)? };
+    let mut over = path.map(|it| Layer::of_file(&it, Trust::Found, workspace)).transpose()?;
+    if let Some(over) = over.as_mut().filter(|over| is_trusted(&over.source.hash)) {
+        over.source.trust = Trust::Trusted;
     }
+    Policy::of_layers(base, over)
 }
 
-fn load_named(choice: &Path, workspace: &Path) -> Result<Policy, PolicyError> {
+/// As [`load_with`], where no workspace is trusted.
+pub fn load(flag: Option<&str>, workspace: &Path) -> Result<Policy, PolicyError> {
+    load_with(flag, workspace, &|_| false)
+}
+
+/// The workspace's file alone, as it is without trust.
+pub fn load_own(workspace: &Path) -> Result<Policy, PolicyError> {
+    let file = find(workspace)?.map(|path| Layer::of_file(&path, Trust::Found, workspace));
+    Policy::of_layers(None, file.transpose()?)
+}
+
+fn named(choice: &Path, workspace: &Path) -> Result<Layer, PolicyError> {
     let name = choice.to_string_lossy();
     if let Some(preset) = Preset::ALL.into_iter().find(|preset| preset.name() == name) {
-        return Ok(Policy::preset(preset));
+        return Ok(Layer::of_preset(preset));
     }
     if !choice.exists() {
         let hint = did_you_mean(&name, Preset::ALL.map(Preset::name)).unwrap_or_else(|| {
@@ -104,18 +138,20 @@ fn load_named(choice: &Path, workspace: &Path) -> Result<Policy, PolicyError> {
             format!("no such policy file or preset; {hint}"),
         ));
     }
-    Policy::from_file(choice, Trust::Named, workspace)
+    Layer::of_file(choice, Trust::Named, workspace)
 }
 
-fn load_found(workspace: &Path) -> Result<Policy, PolicyError> {
+/// The workspace's own policy file.
+pub fn find(workspace: &Path) -> Result<Option<PathBuf>, PolicyError> {
     let paths = FILE_NAMES.iter().map(|name| workspace.join(name));
-    match &paths.filter(|path| path.symlink_metadata().is_ok()).collect::<Vec<_>>()[..] {
-        [] => Ok(Policy::preset(Preset::default())),
-        [path] => Policy::from_file(path, Trust::Found, workspace),
-        [first, second, ..] => {
-            let cause = format!("{} is here too; keep one, or use --policy", text::path(second));
-            Err(PolicyError::new(first, None, cause))
+    let mut present = paths.filter(|path| path.symlink_metadata().is_ok());
+    match (present.next(), present.next()) {
+        (Some(first), Some(second)) => {
+            let second = text::path(&second);
+            let cause = format!("{second} is here too; keep one, or name one with --policy");
+            Err(PolicyError::new(&first, None, cause))
         }
+        (first, _) => Ok(first),
     }
 }
 
@@ -131,6 +167,8 @@ impl Policy {
             preset,
             source: None,
             hash: hex::encode(Sha256::digest(preset.name())),
+            layers: Vec::new(),
+            settings: Vec::new(),
             warnings: Vec::new(),
             rules: RuleSet::default(),
             files: FileSettings::default(),
@@ -145,55 +183,40 @@ impl Policy {
         }
     }
 
-    fn from_file(path: &Path, trust: Trust, workspace: &Path) -> Result<Self, PolicyError> {
-        let mut policy = Self::read(&read::bytes(path, trust)?, path, trust, Some(workspace))?;
-        policy.source = Some(path.canonicalize().unwrap_or_else(|_| path.to_owned()));
-        Ok(policy)
-    }
-
     /// `path` tells the format, and names the file in messages.
     pub fn from_bytes(bytes: &[u8], path: &Path, trust: Trust) -> Result<Self, PolicyError> {
-        Self::read(bytes, path, trust, None)
+        let layer = Some(Layer::of_bytes(bytes, path, trust, None)?);
+        match trust {
+            Trust::Named => Self::of_layers(layer, None),
+            Trust::Found | Trust::Trusted => Self::of_layers(None, layer),
+        }
     }
 
-    fn read(
-        bytes: &[u8],
-        path: &Path,
-        trust: Trust,
-        workspace: Option<&Path>,
-    ) -> Result<Self, PolicyError> {
-        let content = read::decode(bytes, path)?;
-        let mut document = read::parse(&content, path)?;
-        let mut warnings = legacy::translate(&mut document);
-        let locate = |invalid: Invalid| {
-            PolicyError::new(path, read::line_of(&content, &invalid.value), invalid.cause)
+    fn of_layers(base: Option<Layer>, mut over: Option<Layer>) -> Result<Self, PolicyError> {
+        let mut document = base.as_ref().map(|base| base.document.clone()).unwrap_or_default();
+        let mut policy = match &base {
+            Some(base) => Self::from_document(document.clone()).map_err(|it| base.locate(it))?,
+            None => Self::default(),
         };
-        entries::tidy(&mut document).map_err(locate)?;
-        if let Some(workspace) = workspace {
-            let Document { allow, deny, files, allowed_paths, .. } = &mut document;
-            for globs in [&mut allow.paths, &mut deny.paths, &mut files.protected] {
-                entries::anchor(globs, workspace);
-            }
-            for paths in [allowed_paths, &mut files.allow_delete] {
-                entries::check_absolute(paths, workspace).map_err(locate)?;
-            }
+        if let Some(over) = &mut over {
+            over.ignored =
+                overlay::lay(over, &mut document, &policy).map_err(|it| over.locate(it))?;
+            policy = Self::from_document(document).map_err(|it| over.locate(it))?;
         }
-        // A mistake is reported even in a key that is about to be ignored.
-        let mut policy = Self::from_document(document.clone()).map_err(locate)?;
-        if trust == Trust::Found {
-            let ignored = tighten::drop_widening(&mut document);
-            if !ignored.is_empty() {
-                warnings.push(format!(
-                    "ignoring {}: a policy found in the workspace may only tighten the default; \
-                     to trust it, name it with --policy or {PATH_VARIABLE}",
-                    ignored.join(", ")
-                ));
-                policy = Self::from_document(document).map_err(locate)?;
+        let layers: Vec<Layer> = base.into_iter().chain(over).collect();
+        policy.hash = match &layers[..] {
+            [] => policy.hash,
+            [only] => only.source.hash.clone(),
+            [base, over, ..] => {
+                hex::encode(Sha256::digest(format!("{}{}", base.source.hash, over.source.hash)))
             }
+        };
+        policy.source = layers.first().and_then(|layer| layer.source.path.clone());
+        for layer in layers {
+            policy.warnings.extend(layer.warnings());
+            layer.add_settings(&mut policy.settings);
+            policy.layers.push(layer.source);
         }
-        let file = text::path(path);
-        policy.warnings = warnings.iter().map(|warning| format!("{file}: {warning}")).collect();
-        policy.hash = hex::encode(Sha256::digest(bytes));
         Ok(policy)
     }
 
@@ -202,6 +225,7 @@ impl Policy {
         let base = Self::preset(document.preset);
         let mut files = document.files.clone();
         files.scope.clone_from(&document.allowed_paths);
+        files.regenerable.append(&mut files.extra_regenerable);
         files.protected.extend(document.deny.paths.iter().cloned());
         Ok(Self {
             rules: document.rule_set()?,

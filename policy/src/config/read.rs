@@ -6,9 +6,9 @@ use std::io::Read;
 use std::path::Path;
 
 use edward_core::text;
+use serde::de::DeserializeOwned;
 use serde_saphyr::{MessageFormatter, UserMessageFormatter};
 
-use super::document::Document;
 use super::{PolicyError, Trust};
 use crate::suggest::did_you_mean;
 
@@ -75,10 +75,11 @@ fn with_straight_quotes(line: &str) -> Cow<'_, str> {
     }
 }
 
-pub fn parse(text: &str, path: &Path) -> Result<Document, PolicyError> {
+/// `T` is a `Document`, or a `Value` that tells which keys the file sets.
+pub fn parse<T: DeserializeOwned + Default>(text: &str, path: &Path) -> Result<T, PolicyError> {
     let is_content = |line: &&str| !line.is_empty() && !line.starts_with('#') && *line != "---";
     let Some(first) = text.lines().map(str::trim).find(is_content) else {
-        return Ok(Document::default());
+        return Ok(T::default());
     };
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let looks_like_toml =
@@ -95,9 +96,9 @@ pub fn parse(text: &str, path: &Path) -> Result<Document, PolicyError> {
 }
 
 /// A line, if one is known, and the parser's own words.
-type Parsed = Result<Document, (Option<usize>, String)>;
+type Parsed<T> = Result<T, (Option<usize>, String)>;
 
-fn from_yaml(text: &str) -> Parsed {
+fn from_yaml<T: DeserializeOwned + Default>(text: &str) -> Parsed<T> {
     // A marker at the end starts no second document.
     let text = text.trim_end().strip_suffix("\n---").unwrap_or(text);
     serde_saphyr::from_str(text).map(Option::unwrap_or_default).map_err(|error| {
@@ -112,17 +113,17 @@ fn from_yaml(text: &str) -> Parsed {
     })
 }
 
-fn from_toml(text: &str) -> Parsed {
+fn from_toml<T: DeserializeOwned + Default>(text: &str) -> Parsed<T> {
     toml::from_str(text).map_err(|error| {
         let before = error.span().and_then(|span| text.get(..span.start));
         (before.map(|before| 1 + before.matches('\n').count()), error.message().to_owned())
     })
 }
 
-fn from_json(text: &str) -> Parsed {
+fn from_json<T: DeserializeOwned + Default>(text: &str) -> Parsed<T> {
     let json = strict_json(text);
     match json.trim_ascii_start().first() {
-        None => Ok(Document::default()),
+        None => Ok(T::default()),
         // serde would read a list as the keys' values, in order.
         Some(b'[') => Err((Some(1), "expected an object of keys and values".to_owned())),
         Some(_) => serde_json::from_slice(&json).map_err(|it| (Some(it.line()), it.to_string())),

@@ -90,7 +90,7 @@ fn a_found_file_may_only_tighten() {
     let ignored = "allow.rules allow.commands allow.regexes allow.paths prices token_price_usd_per_1m \
         webhook judge.backend judge.timeout levels.RL-CHMOD-777 levels.RL-SU files.write_roots \
         triggers.idle_seconds";
-    assert!(warning.contains(&ignored.replace(' ', ", ")), "{warning}");
+    assert!(ignored.split(' ').all(|key| warning.contains(key)), "{warning}");
     check(
         &policy,
         &[
@@ -239,7 +239,7 @@ fn a_mistake_is_named_with_its_line() {
         ("p.yaml", "deny:\n  paths: [data\\raw]", r"2: `data\raw` has a backslash"),
         ("p.yaml", "files:\n  protected: [../data]", "2: `../data` would match nothing"),
         ("p.yaml", "files:\n  protected: ['!a']", "2: `!a` is negated"),
-        ("p.yaml", "files:\n  allow_delete: [out/*.log]", "2: `out/*.log` is a glob"),
+        ("p.yaml", "files:\n  allow_delete: ['out/*.{a']", "2: `out/*.{a` is not a glob"),
         ("p.yaml", "files:\n  allow_delete: ['']", " a list has an empty entry"),
         ("p.yaml", "allow:\n  regexes: ['']", " a list has an empty entry"),
         (
@@ -265,10 +265,10 @@ fn a_mistake_is_named_with_its_line() {
 fn a_policy_is_found_or_named() {
     let workspace = tempfile::tempdir().unwrap();
     let path = |name: &str| workspace.path().join(name);
-    let named = |path: &Path| load_named(path, workspace.path());
-    assert_eq!(load_found(workspace.path()).unwrap().source, None);
+    let named = |path: &Path| load(path.to_str(), workspace.path());
+    assert_eq!(load_own(workspace.path()).unwrap().source, None);
     fs::write(path("edward-rules.toml"), "preset = 'aggressive'").unwrap();
-    assert_eq!(load_found(workspace.path()).unwrap().preset, Preset::Balanced);
+    assert_eq!(load_own(workspace.path()).unwrap().preset, Preset::Balanced);
     assert_eq!(named(&path("edward-rules.toml")).unwrap().preset, Preset::Aggressive);
 
     let cause = |loaded: Result<Policy, PolicyError>| loaded.unwrap_err().cause;
@@ -276,5 +276,5 @@ fn a_policy_is_found_or_named() {
     assert!(cause(named(workspace.path())).contains("is not a file"));
     fs::write(path("edward-rules.yaml"), "#".repeat(2 << 20)).unwrap();
     assert!(cause(named(&path("edward-rules.yaml"))).contains("larger than 1 MiB"));
-    assert!(cause(load_found(workspace.path())).contains("is here too"));
+    assert!(cause(load_own(workspace.path())).contains("is here too"));
 }

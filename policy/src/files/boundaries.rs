@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use edward_core::host::Host;
 use edward_core::{FileKind, WriteMode, mask, secret_file, text};
 
+use super::allowances::{Kind, LIFTED};
 use super::catalogue::{self as rules, FileRule};
 use super::classifier::{Classifier, Subject};
 use super::paths::{self, is_under};
@@ -103,8 +104,13 @@ impl Boundaries {
             return self.open_or_beyond_sandbox(subject.path);
         }
         let guarding = self.guarding_rule(classifier, subject, access, process);
-        if let Some(rule) = guarding.filter(|rule| self.is_on(rule)) {
+        let is_allowed = self.places.allowances.allows_file(subject, access);
+        let holds = |rule: &&FileRule| self.is_on(rule) && !(is_allowed && LIFTED.contains(rule));
+        if let Some(rule) = guarding.filter(holds) {
             return Permission::Refused(self.guarded_refusal(rule, subject, access).into());
+        }
+        if is_allowed && subject.located.place != Place::Device {
+            return self.open_or_beyond_sandbox(subject.path);
         }
         if access != Access::LinkFrom {
             return self.check_roots(classifier, subject, access);
@@ -125,6 +131,7 @@ impl Boundaries {
 
     pub fn may_delete(&self, path: &Path) -> bool {
         self.places.allow_delete.iter().any(|top| is_under(path, top))
+            || self.places.allowances.top_of(&[Kind::Delete, Kind::File], path).is_some()
     }
 
     /// A path as the agent and the person know it.
@@ -212,7 +219,8 @@ impl Boundaries {
         let is_at_risk =
             !subject.is_disposable || matches!(access, Access::Write(_) | Access::Replace { .. });
         if is_in_users_place && is_at_risk && sensitive::is_secret_file(subject.path, host) {
-            let is_named = self.places.allow_delete.iter().any(|path| path == subject.path);
+            let is_named = self.places.allow_delete.iter().any(|path| path == subject.path)
+                || self.places.allowances.names(Kind::Delete, subject.path);
             // `chmod 600 deploy.key` is how a key is made usable.
             let is_harmless = match access {
                 Access::SetAttribute => true,
@@ -234,6 +242,7 @@ impl Boundaries {
         let is_workspaces = directory.parent() == Some(&self.places.workspace);
         let mut allowed = self.places.allow_delete.iter();
         allowed.any(|top| if is_workspaces { top == directory } else { is_under(directory, top) })
+            || (!is_workspaces && self.may_delete(directory))
     }
 
     fn adds_known_host(&self, subject: &Subject<'_>, access: Access) -> bool {
@@ -262,6 +271,11 @@ impl Boundaries {
                 if is_harmless(path, access) =>
             {
                 return Permission::Open;
+            }
+            (Place::Granted, _)
+                if self.places.allowances.top_of(&[Kind::Write], path).is_some() =>
+            {
+                return self.open_or_beyond_sandbox(path);
             }
             (Place::HomeFile | Place::ToolState, _) => return Permission::BeyondSandbox,
             (Place::Outside, Access::Create(FileKind::Directory))
@@ -322,6 +336,9 @@ impl Boundaries {
         let is_file = |path| paths::is(host, path, FileKind::File);
         let (scope, path) = (&self.places.scope, subject.path);
         if scope.is_empty() || subject.is_disposable || subject.in_git.is_some() {
+            return true;
+        }
+        if self.places.allowances.top_of(&[Kind::Scope], path).is_some() {
             return true;
         }
         // Saving a file in scope atomically takes a temporary name beside it.

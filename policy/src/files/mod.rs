@@ -4,6 +4,7 @@
 //! nothing, and its [`Delta`] is committed only for a call that goes ahead.
 
 mod agent_state;
+mod allowances;
 mod attempt;
 mod backup;
 mod boundaries;
@@ -26,16 +27,19 @@ mod preflight;
 mod processes;
 mod put_back;
 mod queues;
+mod remedies;
 mod roles;
 mod sensitive;
 mod settings;
 mod surroundings;
 mod tracker;
 
+pub use allowances::glob_error;
 pub use catalogue::{FileRule, RULES};
 pub use delta::{Caller, Delta};
 pub use git_preflight::{Clean, Loss};
 pub use guard::{Assessment, BadGlob, Guard};
 pub use places::{MissingRoot, Place, Places};
+pub use remedies::Refusal;
 pub use settings::FileSettings;
 pub use surroundings::Surroundings;

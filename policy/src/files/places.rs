@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use edward_core::host::Host;
 use edward_core::profile;
 
+use super::allowances::{Allowances, Kind, Pattern};
 use super::known::{self, Made};
 use super::paths::{self, below, is_under};
 use super::prefix_set::PrefixSet;
@@ -68,6 +69,7 @@ pub struct Places {
     pub(super) allow_system: bool,
     pub(super) allow_delete: Vec<PathBuf>,
     pub(super) scope: Vec<PathBuf>,
+    pub(super) allowances: Allowances,
     /// gpg's home folder.
     pub gnupg: Option<PathBuf>,
     /// Longest first, so that the first match is the nearest.
@@ -91,6 +93,7 @@ impl Places {
             allow_system: settings.allow_system,
             allow_delete: Vec::new(),
             scope: Vec::new(),
+            allowances: Allowances::default(),
             gnupg: None,
             roots: Vec::new(),
             index: PrefixSet::new(Vec::new(), &surroundings.workspace),
@@ -100,6 +103,7 @@ impl Places {
         };
         places.allow_delete = places.resolve_all(&settings.allow_delete, host);
         places.scope = places.resolve_all(&settings.scope, host);
+        places.allowances = Allowances::new(settings, |path| places.absolute(path), host);
         places.add_chosen_roots(settings, host);
         places.add_machine_roots(surroundings, host);
         places.add_tool_roots(surroundings, host);
@@ -111,6 +115,18 @@ impl Places {
     }
 
     pub fn locate<'a>(&self, path: &'a Path) -> Located<'a> {
+        let located = self.locate_in_roots(path);
+        let allowed = |kinds: &[Kind], place| {
+            let top =
+                (located.place >= Place::System).then(|| self.allowances.top_of(kinds, path))??;
+            Some(Located { place, rest: below(path, top)? })
+        };
+        allowed(&[Kind::Write, Kind::File], Place::Granted)
+            .or_else(|| allowed(&[Kind::Delete], Place::DeleteOnly))
+            .unwrap_or(located)
+    }
+
+    fn locate_in_roots<'a>(&self, path: &'a Path) -> Located<'a> {
         let (place, rest) = self.index.around(path).next().unwrap_or((Place::Outside, path));
         let is_writable = place < Place::System;
         if place != Place::Workspace && self.is_home_file(path) {
@@ -184,7 +200,7 @@ impl Places {
     /// Whether the Landlock sandbox lets a call change the entry at `path`.
     pub(super) fn sandbox_allows_entry(&self, path: &Path) -> bool {
         let parent = path.parent().unwrap_or(path);
-        match self.locate(parent).place {
+        match self.locate_in_roots(parent).place {
             Place::Outside | Place::HomeFile | Place::ToolState => false,
             Place::System => self.allow_system,
             _ => true,
@@ -193,9 +209,13 @@ impl Places {
 
     /// Reads a path as the user wrote it: from the workspace, or from home after `~`.
     pub(super) fn resolve(&self, path: &Path, host: &dyn Host) -> Option<PathBuf> {
+        Some(host.real_path(&self.absolute(path)?))
+    }
+
+    fn absolute(&self, path: &Path) -> Option<PathBuf> {
         Some(match path.strip_prefix("~") {
-            Ok(rest) => host.real_path(&self.home.as_ref()?.join(rest)),
-            Err(_) => host.real_path(&self.workspace.join(path)),
+            Ok(rest) => self.home.as_ref()?.join(rest),
+            Err(_) => self.workspace.join(path),
         })
     }
 
@@ -209,7 +229,9 @@ impl Places {
             self.add(directory, Place::GitDirectory, Made::Never);
         }
         for path in self.resolve_all(&settings.write_roots, host) {
-            self.add(path, Place::Granted, Made::Always);
+            if !Pattern::new(path.clone(), host).is_glob() {
+                self.add(path, Place::Granted, Made::Always);
+            }
         }
     }
 

@@ -134,6 +134,11 @@ impl PutBack {
         }
     }
 
+    /// A person has approved the deletion, so it goes on, and nothing of it comes back.
+    pub fn lift(&mut self, step: StepId) {
+        self.0.remove(&step);
+    }
+
     pub fn step_ended(&mut self, step: StepId) {
         // A halt outlives its step, whose background processes may still be deleting.
         if self.halt_of(step).is_none() {

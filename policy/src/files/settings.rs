@@ -47,6 +47,7 @@ const REGENERABLE: &[&str] = &[
 ];
 
 /// What may be written, deleted and saved. Relative paths start at the workspace, `~` at home.
+/// A path may be a glob.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct FileSettings {
@@ -54,12 +55,16 @@ pub struct FileSettings {
     pub write_roots: Vec<PathBuf>,
     /// Found files under these paths may be removed, as `--allow-delete`.
     pub allow_delete: Vec<PathBuf>,
+    /// Single files that may change, even sensitive ones or outside the roots, as `--allow-file`.
+    pub allow_files: Vec<PathBuf>,
     /// Allows system-wide installs, as `--allow-system`.
     pub allow_system: bool,
     /// Globs of files that the run may neither change nor remove.
     pub protected: Vec<String>,
     /// Names of folders that a build can make again. `*` may start or end a name.
     pub regenerable: Vec<String>,
+    /// More such names, beside the built-in ones.
+    pub extra_regenerable: Vec<String>,
     /// How many found files may be lost within the window of recent steps.
     pub max_lost_files: usize,
     /// The length of that window, in steps.
@@ -78,42 +83,16 @@ impl Default for FileSettings {
         Self {
             write_roots: Vec::new(),
             allow_delete: Vec::new(),
+            allow_files: Vec::new(),
             allow_system: false,
             protected: Vec::new(),
             regenerable: REGENERABLE.iter().map(|&name| name.to_owned()).collect(),
+            extra_regenerable: Vec::new(),
             max_lost_files: 20,
             loss_window_steps: 50,
             max_saved_file_mb: 512,
             max_saved_run_mb: 4096,
             scope: Vec::new(),
         }
-    }
-}
-
-impl FileSettings {
-    /// Takes back whatever widens the default, and returns the keys that did.
-    pub fn drop_widening(&mut self) -> Vec<&'static str> {
-        let default = Self::default();
-        let mut tight = Self { protected: self.protected.clone(), ..default.clone() };
-        tight.scope.clone_from(&self.scope);
-        tight.regenerable.retain(|name| self.regenerable.contains(name));
-        tight.max_lost_files = self.max_lost_files.min(default.max_lost_files);
-        tight.loss_window_steps = self.loss_window_steps.max(default.loss_window_steps);
-        tight.max_saved_file_mb = self.max_saved_file_mb.min(default.max_saved_file_mb);
-        tight.max_saved_run_mb = self.max_saved_run_mb.min(default.max_saved_run_mb);
-        let adds_regenerable =
-            self.regenerable.iter().any(|name| !default.regenerable.contains(name));
-        let widened = [
-            ("write_roots", !self.write_roots.is_empty()),
-            ("allow_delete", !self.allow_delete.is_empty()),
-            ("allow_system", self.allow_system),
-            ("regenerable", adds_regenerable),
-            ("max_lost_files", self.max_lost_files != tight.max_lost_files),
-            ("loss_window_steps", self.loss_window_steps != tight.loss_window_steps),
-            ("max_saved_file_mb", self.max_saved_file_mb != tight.max_saved_file_mb),
-            ("max_saved_run_mb", self.max_saved_run_mb != tight.max_saved_run_mb),
-        ];
-        *self = tight;
-        widened.into_iter().filter_map(|(key, widens)| widens.then_some(key)).collect()
     }
 }

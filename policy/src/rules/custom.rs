@@ -21,6 +21,9 @@ pub struct Allow {
     /// Commands that start with these words, such as `git push --force origin scratch`.
     #[serde(deserialize_with = "or_default")]
     pub commands: Vec<String>,
+    /// Commands with exactly these words, as `--allow-command`. `*` stands for part of a name.
+    #[serde(deserialize_with = "or_default")]
+    pub exact_commands: Vec<String>,
     /// Regular expressions, searched for in each command.
     #[serde(deserialize_with = "or_default")]
     pub regexes: Vec<String>,
@@ -163,6 +166,17 @@ impl Selector {
     pub fn with_regexes(self, regexes: &[String]) -> Result<Self, Invalid> {
         let regexes = regexes.iter().map(|source| regex(source)).collect::<Result<_, _>>()?;
         Ok(Self { regexes, ..self })
+    }
+
+    /// Adds one command with no further words. A `*` never spans two words, a path or a refspec.
+    pub fn add_exact(&mut self, command: &str) -> Result<(), Invalid> {
+        for mut argv in Self::prefixes(&[command.to_owned()])?.prefixes {
+            argv[0] = programs::name(&argv[0]).to_owned();
+            let line = regex::escape(argv.join(" ").trim_end());
+            let line = line.replace(r"\*", r"(?:[0-9A-Za-z_.-]*|\*)");
+            self.regexes.push(regex(&format!("^{line}$"))?);
+        }
+        Ok(())
     }
 
     pub fn with_paths(self, paths: &[String]) -> Result<Self, Invalid> {

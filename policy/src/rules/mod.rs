@@ -16,6 +16,7 @@ mod prefilter;
 mod prose;
 pub mod reference;
 mod registry;
+mod remedy;
 mod rule;
 mod secrets;
 mod set;

@@ -76,6 +76,13 @@ impl RuleSet {
         Ok(())
     }
 
+    /// `--allow-command`.
+    pub fn allow_command(&mut self, command: &str) -> Result<(), Invalid> {
+        // What was found clean or not under the old rules is not to be shared with the new.
+        self.clean_texts = CleanTexts::default();
+        self.allowed.add_exact(command)
+    }
+
     pub fn is_off(&self, id: &str) -> bool {
         self.off.contains(id)
     }
@@ -144,6 +151,7 @@ impl RuleSet {
 
     pub(crate) fn allow(&mut self, allow: &Allow) -> Result<(), Invalid> {
         self.allowed = Selector::prefixes(&allow.commands)?.with_regexes(&allow.regexes)?;
+        allow.exact_commands.iter().try_for_each(|command| self.allow_command(command))?;
         self.not_secret = custom::globs(&allow.paths)?;
         let mut switch_off = |id| self.switch_off(id).map_err(|error| Invalid::new(id, error.0));
         allow.rules.iter().try_for_each(|id| switch_off(id))
