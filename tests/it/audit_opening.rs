@@ -34,7 +34,7 @@ fn what_a_reviewer_wants_comes_before_the_verdict() {
         let mut rest = form.as_str();
         for words in [
             "The run failed after",
-            "the command exited with 3, with 1 file changed, 1 commit and 1 refusal.",
+            "the command exited with 3 (1 file changed, 1 commit, 1 refusal).",
             "-before",
             "+after",
             "Reword the notes",
@@ -81,6 +81,19 @@ fn the_net_diff_shows_no_secret_even_one_that_only_the_run_knew() {
         assert!(!form.contains("horse") && !form.contains("cream"), "{form}");
         assert!(form.contains("+plain") && form.contains("+use "), "{form}");
     }
+}
+
+#[test]
+fn the_sentence_does_not_pass_off_a_failure_or_vouch_for_an_altered_record() {
+    let scratch = scene("mkdir data; echo x > data/x");
+    scratch.run(&["--fail-on-block"], "rm -rf data; echo new > made").exits(76);
+    let summary = || audit(&scratch)["summary"].as_str().unwrap().to_owned();
+    assert!(summary().starts_with("The run failed"), "{}", summary());
+    assert!(summary().contains("exited with 0, and edward with 76"), "{}", summary());
+
+    scratch.write(scratch.run_folder().join("journal.jsonl"), "");
+    assert!(summary().contains("altered record"), "{}", summary());
+    assert_eq!(audit(&scratch)["changes"]["files"][0]["lines"], json!([]));
 }
 
 #[test]

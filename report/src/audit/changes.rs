@@ -8,10 +8,10 @@ use edward_ledger::{Home, Run};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use super::Step;
 use crate::diff::{Excerpt, Patch};
 
 const MAX_FILES: usize = 200;
+const GONE: &str = "removed since by something else";
 
 #[derive(Default, Serialize)]
 pub struct Changes {
@@ -90,36 +90,9 @@ impl Changes {
         self.files_left_out += files.count();
     }
 
-    /// The run knew secrets that this process may not, such as those of its environment. A file is
-    /// withheld where the journal masks a line of it that is not masked here.
-    pub fn withhold_what_the_run_masked(&mut self, steps: &[Step], workspace: &Path) {
-        let mut masked: FxHashMap<_, Vec<String>> = FxHashMap::default();
-        for file in steps.iter().flat_map(|step| &step.files) {
-            let lines = file.diff.iter().flat_map(|diff| diff.lines());
-            for line in lines.filter(|line| line.contains(mask::MASK)) {
-                masked.entry(workspace.join(&file.path)).or_default().push(content(line));
-            }
-        }
-        for file in self.files.iter_mut().filter(|file| !file.lines.is_empty()) {
-            let Some(masked) = masked.get(&file.absolute) else { continue };
-            let shown: FxHashSet<_> = file.lines.iter().map(|line| content(line)).collect();
-            if !masked.iter().all(|line| shown.contains(line)) {
-                (file.lines, file.lines_left_out) = (Vec::new(), 0);
-                file.notes.push("it may hold a secret, so it is not shown".to_owned());
-            }
-        }
-    }
-
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
     }
-}
-
-const GONE: &str = "removed since by something else";
-
-/// A line of a diff without its sign.
-fn content(line: &str) -> String {
-    line.get(1..).unwrap_or_default().trim().to_owned()
 }
 
 /// `+3 -1`, and the notes.

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::changes::Changes;
-use super::{About, Audit, ChangedFile, Decided, FileChange, Moment, Step, Totals};
+use super::{About, Audit, ChangedFile, Decided, FileChange, Moment, Step, Totals, withhold};
 use crate::overview::Overview;
 use crate::units::elapsed_ms;
 
@@ -53,8 +53,7 @@ impl Audit {
             Err(_) => unreadable_lines += 1,
         }
         let overview = Overview::of(run, verification, &files)?;
-        let mut changes = Changes::of(home, run, &files.unwrap_or_default(), overview.is_altered());
-        changes.withhold_what_the_run_masked(&reader.steps, &run.info.workspace);
+        let changes = Changes::of(home, run, &files.unwrap_or_default(), overview.is_altered());
         let mut nine = reader.tracker.summary();
         nine.action = advice(nine.verdict, &overview);
 
@@ -75,7 +74,7 @@ impl Audit {
             started: run.started,
             duration_ms,
         };
-        Ok(Self {
+        let mut audit = Self {
             version: VERSION,
             run: about,
             overview,
@@ -86,7 +85,9 @@ impl Audit {
             steps: reader.steps,
             unreadable_lines,
             course: reader.course,
-        })
+        };
+        withhold::what_only_the_run_knew(&mut audit, &run.info.workspace);
+        Ok(audit)
     }
 }
 

@@ -28,7 +28,10 @@ pub fn markdown(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
     table(out, "Commits", "| Change | Commit or reference | |\n|---|---|---|", commits)?;
     let refusals = audit.overview.refusals.listed.iter().map(|refusal| {
         let hints = refusal.hints().into_iter();
-        let hints = hints.map(|(name, hint)| format!("{name}: <code>{}</code>", cell(hint)));
+        let hints = hints.map(|(name, hint)| match name {
+            "Safer" => format!("{name}: {}", cell(hint)),
+            _ => format!("{name}: <code>{}</code>", cell(hint)),
+        });
         let hints = hints.collect::<Vec<_>>().join("<br>");
         format!("| {} | {} | {hints} |", cell(&refusal.reason), cell(&refusal.place()))
     });

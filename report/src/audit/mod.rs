@@ -7,6 +7,7 @@ pub mod html;
 mod opening;
 pub mod plain;
 mod plot;
+mod withhold;
 
 use std::collections::BTreeMap;
 

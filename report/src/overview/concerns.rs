@@ -125,7 +125,7 @@ fn of_outcome(run: &Run, overview: &Overview, decisions: &Decisions) -> Option<(
         }
         Outcome::Failed => {
             let step = last_failure(run)
-                .map(|(step, command)| format!("; the last step to fail was {step}: {command}"));
+                .map(|(step, command)| format!("; step {step} was the last to fail: {command}"));
             (Kind::Failed, decisions.how_it_ended() + &step.unwrap_or_default())
         }
     })

@@ -59,9 +59,16 @@ impl Decisions {
 
     pub fn how_it_ended(&self) -> String {
         let Some(ending) = &self.ending else { return String::new() };
-        let how = brief(&ending.0.reason);
-        let how = how.replacen("the run was", "it was", 1);
-        ending.rule_id().map_or_else(|| how.clone(), |rule| format!("{how} [{rule}]"))
+        let how = brief(&ending.0.reason).replacen("the run was", "it was", 1);
+        let own = ending.0.state.get("agent_exit_status").and_then(|status| status.as_u64());
+        match (ending.rule_id(), ending.exit_code()) {
+            (Some(rule), _) => format!("{how} [{rule}]"),
+            // As under `--fail-on-block`.
+            (None, Some(code)) if own.is_some_and(|own| own != u64::from(code)) => {
+                format!("{how}, and edward with {code}")
+            }
+            _ => how,
+        }
     }
 
     /// The decision by which edward ended the run, unless it refused to start it.

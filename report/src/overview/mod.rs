@@ -94,11 +94,10 @@ impl Overview {
         }];
         facts.extend((self.git.count > 0).then(|| text::count(self.git.count, "commit")));
         facts.extend((self.refusals.count > 0).then(|| self.refusals.counted()));
-        let last = facts.pop().unwrap_or_default();
-        let facts =
-            if facts.is_empty() { last } else { format!("{} and {last}", facts.join(", ")) };
-        let undone = if self.undone { "; it has since been undone" } else { "" };
-        format!("{opening}, with {facts}{undone}.")
+        facts.extend(self.undone.then(|| "since undone".to_owned()));
+        let doubt =
+            if self.is_altered() { ", if its altered record is to be believed" } else { "" };
+        format!("{opening} ({}){doubt}.", facts.join(", "))
     }
 }
 
