@@ -43,7 +43,8 @@ impl Changes {
             }
         };
 
-        let (files, count) = Patch::new(workspace, &diff.files).excerpts(MAX_FILES);
+        let patch = Patch::new(workspace, &diff.files, run.fingerprints().as_ref());
+        let (files, count) = patch.excerpts(MAX_FILES);
         (changes.files_left_out, changes.files) = (count - files.len(), files);
         let shared: FxHashSet<_> = diff.changed_since.iter().collect();
         let nets: FxHashMap<_, _> = logged.iter().map(|file| (&file.path, file.change)).collect();
