@@ -39,6 +39,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     let (workspace, step) = (&run.info.workspace, args.step.map(StepId));
     let diff = home.diff(&run, step)?;
     let references = git::moved(&run, step)?;
+    let repositories = git::made(&run, step)?;
     secrets::learn_workspace(workspace);
     let patch = Patch::new(workspace, &diff.files, run.fingerprints().as_ref());
 
@@ -48,6 +49,9 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         has_colour: AutoStream::choice(&stdout) != ColorChoice::Never,
     };
     let mut out = io::BufWriter::new(stdout);
+    for repository in &repositories {
+        writeln!(out, "Git repository {} was made", patch.name(repository))?;
+    }
     for reference in &references {
         let mut line = format!("Git reference {reference}");
         if reference.repository != workspace.join(".git") {
@@ -62,7 +66,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     }?;
     out.flush()?;
 
-    if diff.files.is_empty() && references.is_empty() {
+    if diff.files.is_empty() && references.is_empty() && repositories.is_empty() {
         let what = step.map_or(String::new(), |step| format!("step {step} of "));
         terminal::say(&format!("{what}run {} changed nothing that undo covers", run.id));
     }

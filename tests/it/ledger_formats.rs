@@ -1,7 +1,7 @@
 //! A state folder in each version of the formats still verifies, audits and undoes.
 //!
-//! Each fixture is one run, an undo and a redo; the first has a rotation of the key too. Their
-//! keys sign nothing else.
+//! Each fixture is one run. Those of files have an undo and a redo, and the first a rotation of
+//! the key too. Their keys sign nothing else.
 
 use crate::support::Scratch;
 use crate::support::cases::scene;
@@ -68,6 +68,20 @@ fn the_second_formats_are_read() {
     let contents = ["edited", "log", "removed", "opened"].map(|path| scratch.read(path));
     assert_eq!(contents, ["old\n", "log\n", "only\n", "mine\n"]);
     assert!(!scratch.exists("made") && !scratch.exists("twin"));
+}
+
+#[test]
+fn the_first_format_of_the_git_log_is_read() {
+    let scratch = scene("git init -q -b main; git commit -q --allow-empty -m other");
+    install(&scratch, "state-v2-git");
+    scratch.edward(&["verify", "example"]).exits(0);
+    relocate(&scratch);
+    let log = scratch.run_folder().join("git.jsonl");
+    let here = scratch.workspace.to_str().unwrap();
+    scratch.write(&log, scratch.read(&log).replace("/tmp/example/project", here));
+
+    scratch.edward(&["undo", "--force"]).exits(0);
+    assert_eq!(scratch.shell("git show spike:notes").stdout, "only here\n");
 }
 
 #[test]

@@ -81,6 +81,15 @@ fn a_removed_repository_goes_back_and_forth_whole() {
 }
 
 #[test]
+fn a_repository_made_in_a_found_folder_shows_in_the_diff_and_goes() {
+    let scratch = scene("echo a > a");
+    scratch.allows(&[], "git init -q; git add .; git commit -qm one");
+    assert_eq!(scratch.edward(&["diff"]).exits(0).stdout, "Git repository .git was made\n");
+    undo(&scratch, &[], 0);
+    assert!(scratch.exists("a") && !scratch.exists(".git"));
+}
+
+#[test]
 fn a_repository_that_a_lost_run_made_is_named() {
     let scratch = scene("echo a > a");
     let script = format!("git init -q; : > \"$TMPDIR/made\"; {WAIT}");
@@ -147,4 +156,35 @@ fn an_outside_write_is_kept_while_the_run_has_the_file_open_or_after_it_cut_it()
         assert!(scratch.read(name).contains("theirs"), "{name}: {said}");
     }
     assert_eq!(scratch.read("own"), "found\n", "{said}");
+}
+
+#[test]
+fn an_outside_write_through_another_name_is_kept() {
+    let scratch = scene(
+        "mkdir twins; for name in removed written appended own; do
+             echo found > $name; ln $name twins/$name
+         done",
+    );
+    let script = format!(
+        "rm removed; echo run > written; echo run >> appended; echo 1 > own; echo 2 >> twins/own
+         : > \"$TMPDIR/done\"; {WAIT}"
+    );
+    let mut run = Background::start(&scratch, "linked", &[], &script);
+    wait_until("the run has written", || scratch.tmp.join("done").exists());
+    scratch.shell("for name in removed written appended; do echo theirs >> twins/$name; done");
+    run.finish().exits(0);
+    let said = undo(&scratch, &[], 1);
+    for name in ["removed", "written", "appended"] {
+        assert!(scratch.read(format!("twins/{name}")).contains("theirs"), "{name}: {said}");
+    }
+    assert_eq!(scratch.read("own"), "found\n", "{said}");
+}
+
+#[test]
+fn the_old_name_of_a_file_that_is_kept_in_its_new_place_is_named() {
+    let scratch = scene("echo found > old");
+    scratch.allows(&[], "mv old new");
+    scratch.shell("echo theirs >> new");
+    let said = undo(&scratch, &[], 1);
+    assert!(said.contains("kept     new:") && said.contains("left out old:"), "{said}");
 }

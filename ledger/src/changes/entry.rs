@@ -149,6 +149,7 @@ impl Entry<'_> {
         facts: &FileFacts,
         class: BackupClass,
     ) -> Result<()> {
+        self.follow_other_names(&target.path, facts, class);
         if !self.state.epoch.length_saved.contains(&facts.id) {
             let was = Was::from(facts);
             self.state.recent.note(self.step, &target.path, &was);

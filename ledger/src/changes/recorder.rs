@@ -242,6 +242,7 @@ impl Recorder {
         }
         state.heartbeat = None;
         state.note_foreign_writes(&self.workspace);
+        state.writers.stop();
         self.settle_links(state)?;
         for (content, precaution) in state.copies.precautions() {
             if precaution.is_needless(content).is_some() {

@@ -47,6 +47,7 @@ impl Entry<'_> {
         threat: Threat,
     ) -> Result<Was> {
         let mut was = Was::from(facts);
+        self.follow_other_names(path, facts, class);
         match facts.kind {
             FileKind::File if facts.size > 0 => {
                 was.saved = self.save_content(path, facts, class, threat)?;
@@ -67,6 +68,12 @@ impl Entry<'_> {
             was.xattrs = Xattrs::if_any(path);
         }
         Ok(was)
+    }
+
+    pub fn follow_other_names(&mut self, path: &Path, facts: &FileFacts, class: BackupClass) {
+        if class == BackupClass::Found {
+            self.state.writers.follow_other_names(path, facts);
+        }
     }
 
     fn save_content(

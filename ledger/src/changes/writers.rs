@@ -10,15 +10,21 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use edward_core::backup::{BackupClass, SavePlan};
-use edward_core::{FileFacts, FileKind, Operation, Target, WriteMode};
+use edward_core::{FileFacts, FileId, FileKind, Operation, Target, WriteMode};
 use rustc_hash::FxHashMap;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
 // Watches come out of a quota that the run's own tools need too.
 const MAX_FOLDERS: usize = 2048;
+const MAX_LINKED_FILES: usize = 2048;
 const MAX_NAMES: usize = 50_000;
+
+const BUFFER_BYTES: usize = 8192;
+/// A header, and the longest name.
+const MAX_EVENT_BYTES: usize = 16 + 256;
 
 type Watch = i32;
 
@@ -46,6 +52,14 @@ struct Name {
     removed: Option<(u64, i64)>,
 }
 
+/// A file with several names. It has a watch of its own, since a write may come through any.
+struct Linked {
+    path: PathBuf,
+    facts: FileFacts,
+    opens: u32,
+    is_changed: bool,
+}
+
 #[derive(Default)]
 pub struct Writers {
     inotify: Option<OwnedFd>,
@@ -54,6 +68,8 @@ pub struct Writers {
     watches: FxHashMap<PathBuf, Watch>,
     folders: FxHashMap<Watch, PathBuf>,
     names: FxHashMap<(Watch, OsString), Name>,
+    linked: FxHashMap<Watch, Linked>,
+    linked_watches: FxHashMap<FileId, Watch>,
     next_cuts: FxHashMap<PathBuf, Cut>,
     /// Files that another process wrote, since this was last emptied.
     pub foreign: Vec<(PathBuf, FileFacts)>,
@@ -67,6 +83,28 @@ impl Writers {
     pub fn note_cut(&mut self, path: &Path, cut: Cut) {
         if self.next_cuts.len() < MAX_NAMES {
             self.next_cuts.insert(path.to_owned(), cut);
+        }
+    }
+
+    /// Call it for a found file that is being saved.
+    pub fn follow_other_names(&mut self, path: &Path, facts: &FileFacts) {
+        if facts.links < 2
+            || facts.kind != FileKind::File
+            || self.is_full
+            || self.linked_watches.len() >= MAX_LINKED_FILES
+            || self.linked_watches.contains_key(&facts.id)
+        {
+            return;
+        }
+        let opens = self.name(path, BackupClass::Found).map_or(0, |name| name.opens);
+        let flags = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::DONT_FOLLOW;
+        let add = |inotify| inotify::add_watch(inotify, path, flags).ok();
+        if let Some(watch) = self.inotify.as_ref().and_then(add) {
+            self.linked_watches.insert(facts.id, watch);
+            self.linked.insert(
+                watch,
+                Linked { path: path.to_owned(), facts: *facts, opens, is_changed: false },
+            );
         }
     }
 
@@ -94,6 +132,13 @@ impl Writers {
             }
             _ => None,
         };
+        if let (Operation::Write { .. }, None) = (operation, cut)
+            && let Some(watch) = target.facts.and_then(|facts| self.linked_watches.get(&facts.id))
+            && let Some(file) = self.linked.get_mut(watch)
+        {
+            file.is_changed &= file.opens > 0;
+            file.opens = file.opens.saturating_add(1);
+        }
         let Some(name) = self.name(&target.path, plan.target) else { return };
         name.suspect &= name.opens > 0;
         match cut {
@@ -184,8 +229,9 @@ impl Writers {
     /// Reads what has happened since the last call of this.
     pub fn catch_up(&mut self) {
         let Some(inotify) = self.inotify.take() else { return };
-        let mut buffer = [MaybeUninit::uninit(); 4096];
+        let mut buffer = [MaybeUninit::uninit(); BUFFER_BYTES];
         let mut reader = inotify::Reader::new(&inotify, &mut buffer);
+        let mut events = 0;
         while let Ok(event) = reader.next() {
             let flags = event.events();
             if flags.contains(ReadFlags::IGNORED) {
@@ -198,9 +244,35 @@ impl Writers {
                 && !flags.contains(ReadFlags::ISDIR)
             {
                 self.see(event.wd(), OsStr::from_bytes(name.to_bytes()), flags);
+            } else {
+                self.see_linked(event.wd(), flags);
+            }
+            events += 1;
+            // A read that left room in the buffer has emptied the queue.
+            if reader.is_buffer_empty() && events < BUFFER_BYTES / MAX_EVENT_BYTES - 1 {
+                break;
             }
         }
         self.inotify = Some(inotify);
+    }
+
+    /// The kernel takes milliseconds to close an inotify instance, so that is done on the side.
+    pub fn stop(&mut self) {
+        self.is_full = true;
+        if let Some(inotify) = self.inotify.take() {
+            let _ = thread::Builder::new().name("inotify".into()).spawn(move || drop(inotify));
+        }
+    }
+
+    fn see_linked(&mut self, watch: Watch, flags: ReadFlags) {
+        let Some(file) = self.linked.get_mut(&watch) else { return };
+        if !flags.contains(ReadFlags::CLOSE_WRITE) {
+            file.is_changed = true;
+        } else if file.opens > 0 {
+            file.opens -= 1;
+        } else if file.is_changed {
+            self.foreign.extend(self.linked.remove(&watch).map(|file| (file.path, file.facts)));
+        }
     }
 
     fn see(&mut self, watch: Watch, file_name: &OsStr, flags: ReadFlags) {

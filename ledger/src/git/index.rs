@@ -7,13 +7,13 @@ use std::path::Path;
 use gix::ObjectId;
 use gix::bstr::ByteSlice;
 use gix::index::entry::Flags;
-use gix::index::{File, State};
+use gix::index::{File, State, decode};
 use ring::digest::{self, SHA256};
 
 /// Gives a digest that is the same for two indexes that stage the same things, or `None` where
 /// the index at `path` cannot be parsed. If it is a split one, `content` becomes the whole of it.
 pub fn digest(path: &Path, content: &mut Vec<u8>, hash: gix::hash::Kind) -> Option<String> {
-    let index = File::at(path, hash, true, Default::default()).ok()?;
+    let index = File::at(path, hash, true, on_this_thread()).ok()?;
     if content.contains_str("link") && parse(content, hash).ok()?.link().is_some() {
         let mut whole = Vec::new();
         index.write_to(&mut whole, Default::default()).ok()?;
@@ -68,7 +68,7 @@ pub fn staged(content: &[u8], hash: gix::hash::Kind) -> Staged {
 }
 
 pub fn staged_at(path: &Path, hash: gix::hash::Kind) -> Staged {
-    File::at(path, hash, true, Default::default()).map(|index| entries(&index)).unwrap_or_default()
+    File::at(path, hash, true, on_this_thread()).map(|index| entries(&index)).unwrap_or_default()
 }
 
 fn entries(index: &State) -> Staged {
@@ -91,7 +91,12 @@ pub fn object_ids(content: &[u8], hash: gix::hash::Kind) -> io::Result<Vec<Objec
     Ok(ids)
 }
 
+/// Counting the cores and starting threads takes longer than parsing most indexes.
+fn on_this_thread() -> decode::Options {
+    decode::Options { thread_limit: Some(1), ..Default::default() }
+}
+
 fn parse(content: &[u8], hash: gix::hash::Kind) -> io::Result<State> {
-    let parsed = State::from_bytes(content, std::time::UNIX_EPOCH.into(), hash, Default::default());
+    let parsed = State::from_bytes(content, std::time::UNIX_EPOCH.into(), hash, on_this_thread());
     Ok(parsed.map_err(|error| io::Error::other(error.to_string()))?.0)
 }

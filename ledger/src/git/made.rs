@@ -31,6 +31,13 @@ pub struct Made {
     identity: Option<(u64, u64)>,
 }
 
+/// Each `.git` that the run, or one step of it, made in a folder that it found.
+pub fn made(run: &Run, step: Option<StepId>) -> Result<Vec<PathBuf>> {
+    let made =
+        Made::read_all(run)?.into_iter().filter(|it| step.is_none_or(|step| it.step == step));
+    Ok(made.map(|it| unescape_path(&it.directory)).collect())
+}
+
 impl Made {
     /// `None` where the run has removed it again.
     pub fn new(directory: &Path, step: StepId) -> Option<Self> {

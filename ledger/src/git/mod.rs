@@ -28,6 +28,7 @@ use std::path::Path;
 
 pub(crate) use self::claims::Claims;
 pub use self::commits::{Added, Commit, added};
+pub use self::made::made;
 pub use self::recorder::Recorder;
 use self::repository::Repository;
 pub use self::summary::{Dropped, Moved, moved};

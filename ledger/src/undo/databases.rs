@@ -38,7 +38,7 @@ pub struct Databases {
     pub disposable: FxHashSet<EntryId>,
     /// Files that the log does not know, written since the run began.
     newcomers: FxHashSet<NodeId>,
-    wanted_at: FxHashMap<NodeId, PathBuf>,
+    pub wanted_at: FxHashMap<NodeId, PathBuf>,
 }
 
 impl Plan {

@@ -7,6 +7,7 @@ use std::path::Path;
 use edward_core::FileKind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::databases::Databases;
 use super::disk::EntryId;
 use super::history::History;
 use super::tree::{Content, InodeId, Node, NodeId, Stored, Tree};
@@ -56,7 +57,7 @@ impl Plan {
         plan.leave_out_the_lost(history, &damaged);
         plan.find_rewrites();
         plan.spare_strangers(&strangers, force);
-        plan.spare_changed_files(history, &databases.disposable, force);
+        plan.spare_changed_files(history, &databases, force);
         if !force {
             plan.spare_possible_copies();
             plan.keep_made_checkouts(history, &checkouts, &databases);
@@ -224,17 +225,12 @@ impl Plan {
         }
     }
 
-    fn spare_changed_files(
-        &mut self,
-        history: &History,
-        disposable: &FxHashSet<EntryId>,
-        force: bool,
-    ) {
+    fn spare_changed_files(&mut self, history: &History, found: &Databases, force: bool) {
         for index in 0..self.tree.disk.entries.len() {
             let (entry, node) = (&self.tree.disk.entries[index], self.tree.holders[index]);
             if force
                 || entry.is_folder()
-                || disposable.contains(&index)
+                || found.disposable.contains(&index)
                 || !history.changed_since(entry)
             {
                 continue;
@@ -247,6 +243,8 @@ impl Plan {
             self.untouchable.insert(inode);
             if is_threatened {
                 self.report.kept.push(entry.path.clone());
+                let home = found.wanted_at.get(&node).filter(|home| **home != entry.path);
+                self.report.left.extend(home.map(|home| (home.clone(), Why::ChangedElsewhere)));
                 self.spared.insert(node);
                 self.pin(index);
             }
