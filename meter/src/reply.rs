@@ -79,12 +79,15 @@ impl Tokens {
         let is_beside = !has("prompt_tokens")
             && (has("cache_read_input_tokens") || has("cache_creation_input_tokens"));
         let within = if is_beside { 0 } else { cached_input.saturating_add(written) };
+        // Some servers that copy Chat Completions report thinking in the total alone.
+        let total = if has("prompt_tokens") { count(&usage["total_tokens"]) } else { 0 };
+        let after_input = total.saturating_sub(input.max(within));
         Self {
             input: input.saturating_sub(within),
             cached_input,
             cache_write: written - hour_cache_write,
             hour_cache_write,
-            output: first(&["/completion_tokens", "/output_tokens"]),
+            output: first(&["/completion_tokens", "/output_tokens"]).max(after_input),
         }
     }
 
@@ -202,6 +205,15 @@ mod tests {
             let reply = Reply::from_api(&json!({"usage": usage})).unwrap();
             let billed: u64 = reply.requests().map(|(_, tokens)| tokens.total()).sum();
             assert_eq!((reply.tokens.total(), billed), (expected, expected), "{iterations}");
+        }
+    }
+
+    #[test]
+    fn thinking_that_only_the_total_shows_is_output() {
+        for (total, output) in [(51_100, 50_100), (1_100, 100), (0, 100)] {
+            let usage =
+                json!({"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": total});
+            assert_eq!(Tokens::from_api(&usage), Tokens { input: 1000, output, ..<_>::default() });
         }
     }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::{future, thread};
 
 use anyhow::{Context, ensure};
+use edward_core::text;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::Transport;
@@ -15,8 +16,6 @@ use serde::Serialize;
 use tokio::sync::mpsc;
 
 use super::{MOST_MESSAGE_BYTES, Server, message};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Ends when the client closes standard input.
 pub async fn serve(server: Server) -> anyhow::Result<()> {
@@ -48,7 +47,8 @@ fn read(messages: &mpsc::Sender<ClientJsonRpcMessage>, overflowed: &AtomicBool) 
             overflowed.store(true, Ordering::Relaxed);
             return Ok(());
         }
-        let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line).trim_ascii();
+        let line = text::decode(&line);
+        let line = line.as_bytes().trim_ascii();
         match (!line.is_empty()).then(|| message::read(line)) {
             Some(Ok(Some(message))) => messages.blocking_send(message).map_err(io::Error::other)?,
             Some(Err(error)) => write(&error)?,

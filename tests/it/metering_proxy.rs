@@ -46,12 +46,58 @@ fn a_base_url_that_the_project_sets_later_is_not_overridden() {
         ("backend/.env", "\u{feff}export OPENAI_BASE_URL = \"https://gateway.test\"\r\n"),
         ("deploy/a/prod.env", "AZURE_OPENAI_ENDPOINT=${HOST}\n"),
         ("job.sh", ": \"${OPENAI_BASE_URL:=https://gateway.test}\"\n"),
+        ("job.sh", "[ -n \"$OPENAI_BASE_URL\" ] || . ./settings\n"),
+        ("Makefile", "export OPENAI_BASE_URL ?= $(GATEWAY)\n"),
+        ("src/app/llm/client.py", "url = os.getenv('OPENAI_BASE_URL') or config['base_url']\n"),
+        ("lib/a.ts", "const url = process.env.OPENAI_BASE_URL\n    ?? settings.url\n"),
+        ("a.py", "getenv('OPENAI_BASE_URL', 'https://api.openai.com/v1.gateway.test')\n"),
     ] {
         let scratch = Scratch::new();
         scratch.write("job.sh", "");
         scratch.write(file, text);
         assert_eq!(shown(&scratch, &[OPENAI], &format!("sh job.sh; {SHOW}")).says(file).stdout, "");
     }
+}
+
+#[test]
+fn a_settings_file_outside_the_workspace_is_not_overridden() {
+    for file in [".config/app/.env", ".app/.env", ".env", "deploy/keys/prod.env"] {
+        let scratch = Scratch::new();
+        scratch.write("app/main.py", "load_dotenv(expanduser('~/deploy/keys/prod.env'))\n");
+        scratch.write(scratch.home.join(file), "OPENAI_BASE_URL=https://gateway.test\n");
+        assert_eq!(shown(&scratch, &[OPENAI], SHOW).says(file).stdout, "");
+    }
+}
+
+#[test]
+fn code_with_no_other_host_to_fall_back_on_is_metered() {
+    let scratch = Scratch::new();
+    scratch.write("a.py", "os.getenv('OPENAI_BASE_URL', 'https://api.openai.com/v1')\n");
+    scratch.write("b.py", "url = os.environ[\"OPENAI_BASE_URL\"] + path\n");
+    scratch.write("c.sh", "curl \"$OPENAI_BASE_URL/models\" \"${OPENAI_BASE_URL}\"\n");
+    scratch.write("README.md", "Set OPENAI_BASE_URL=https://gateway.test if you have one.\n");
+    assert!(shown(&scratch, &[OPENAI], SHOW).stdout.contains("=http://127.0.0.1:"));
+}
+
+#[test]
+fn an_agent_that_a_script_runs_as_its_arguments_is_foreseen() {
+    let scratch = Scratch::new();
+    scratch.write("job.sh", "exec \"$@\"\n");
+    scratch.shell(&format!("cat > claude << 'END'\n#!/bin/sh\n{SHOW}\nEND\nchmod +x claude"));
+    let mut edward = scratch.command(EDWARD);
+    edward.env("ANTHROPIC_BASE_URL", "https://gateway.test");
+    edward.args(["run", "--max-cost", "1", "--", "sh", "job.sh", "./claude", "-p", "fix"]);
+    assert_eq!(Outcome::of(&mut edward).stdout, "ANTHROPIC_BASE_URL=https://gateway.test\n");
+}
+
+#[test]
+fn a_script_s_own_requests_beside_a_known_agent_are_said_to_be_missed() {
+    let scratch = Scratch::new();
+    scratch.write("triage.py", "from openai import OpenAI\n");
+    scratch.write("format.py", "import json\n");
+    let beside = |script| shown(&scratch, &[OPENAI], &format!("true || claude -p x; cat {script}"));
+    beside("triage.py").says("triage.py makes itself");
+    assert!(!beside("format.py").stderr.contains("makes itself"));
 }
 
 #[test]

@@ -83,8 +83,9 @@ pub trait Project {
     /// A program that may pass the variable to a container or a machine with another loopback.
     fn may_hand_on(&self, variable: &str) -> Option<&'static str>;
 
-    /// Where one of these variables may get a value once the run has begun.
-    fn may_set(&self, variables: &[&str]) -> Option<String>;
+    /// Where one of these variables may get a value, or a fallback other than `vendor`, once the
+    /// run has begun.
+    fn may_set(&self, variables: &[&str], vendor: &str) -> Option<String>;
 }
 
 #[derive(Default)]
@@ -177,7 +178,9 @@ impl Api {
             return Err(format!("{} may hold another provider's key", self.key_variable));
         }
         let [usual, other] = self.variables;
-        match project.may_set(&[usual, other, "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"]) {
+        match project
+            .may_set(&[usual, other, "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"], self.default)
+        {
             Some(place) => Err(format!("{place} may name another host")),
             None => Ok(()),
         }
@@ -210,7 +213,7 @@ mod tests {
             self.may_start(&["docker"])
         }
 
-        fn may_set(&self, variables: &[&str]) -> Option<String> {
+        fn may_set(&self, variables: &[&str], _: &str) -> Option<String> {
             variables.iter().any(|name| self.contains(name)).then(|| ".env".to_owned())
         }
     }

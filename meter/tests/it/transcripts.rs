@@ -39,6 +39,16 @@ impl World {
         file.unwrap().write_all(text.as_ref()).unwrap();
     }
 
+    /// Returns once the coarse clock that stamps files is past the present millisecond.
+    fn let_clocks_tick(&self) {
+        let (probe, later) = (self.home.path().join("clock"), now_ms() + 2);
+        let stamp = || {
+            fs::write(&probe, "tick").unwrap();
+            jiff::Timestamp::try_from(probe.metadata().unwrap().modified().unwrap()).unwrap()
+        };
+        while stamp().as_millisecond() < later {}
+    }
+
     #[track_caller]
     fn expect(&mut self, tokens: i64, tools: &[&str]) {
         let (mut counted, mut called) = (0, Vec::new());
@@ -108,7 +118,7 @@ fn a_resumed_or_forked_session_s_past_is_not_this_run_s() {
     world.append(CLAUDE, claude(LONG_AGO, "a", "Read") + &claude(&now(), "a", "Glob"));
     world.expect(1050, &["Glob"]);
 
-    std::thread::sleep(std::time::Duration::from_millis(2));
+    world.let_clocks_tick();
     world.meter = Meter::new(Prices::built_in(), Path::new("/project"));
     world.append(CLAUDE, claude(&now(), "b", "Edit"));
     world.expect(1050, &["Edit"]);
@@ -159,7 +169,7 @@ fn claude_s_total_leaves_out_what_a_resumed_or_forked_session_began_with() {
     let mut world = World::new();
     world.append(CLAUDE, past.clone() + &claude_total(1, 1, 9000));
     // The file must be older than the run, by the clock that stamps files.
-    std::thread::sleep(std::time::Duration::from_millis(30));
+    world.let_clocks_tick();
     world.meter = Meter::new(Prices::built_in(), Path::new("/project"));
     world.append(CLAUDE, claude(&now(), "b", "Bash") + &claude_total(1, 2, 9000 + 70));
     world.expect(1050 + 70, &[]);
@@ -219,7 +229,7 @@ fn a_rewritten_transcript_is_not_counted_again() {
     let first = claude(&now(), "a", "Read");
     world.append(CLAUDE, &first);
     world.expect(1050, &["Read"]);
-    std::thread::sleep(std::time::Duration::from_millis(2));
+    world.let_clocks_tick();
     let draft = world.open("draft");
     fs::write(&draft, first + &claude(&now(), "b", "Grep")).unwrap();
     fs::rename(draft, world.open(CLAUDE)).unwrap();
@@ -251,6 +261,21 @@ fn codex_counts_in_both_of_its_forms() {
     world.append(CODEX, codex("token_usage_record", json!({"usage": codex_usage(1)})));
     world.append(CODEX, codex_count(8));
     world.expect(1050, &["waits by write_stdin", "view_image"]);
+}
+
+#[test]
+fn codex_s_priority_tier_has_its_own_price() {
+    let mut world = World::new();
+    world.append(CODEX, codex("turn_context", json!({"model": "gpt-4o"})));
+    let mut cost = |tier: &str| {
+        let settings = json!({"service_tier": tier});
+        let applied = json!({"type": "thread_settings_applied", "thread_settings": settings});
+        world.append(CODEX, codex("event_msg", applied));
+        world.append(CODEX, codex("token_usage_record", json!({"usage": codex_usage(1)})));
+        let [Observation::Usage(usage)] = world.meter.poll()[..] else { panic!("not one reply") };
+        usage.cost_micro_usd
+    };
+    assert_eq!([cost("priority"), cost("default")], [Some(4675), Some(2750)]);
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! Whether a run gets the metering proxy.
 
+mod base_urls;
 mod project;
 
 use std::env;
 
 use anyhow::Result;
 use edward_console::{exit, terminal};
+use edward_core::text;
 use edward_meter::{Proxy, ProxyChoice};
 
 use self::project::ProjectFiles;
@@ -22,6 +24,12 @@ pub fn bind(plan: &Plan) -> Result<Option<Proxy>> {
     }
     let project = ProjectFiles::read(&plan.options.command, &plan.workspace);
     if project.starts_known_agent {
+        if let Some(script) = project.own_client() {
+            terminal::insist(&format!(
+                "the budget misses the requests that {} makes itself, since the metering proxy stays off beside a known agent; pass --proxy on to count both",
+                text::printable(script)
+            ));
+        }
         return Ok(None);
     }
     let (proxy, passed_over) = Proxy::bind_harmless(variable, &project).map_err(exit::usage)?;

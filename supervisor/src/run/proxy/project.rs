@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, iter};
@@ -11,6 +11,7 @@ use edward_core::{profile, text};
 use edward_meter::Project;
 use edward_policy::shell::{self, SimpleCommand};
 
+use super::base_urls::Search;
 use crate::run::agent;
 
 const MAX_SCRIPTS: usize = 32;
@@ -18,8 +19,8 @@ const MAX_FILE_BYTES: u64 = 256 << 10;
 const MAX_COMMANDS: usize = 256;
 /// How many of a command's first words may name its script, as in `uv run agent.py`.
 const SCRIPT_WORDS: usize = 4;
-const MAX_DEPTH: usize = 4;
-const MAX_ENTRIES: usize = 50_000;
+/// How many of them may name an agent that the script runs as `"$@"`.
+const WRAPPER_WORDS: usize = 8;
 
 /// Programs that start a package by its name.
 const RUNNERS: [&str; 8] = ["bunx", "npm", "npx", "pipx", "pnpm", "uv", "uvx", "yarn"];
@@ -30,7 +31,17 @@ const ELSEWHERE: [&str; 6] = ["docker", "docker-compose", "kubectl", "nerdctl", 
 const COMPOSE_FILES: [&str; 4] =
     ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml"];
 const HOME_BINS: [&str; 4] = [".bun/bin", ".local/bin", ".npm-global/bin", ".opencode/bin"];
-const NOT_SEARCHED: [&str; 6] = [".git", ".venv", "node_modules", "target", "vendor", "venv"];
+const SDKS: [&str; 8] = [
+    "ai-sdk",
+    "anthropic",
+    "anthropic-ai",
+    "langchain_anthropic",
+    "langchain_openai",
+    "litellm",
+    "openai",
+    "pydantic_ai",
+];
+const VENDOR_HOSTS: [&str; 2] = ["api.anthropic.com", "api.openai.com"];
 
 pub struct ProjectFiles<'a> {
     workspace: &'a Path,
@@ -48,11 +59,10 @@ impl<'a> ProjectFiles<'a> {
         let (mut seen, mut commands_left) = (BTreeSet::new(), MAX_COMMANDS);
         while let Some((folder, shell_text)) = shell_texts.pop_front() {
             let commands = shell::commands(&shell_text).unwrap_or_default();
-            if commands.iter().any(is_known_agent) {
-                project.starts_known_agent = true;
-                break;
-            }
-            let paths = commands.iter().take(commands_left).flat_map(|it| files_named(it, &folder));
+            project.starts_known_agent |= commands.iter().any(is_known_agent);
+            let others = commands.iter().take(commands_left).filter(|it| !is_known_agent(it));
+            let paths = others.flat_map(|it| files_named(it, &folder));
+            let paths = paths.filter(|path| agent::launched(&[path.into()]).is_none());
             for path in paths.filter(|path| seen.insert(path.clone())) {
                 let has_room = project.scripts.len() <= MAX_SCRIPTS;
                 let Some(script) = has_room.then(|| read_text(&path)).flatten() else { continue };
@@ -63,33 +73,23 @@ impl<'a> ProjectFiles<'a> {
             }
             commands_left = commands_left.saturating_sub(commands.len());
         }
+        let mut tails = (1..argv.len().min(WRAPPER_WORDS)).map(|start| &argv[start..]);
+        // With no arguments of its own, the word may be the name of a model or a folder.
+        project.starts_known_agent |= tails.any(|it| it.len() > 1 && agent::launched(it).is_some())
+            && project.scripts.iter().any(|(_, script)| script.contains("$@"));
         project
     }
 
-    /// Loaders look in a program's own folder, and upwards from there. `None` if there is too much
-    /// to search.
-    fn env_files(&self) -> Option<Vec<PathBuf>> {
-        let here = env::current_dir().unwrap_or_default();
-        let above = here.ancestors().chain(self.workspace.ancestors().skip(1));
-        let above: BTreeSet<_> = above.collect();
-        let mut files: Vec<_> =
-            above.iter().flat_map(|it| [it.join(".env"), it.join(".env.local")]).collect();
-        let mut folders = vec![(self.workspace.to_owned(), 0), (here.clone(), 0)];
-        folders.dedup();
-        let mut entries_left = MAX_ENTRIES;
-        while let Some((folder, depth)) = folders.pop() {
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-                entries_left = entries_left.checked_sub(1)?;
-                let name = entry.file_name();
-                let name = name.to_string_lossy();
-                if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                    files.extend(is_env_file(&name).then(|| entry.path()));
-                } else if depth < MAX_DEPTH && !NOT_SEARCHED.contains(&&*name) {
-                    folders.push((entry.path(), depth + 1));
-                }
-            }
-        }
-        Some(files)
+    /// A script that calls a model itself.
+    pub fn own_client(&self) -> Option<&str> {
+        let calls = |line: &str| {
+            let has = |wanted: &[&str]| words(line).any(|word| wanted.contains(&word));
+            let is_import = has(&["import", "require", "from"]) && has(&SDKS);
+            !line.trim_start().starts_with('#')
+                && (is_import || VENDOR_HOSTS.iter().any(|host| line.contains(host)))
+        };
+        let found = self.scripts.iter().find(|(_, script)| script.lines().any(calls));
+        found.map(|(name, _)| name.as_str())
     }
 }
 
@@ -119,25 +119,8 @@ impl Project for ProjectFiles<'_> {
         })
     }
 
-    fn may_set(&self, variables: &[&str]) -> Option<String> {
-        // What follows a variable's name on a line that is no comment.
-        let has = |text: &str, is_value: fn(&str) -> bool| {
-            let mut lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
-            lines.any(|line| {
-                variables.iter().filter_map(|name| line.split_once(name)).any(|it| is_value(it.1))
-            })
-        };
-        let is_url = |rest: &str| rest.contains("://");
-        if let Some((name, _)) = self.scripts.iter().find(|(_, script)| has(script, is_url)) {
-            return Some(name.clone());
-        }
-        let Some(files) = self.env_files() else {
-            return Some("a .env file in a workspace that is too large to search".to_owned());
-        };
-        let is_filled = |rest: &str| !rest.trim_matches([' ', '=', '"', '\'']).is_empty();
-        let sets_one = |path: &&PathBuf| read_text(path).is_some_and(|text| has(&text, is_filled));
-        let path = files.iter().find(sets_one)?;
-        Some(text::path(path.strip_prefix(self.workspace).unwrap_or(path)).into_owned())
+    fn may_set(&self, variables: &[&str], vendor: &str) -> Option<String> {
+        Search { workspace: self.workspace, variables, vendor }.find(&self.scripts)
     }
 }
 
@@ -181,13 +164,8 @@ fn is_shell_script(path: &Path, script: &str) -> bool {
     }
 }
 
-fn is_env_file(name: &str) -> bool {
-    let is_template = ["example", "sample", "template"].iter().any(|word| name.contains(word));
-    (name.starts_with(".env") || name.ends_with(".env")) && !is_template
-}
-
 /// `None` for a program's binary, of which only the first bytes are read.
-fn read_text(path: &Path) -> Option<String> {
+pub(super) fn read_text(path: &Path) -> Option<String> {
     let file = path.is_file().then(|| File::open(path))?.ok()?;
     let mut bytes = Vec::new();
     (&file).take(4).read_to_end(&mut bytes).ok().filter(|_| bytes != b"\x7fELF")?;
