@@ -57,6 +57,8 @@ pub struct Work {
     /// Bytes that arrived on connections to anything outside the tree.
     pub received_bytes: u64,
     pub waits_on_terminal: bool,
+    /// How long the oldest wait has lasted that a timer or a live peer is going to end.
+    pub waited_ms: u64,
 }
 
 /// One start of a known agent.

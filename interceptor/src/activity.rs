@@ -6,16 +6,11 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
 use edward_core::Pid;
 
+use crate::blocked::Blocked;
 use crate::proc::{self, Fields};
 
 /// `/dev/tty`.
 const CONTROLLING_TERMINAL: u64 = libc::makedev(5, 0);
-
-#[cfg(target_arch = "x86_64")]
-const LEGACY_WAITS: (&[i64], &[i64]) =
-    (&[libc::SYS_poll, libc::SYS_select], &[libc::SYS_epoll_wait]);
-#[cfg(target_arch = "aarch64")]
-const LEGACY_WAITS: (&[i64], &[i64]) = (&[], &[]);
 
 /// The totals include processes that have ended. Only their change means anything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,34 +58,5 @@ fn waits_on(thread: Pid, devices: [u64; 2]) -> bool {
         let file = fs::metadata(format!("/proc/{thread}/fd/{fd}"));
         file.is_ok_and(|file| file.file_type().is_char_device() && devices.contains(&file.rdev()))
     };
-    let Some((number, [first, second])) = proc::blocked_in(thread) else { return false };
-    let (polls, epolls) = LEGACY_WAITS;
-    if [libc::SYS_read, libc::SYS_readv].contains(&number) {
-        is_terminal(first)
-    } else if [libc::SYS_epoll_pwait, libc::SYS_epoll_pwait2].contains(&number)
-        || epolls.contains(&number)
-    {
-        Fields::of(thread, &format!("fdinfo/{first}")).is_some_and(|info| {
-            let watched = info.all("tfd").filter_map(|line| line.split(' ').next()?.parse().ok());
-            watched.into_iter().any(is_terminal)
-        })
-    } else if number == libc::SYS_ppoll || polls.first() == Some(&number) {
-        let entries = read_array(thread, first, second.saturating_mul(8));
-        let wanted =
-            entries.as_chunks::<8>().0.iter().filter(|entry| entry[4] & libc::POLLIN as u8 != 0);
-        wanted.map(|entry| u64::from_le_bytes(*entry) & 0xffff_ffff).any(is_terminal)
-    } else if number == libc::SYS_pselect6 || polls.contains(&number) {
-        let set = read_array(thread, second, first.div_ceil(8));
-        let wanted = (0..set.len() * 8).filter(|fd| set[fd / 8] & 1 << (fd % 8) != 0);
-        wanted.map(|fd| fd as u64).any(is_terminal)
-    } else {
-        false
-    }
-}
-
-fn read_array(thread: Pid, address: u64, length: u64) -> Vec<u8> {
-    let mut bytes = vec![0; length.min(1024) as usize];
-    let read = crate::sys::process::read_memory(thread, address, &mut bytes);
-    bytes.truncate(read.unwrap_or(0));
-    bytes
+    Blocked::of(thread).is_some_and(|call| call.descriptors().into_iter().any(is_terminal))
 }

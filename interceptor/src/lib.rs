@@ -12,6 +12,7 @@
 compile_error!("edward runs on Linux, on x86-64 and aarch64");
 
 mod activity;
+mod blocked;
 mod call;
 mod channel;
 mod descriptors;
@@ -39,6 +40,7 @@ mod syscalls;
 mod test_switch;
 mod traffic;
 mod tree;
+mod waits;
 
 pub use activity::Activity;
 pub use call::Call;
@@ -52,3 +54,4 @@ pub use options::Launch;
 pub use protection::{Backend, BackendChoice, FloorChoice, Gap, Protection};
 pub use sys::process::exit_at_once;
 pub use tree::{Tree, is_supervised};
+pub use waits::Wait;

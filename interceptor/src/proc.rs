@@ -87,8 +87,8 @@ pub fn process_of(thread: Pid) -> Option<Pid> {
     Some(Pid(Fields::of(thread, "status")?.number("Tgid", 10)? as i32))
 }
 
-/// The call that a thread sleeps in, with its first two arguments.
-pub fn blocked_in(thread: Pid) -> Option<(i64, [u64; 2])> {
+/// The call that a thread sleeps in, with its arguments.
+pub fn blocked_in(thread: Pid) -> Option<(i64, [u64; 6])> {
     parse_call(&read(format!("/proc/{thread}/syscall"))?)
 }
 
@@ -97,18 +97,21 @@ pub fn blocked_in(thread: Pid) -> Option<(i64, [u64; 2])> {
 pub fn may_be_forking(thread: Pid) -> bool {
     let Some(line) = read(format!("/proc/{thread}/syscall")) else { return false };
     match parse_call(&line) {
-        Some((libc::SYS_clone, [flags, _])) => flags & libc::CLONE_VFORK as u64 == 0,
+        Some((libc::SYS_clone, [flags, ..])) => flags & libc::CLONE_VFORK as u64 == 0,
         #[cfg(target_arch = "x86_64")]
         Some((libc::SYS_fork, _)) => true,
         _ => line.starts_with(b"running"),
     }
 }
 
-fn parse_call(line: &[u8]) -> Option<(i64, [u64; 2])> {
+fn parse_call(line: &[u8]) -> Option<(i64, [u64; 6])> {
     let mut words = str::from_utf8(line).ok()?.split(' ');
     let number = words.next()?.parse().ok()?;
-    let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
-    Some((number, [argument()?, argument()?]))
+    let mut arguments = [0; 6];
+    for argument in &mut arguments {
+        *argument = u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok()?;
+    }
+    Some((number, arguments))
 }
 
 fn numbered_entries(folder: &str) -> Vec<i32> {

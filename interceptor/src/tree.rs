@@ -135,6 +135,11 @@ impl Tree {
         traffic::received(&self.processes().into_iter().flat_map(descriptors::sockets).collect())
     }
 
+    /// The waits that a live peer, or a timer within `horizon`, is going to end.
+    pub fn waits(&self, horizon: Duration) -> Vec<crate::Wait> {
+        crate::waits::find(&self.processes(), horizon)
+    }
+
     fn processes(&self) -> Vec<Pid> {
         let gone = self.0.state.lock().gone;
         self.processes_if(!gone)

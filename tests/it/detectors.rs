@@ -95,6 +95,44 @@ fn a_test_that_never_passes_is_paused_at_its_25th_failure() {
 }
 
 #[test]
+fn a_check_that_fails_while_each_edit_is_in_a_new_place_is_left_alone() {
+    for edit in ["sed -i ${i}s/bad/good/ a.py", "sed -i /bad.$i$/a# a.py", "echo good > f$i.py"] {
+        let turns =
+            |run: &str| format!("for i in $(seq 30); do {run} \"{edit}\"; {run} 'exit 1'; done; :");
+        let scratch = Scratch::new();
+        scratch.shell("seq -f 'bad %g' 40 > a.py");
+        assert_left_alone(&scratch, run_agent(&scratch, &[], &turns("tool")));
+        scratch.shell("seq -f 'bad %g' 40 > a.py");
+        assert_left_alone(&scratch, run_script(&scratch, &[], &turns("sh -c")));
+    }
+}
+
+#[test]
+fn edits_that_go_round_three_places_are_paused() {
+    let scratch = Scratch::new();
+    scratch.shell("seq -f 'bad %g' 40 > a.py");
+    let plan = r#"for i in $(seq 40); do
+        tool "sed -i '$((i % 3 + 1))s/.*/try $i/' a.py"; tool 'exit 1'; done"#;
+    assert_paused(&scratch, run_agent(&scratch, &[], plan), "STALL-FAILING");
+}
+
+#[test]
+fn a_refusal_counts_only_where_it_makes_the_step_fail() {
+    let scratch = Scratch::new();
+    scratch.write("kept", "precious");
+    let options = ["--policy", &policy(&scratch, "files: {protected: [kept]}")];
+    let turns =
+        |run, end| format!("for i in $(seq 8); do {run} \"echo $i > kept {end}\"; done 2>&1; :");
+    assert_left_alone(&scratch, run_agent(&scratch, &options, &turns("tool", "|| true")));
+    assert_left_alone(&scratch, run_script(&scratch, &options, &turns("sh -c", "|| true")));
+    assert_left_alone(&scratch, run_script(&scratch, &options, &turns("eval", "|| env true")));
+    assert_paused(&scratch, run_agent(&scratch, &options, &turns("tool", "")), "REFUSALS-REPEATED");
+    let outcome = run_script(&scratch, &options, &turns("sh -c", ""));
+    assert_paused(&scratch, outcome, "REFUSALS-REPEATED");
+    assert_eq!(scratch.read("kept"), "precious");
+}
+
+#[test]
 fn an_agents_output_kept_in_the_workspace_is_no_progress() {
     let scratch = Scratch::new();
     let agent = crate::overseen::agent(&scratch, "while :; do tool 'echo try; exit 1'; done");
@@ -105,7 +143,7 @@ fn an_agents_output_kept_in_the_workspace_is_no_progress() {
 #[test]
 fn a_hung_run_is_paused_and_leaves_no_process() {
     let scratch = Scratch::new();
-    let script = "(setsid sleep 600 & echo $! > ../tmp/daemon); sleep 600";
+    let script = "(setsid sleep infinity & echo $! > ../tmp/daemon); sleep infinity";
     let outcome = run_script(&scratch, &["--policy", &policy(&scratch, ONE_SECOND)], script);
     assert_paused(&scratch, outcome, "STALL-IDLE");
     assert_eq!(state_of(&scratch.read("../tmp/daemon")), None);

@@ -38,6 +38,11 @@ fn a_variable_switches_the_transcript_off_too() {
     edward.env("CLAUDE_CODE_SKIP_PROMPT_HISTORY", "1");
     let outcome = Outcome::of(edward.args(["run", "--max-cost", "1", "--", "./claude"]));
     outcome.exits(2).says("CLAUDE_CODE_SKIP_PROMPT_HISTORY=1");
+
+    let script = "export CLAUDE_CODE_SKIP_PROMPT_HISTORY=1; ./claude";
+    let outcome = scratch.run(&["--max-cost", "1"], script).exits(126);
+    assert!(!outcome.says("CLAUDE_CODE_SKIP_PROMPT_HISTORY=1").stderr.contains("not enforced"));
+    assert!(!scratch.exists("ran"));
 }
 
 #[test]

@@ -76,6 +76,15 @@ pub fn policy(scratch: &Scratch, text: &str) -> String {
     path.to_str().unwrap().to_owned()
 }
 
+/// Waits until the latest run has looked at its tree `count` more times, or has been paused.
+#[track_caller]
+pub fn wait_for_ticks(scratch: &Scratch, count: usize) {
+    let journal = || scratch.read(scratch.run_folder().join("journal.jsonl"));
+    let ticks = || journal().matches(r#""tick""#).count();
+    let wanted = ticks() + count;
+    wait_until("the ticks have passed", || ticks() >= wanted || journal().contains(r#""paused""#));
+}
+
 /// The state letter of a process, or `None` once it is gone.
 pub fn state_of(process: &str) -> Option<char> {
     let stat = fs::read_to_string(format!("/proc/{}/stat", process.trim())).ok()?;

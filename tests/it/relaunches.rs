@@ -21,6 +21,11 @@ fn passes_that_reword_one_file_are_paused() {
         "$agent -p improve >> output.txt",
         "$agent -p improve | tee -a output.txt",
         "timeout 60 $agent -p improve",
+        "$agent -p \"improve (pass $n)\"",
+        "$agent -p \"improve, $n of 20\"",
+        "$agent -p improve; echo pass $n >> progress.txt",
+        "echo $n >> progress.txt; $agent -p improve",
+        "$agent -p improve; echo \"$(date +%T.%N) done\" >> progress.txt",
     ] {
         let scratch = Scratch::new();
         scratch.write("README.md", "The first wording of it\n");
@@ -45,7 +50,10 @@ fn working_through_a_queue_is_left_alone() {
         ("echo answer", "$agent -p next; sed -i 1d queue"),
         ("echo answer", "$agent -p next > answer$n"),
         ("echo answer", "echo question $n | $agent -p"),
-        (REWORD, "$agent -p \"task $n\""),
+        (REWORD, "$agent -p \"task $(echo $n | tr 0-9 a-j)\""),
+        (r#"tool "sed -i '${n}s/todo/done/' queue""#, "$agent -p \"issue $n\"; echo $n >> done"),
+        ("echo answer", "$agent -p \"review issue $n\"; echo $n >> done"),
+        (REWORD, "$agent -p tune; echo $n,$((n * 37 % 101)) >> scores.csv"),
     ] {
         let scratch = Scratch::new();
         scratch.shell("seq -f 'todo item %g' 30 > queue");

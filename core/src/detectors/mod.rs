@@ -7,9 +7,12 @@
 mod alerts;
 mod command;
 mod content;
+mod counting;
 pub mod disk;
 mod jobs;
+mod places;
 mod recent;
+mod refusals;
 mod relaunches;
 mod repeats;
 pub mod rework;
@@ -26,13 +29,16 @@ use command::{Command, Purpose};
 pub use content::is_noise;
 use content::{Change, Content};
 use jobs::Jobs;
+use places::Places;
+use refusals::{Outcome, Refusals};
 use relaunches::Relaunches;
 use repeats::{Ending, Repeats};
 use serde::Serialize;
 pub use settings::{BadTrigger, Budgets, Thresholds, Triggers};
-use signs::{Refusals, Signs};
+use signs::Signs;
 use spend::{Allowances, Bleed};
 use stall::Stall;
+pub use stall::longest_wait;
 
 use crate::observation::{Launch, Observation, StepKind, Timed, Usage};
 use crate::profile::Profile;
@@ -84,6 +90,8 @@ struct Moment {
     novelties: u64,
     /// The latest step to have produced new content.
     last_edit: StepId,
+    /// The latest step to have edited a place that the run had not edited before.
+    last_new_place: StepId,
 }
 
 /// Stores `present` in `remembered`, and returns whether they differed.
@@ -120,6 +128,7 @@ pub struct Detectors {
     has_ended: bool,
     workspace_version: u64,
     content: Content,
+    places: Places,
     repeats: Repeats,
     relaunches: Relaunches,
     jobs: Jobs,
@@ -144,6 +153,7 @@ impl Detectors {
                 waits: 0,
                 novelties: 0,
                 last_edit: StepId::default(),
+                last_new_place: StepId::default(),
             },
             counters: Counters::default(),
             profile: None,
@@ -155,6 +165,7 @@ impl Detectors {
             has_ended: false,
             workspace_version: 0,
             content: Content::new(),
+            places: Places::new(),
             repeats: Repeats::new(),
             relaunches: Relaunches::new(),
             jobs: Jobs::default(),
@@ -215,6 +226,12 @@ impl Detectors {
             Observation::FileChanged { step, path, content } if !is_noise(path) => {
                 self.file_changed(*step, path, *content);
             }
+            Observation::FileEdited { step, path, diff, .. } if !is_noise(path) => {
+                self.relaunches.file_edited(*step, path, diff);
+                if self.places.is_new_place(path, diff) {
+                    self.now.last_new_place = self.now.last_new_place.max(*step);
+                }
+            }
             Observation::FileReworked { step, path } => self.relaunches.file_reworked(*step, path),
             Observation::Background { step, is_running } => {
                 self.jobs.set_in_background(*step, *is_running);
@@ -228,13 +245,7 @@ impl Detectors {
             Observation::UsageWithdrawn(usage) => {
                 self.counters.usage = self.counters.usage.minus(usage);
             }
-            Observation::Refused { step, rule_id } => {
-                self.now.step = *step;
-                if self.refusals.is_new(*step, self.latest_step) {
-                    self.counters.refused_steps += 1;
-                    self.found.extend(self.refusals.verdict(rule_id, &self.now));
-                }
-            }
+            Observation::Refused { step, rule_id } => self.refused(*step, rule_id),
             Observation::Slept => {
                 self.stall.stir();
                 self.now.waits += 1;
@@ -340,6 +351,7 @@ impl Detectors {
             self.found.extend(self.stall.step_ended(&self.now));
             return;
         };
+        self.found.extend(self.refusals.command_ended(status, &self.now));
         let ending = match status.map(ExitStatus::shell_code) {
             Some(0) => Ending::Passed,
             None | Some(CLOSED_PIPE) => Ending::Unknown,
@@ -358,6 +370,18 @@ impl Detectors {
             self.relaunches.acted_outside();
         }
         self.found.extend(self.signs.command_ended(ending == Ending::Failed, &self.now));
+    }
+
+    fn refused(&mut self, step: StepId, rule_id: &str) {
+        self.now.step = step;
+        self.counters.refused_steps += u64::from(self.refusals.is_new(step));
+        let outcome = match self.open.get(&step) {
+            Some(OpenStep { command: Some(_), .. }) => Outcome::Open,
+            // An agent's own edit has failed. A batch job that cannot do without it ends by itself.
+            Some(_) if !self.now.is_agent => Outcome::Survived,
+            _ => Outcome::Failed,
+        };
+        self.found.extend(self.refusals.refused(rule_id, outcome, self.latest_step, &self.now));
     }
 
     fn tool_called(&mut self, name: &str, arguments: &str, waits: bool) {
@@ -403,6 +427,9 @@ impl Detectors {
             Change::New => {
                 self.workspace_version += 1;
                 self.now.last_edit = self.now.last_edit.max(step);
+                if self.places.is_new_file(path) {
+                    self.now.last_new_place = self.now.last_new_place.max(step);
+                }
                 self.progressed();
             }
             Change::Old(decision) => self.found.extend(decision),

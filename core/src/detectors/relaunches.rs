@@ -1,7 +1,8 @@
 //! A script that starts the same agent command again and again, and gets no lasting change for it.
 //!
 //! Each launch is a *pass*. It is assessed when the command is next launched, so that what the
-//! script does between two passes counts too.
+//! script does between two passes counts too. Commands that differ only in their numbers are one
+//! series.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +10,7 @@ use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::command::SHOWN_BYTES;
+use super::counting::{self, Tallies};
 use super::recent::Recent;
 use super::{Moment, rules};
 use crate::observation::Launch;
@@ -32,7 +34,8 @@ struct Totals {
 #[derive(Clone, Copy, Debug)]
 struct Pass {
     start: Totals,
-    has_input: bool,
+    /// It had input of its own, or numbers that no earlier pass had.
+    may_be_new_task: bool,
 }
 
 #[derive(Debug, Default)]
@@ -46,6 +49,10 @@ struct Series {
 #[derive(Debug)]
 pub(super) struct Relaunches {
     series: Recent<Series>,
+    prompts: Recent<bool>,
+    tallies: Tallies,
+    /// The last step before the latest launch. Its edits are the script's, though they come later.
+    script_step: StepId,
     running: BTreeMap<Pid, (u64, Pass)>,
     totals: Totals,
     /// New content that counts as lasting unless it turns out to be rework.
@@ -58,6 +65,9 @@ impl Relaunches {
     pub fn new() -> Self {
         Self {
             series: Recent::new(256),
+            prompts: Recent::new(256),
+            tallies: Tallies::new(),
+            script_step: StepId::default(),
             running: BTreeMap::new(),
             totals: Totals::default(),
             pending: FxHashSet::default(),
@@ -88,6 +98,13 @@ impl Relaunches {
         self.totals.reworks += u64::from(was_pending);
     }
 
+    /// A file in which the loop counts its passes is a log.
+    pub fn file_edited(&mut self, step: StepId, path: &str, diff: &str) {
+        if self.tallies.is_tally(path, diff, self.any_running() && step > self.script_step) {
+            self.pending.remove(&xxh3_64_with_seed(path.as_bytes(), step.0));
+        }
+    }
+
     pub fn acted_outside(&mut self) {
         self.totals.outside_effects += 1;
     }
@@ -97,17 +114,20 @@ impl Relaunches {
     }
 
     pub fn is_first(&self, launch: &Launch) -> bool {
-        self.series.get(command_key(&launch.command)).is_none()
+        self.prompts.get(prompt_key(&launch.command)).is_none()
     }
 
     pub fn launched(&mut self, launch: &Launch, now: &Moment) -> Option<Decision> {
         self.totals.lasting_changes += self.pending.drain().count() as u64;
         self.totals.waits = now.waits;
-        let (key, totals) = (command_key(&launch.command), self.totals);
+        self.script_step = now.step;
+        let (key, totals) = (series_key(&launch.command), self.totals);
+        let is_known = std::mem::replace(self.prompts.entry(prompt_key(&launch.command)), true);
+        let is_renumbered = !is_known && self.series.get(key).is_some();
         if self.running.len() >= MAX_RUNNING {
             self.running.pop_first();
         }
-        let pass = Pass { start: totals, has_input: launch.has_input };
+        let pass = Pass { start: totals, may_be_new_task: launch.has_input || is_renumbered };
         self.running.insert(launch.process, (key, pass));
         launch.output.iter().for_each(|path| self.output_goes_to(path));
 
@@ -140,7 +160,7 @@ impl Pass {
         let start = &self.start;
         // The prompt may have been a new one, the result may be the output, or the script waits.
         let is_excused =
-            self.has_input || end.new_outputs > start.new_outputs || end.waits > start.waits;
+            self.may_be_new_task || end.new_outputs > start.new_outputs || end.waits > start.waits;
         if end.lasting_changes > start.lasting_changes {
             0
         } else if end.outside_effects > start.outside_effects {
@@ -153,16 +173,24 @@ impl Pass {
 }
 
 /// A fresh session id does not make another command.
-fn command_key(command: &str) -> u64 {
+fn without_session_id(command: &str) -> String {
     let mut is_id = false;
-    command.split(' ').fold(0, |key, word| {
-        let follows_option = std::mem::replace(&mut is_id, word == "--session-id");
-        if follows_option || word.starts_with("--session-id=") {
-            key
-        } else {
-            xxh3_64_with_seed(word.as_bytes(), key)
-        }
-    })
+    let words = command.split(' ').filter(|word| {
+        let follows_option = std::mem::replace(&mut is_id, *word == "--session-id");
+        !follows_option && !word.starts_with("--session-id=")
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+fn series_key(command: &str) -> u64 {
+    xxh3_64(counting::shape(&without_session_id(command)).as_bytes())
+}
+
+/// The number of a try does not make another prompt.
+fn prompt_key(command: &str) -> u64 {
+    let command = without_session_id(command);
+    let words = counting::with_counters(&command).filter(|(_, is_counter)| !is_counter);
+    words.fold(0, |key, (word, _)| xxh3_64_with_seed(word.as_bytes(), key))
 }
 
 fn name_key(path: &str) -> u64 {

@@ -9,6 +9,9 @@ use crate::{Action, Decision, StepId};
 /// ordinary gaps include the time that its model takes.
 const AGENT_WAIT_MS: u64 = 100_000;
 const BATCH_WAIT_MS: u64 = 450;
+/// Of the tries that follow an edit in a new place, one in so many counts as a failure. A long list
+/// of errors then gets mended, and a run that makes new files for ever is still paused.
+const NEW_PLACES_A_FAILURE: u64 = 10;
 const ADVICE: &str = "running it again will not help: read the error, then change something";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +27,8 @@ struct Tries {
     last_step: Option<StepId>,
     /// Failures since it last passed, whatever came between.
     never_passed: u64,
+    /// Those of them that followed an edit in a new place.
+    after_new_place: u64,
     /// The state of the workspace at its last fix, so that a flaky command is progress only once.
     fixed_at: Option<u64>,
     /// The stretch without progress that the counts below belong to.
@@ -69,12 +74,15 @@ impl Repeats {
     /// Notes that a command passed, and says whether that is progress.
     pub fn is_fixed(&mut self, command: &Command, workspace_version: u64) -> bool {
         let tries = self.commands.entry(command.key);
+        tries.after_new_place = 0;
         std::mem::take(&mut tries.never_passed) > 0
             && tries.fixed_at.replace(workspace_version) != Some(workspace_version)
     }
 
     pub fn forgive_failures(&mut self) {
-        self.commands.values_mut().for_each(|tries| tries.never_passed = 0);
+        self.commands
+            .values_mut()
+            .for_each(|tries| (tries.never_passed, tries.after_new_place) = (0, 0));
     }
 
     pub fn ran(&mut self, command: &Command, ending: Ending, now: &Moment) -> Vec<Decision> {
@@ -106,6 +114,9 @@ impl Repeats {
         tries.stale = if tried_more { 0 } else { tries.stale + 1 };
         tries.failures = if failed { tries.failures + 1 } else { 0 };
         tries.never_passed += u64::from(failed);
+        let has_moved_on = last_step.is_some_and(|last| last < now.last_new_place)
+            && now.last_new_place < now.step;
+        tries.after_new_place += u64::from(failed && has_moved_on);
         self.stale_steps += u64::from(!is_novel);
         self.latest_count = tries.failures.max(tries.stale + 1);
 
@@ -141,7 +152,8 @@ impl Tries {
 
     fn never_passing_verdict(&self, command: &Command, now: &Moment) -> Option<Decision> {
         let failures = self.never_passed;
-        (self.failures > 0 && failures >= now.limits.failure_count).then(|| {
+        let excused = self.after_new_place - self.after_new_place / NEW_PLACES_A_FAILURE;
+        (self.failures > 0 && failures - excused >= now.limits.failure_count).then(|| {
             let reason = format!("`{}` failed {failures} times and never passed", command.shown);
             now.decide(Action::Pause, rules::STALL_FAILING, reason).with("failures", failures)
         })

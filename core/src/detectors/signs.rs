@@ -1,37 +1,8 @@
-//! Detects repeated refusals, and weak signs of trouble that only raise a `watch`.
-
-use std::collections::VecDeque;
+//! Detects weak signs of trouble that only raise a `watch`.
 
 use super::command::Purpose;
 use super::{Moment, rules};
-use crate::{Action, Decision, StepId};
-
-const REFUSAL_WINDOW_STEPS: u64 = 30;
-
-#[derive(Debug, Default)]
-pub(super) struct Refusals {
-    steps: VecDeque<StepId>,
-}
-
-impl Refusals {
-    /// Counts a step once, however many of its calls were refused.
-    pub fn is_new(&mut self, step: StepId, latest: StepId) -> bool {
-        let is_new = !self.steps.contains(&step);
-        self.steps.retain(|earlier| latest.0.saturating_sub(earlier.0) < REFUSAL_WINDOW_STEPS);
-        if is_new {
-            self.steps.push_back(step);
-        }
-        is_new
-    }
-
-    pub fn verdict(&self, rule_id: &str, now: &Moment) -> Option<Decision> {
-        let count = self.steps.len() as u64;
-        (count >= now.limits.refusal_count).then(|| {
-            let reason = format!("{count} recent steps were refused, the last by {rule_id}");
-            now.decide(Action::Pause, rules::REFUSALS, reason).with("refused_steps", count)
-        })
-    }
-}
+use crate::{Action, Decision};
 
 #[derive(Debug, Default)]
 pub(super) struct Signs {

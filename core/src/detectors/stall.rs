@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Moment, rules};
+use super::{Moment, Thresholds, rules};
 use crate::observation::Work;
 use crate::{Action, Decision};
 
@@ -25,6 +25,18 @@ const STREAM_BYTES_A_SECOND: u64 = 32;
 /// Beside a known agent, each second of work cancels this many seconds of idle time.
 const BURST_WEIGHT: u64 = 4;
 
+/// One wait for a timer or a peer may last this many times the idle limit: six hours by default. A
+/// server that has hung looks just like one that is slow.
+const IDLE_LIMITS_A_WAIT: u64 = 36;
+
+fn idle_seconds(limits: &Thresholds) -> u64 {
+    limits.idle_seconds.min(limits.convergence_seconds)
+}
+
+pub fn longest_wait(limits: &Thresholds) -> Duration {
+    Duration::from_secs(idle_seconds(limits).saturating_mul(IDLE_LIMITS_A_WAIT))
+}
+
 impl Effort {
     fn is_reached(self, work: &Work, span_ms: u64) -> bool {
         work.cpu_ms.saturating_mul(100) >= span_ms.saturating_mul(self.cpu_percent)
@@ -44,13 +56,17 @@ pub(super) struct Stall {
     /// What `stalled_ms` was at the last action.
     stalled_at_action_ms: u64,
     steps: u64,
+    /// The longest wait for a timer or a peer within `idle_ms`, and within `stalled_ms`. Only that
+    /// one is left out, so a loop of waits still stalls.
+    idle_wait_ms: u64,
+    stalled_wait_ms: u64,
 }
 
 impl Stall {
     /// Something happened, so the tree is not idle.
     pub fn stir(&mut self) {
         self.stirred = true;
-        self.idle_ms = 0;
+        (self.idle_ms, self.idle_wait_ms) = (0, 0);
     }
 
     pub fn acted(&mut self) {
@@ -65,6 +81,7 @@ impl Stall {
 
     pub fn restart(&mut self, elapsed_ms: u64) {
         (self.counted_to_ms, self.stalled_ms, self.steps) = (elapsed_ms, 0, 0);
+        self.stalled_wait_ms = 0;
         self.acted();
     }
 
@@ -106,8 +123,17 @@ impl Stall {
         if work.received_bytes > 0 {
             self.idle_ms = 0;
         }
-        if self.idle_ms / 1000 >= now.limits.idle_seconds.min(now.limits.convergence_seconds) {
-            let reason = format!("nothing has happened for {}", in_words(self.idle_ms));
+        // An agent's silent connection is a model that has hung, and its timers are always running.
+        let allowed_ms =
+            if now.is_agent { 0 } else { longest_wait(&now.limits).as_millis() as u64 };
+        let waited_ms = work.waited_ms.min(allowed_ms);
+        self.idle_wait_ms = self.idle_wait_ms.max(waited_ms).min(self.idle_ms);
+        self.stalled_wait_ms = self.stalled_wait_ms.max(waited_ms).min(self.stalled_ms);
+        if (self.idle_ms - self.idle_wait_ms) / 1000 >= idle_seconds(&now.limits) {
+            let mut reason = format!("nothing has happened for {}", in_words(self.idle_ms));
+            if self.idle_wait_ms / 1000 >= idle_seconds(&now.limits) {
+                reason += &format!(", with {} spent on one wait", in_words(self.idle_wait_ms));
+            }
             let decision = now.decide(Action::Pause, rules::STALL_IDLE, reason);
             return Some(decision.with("idle_ms", self.idle_ms));
         }
@@ -116,7 +142,8 @@ impl Stall {
 
     fn no_progress(&self, now: &Moment) -> Option<Decision> {
         let patience = if self.steps >= now.limits.convergence_turns { 1 } else { 2 };
-        (self.stalled_ms / 1000 / patience >= now.limits.convergence_seconds).then(|| {
+        let counted_ms = self.stalled_ms.saturating_sub(self.stalled_wait_ms);
+        (counted_ms / 1000 / patience >= now.limits.convergence_seconds).then(|| {
             let reason = format!("there has been no progress for {}", in_words(self.stalled_ms));
             (now.decide(Action::Pause, rules::STALL_NO_PROGRESS, reason))
                 .with("stalled_ms", self.stalled_ms)

@@ -30,6 +30,11 @@ impl Metering {
         }
     }
 
+    /// An agent that was refused for having its transcript off explains why no tokens come.
+    pub fn refused(&mut self, rule_id: &str) {
+        self.has_warned |= rule_id == UNMEASURED;
+    }
+
     pub fn poll(&mut self) -> Vec<Observation> {
         self.meter.poll()
     }

@@ -220,7 +220,8 @@ impl Watcher {
                 // Beside an agent, a file that an older step keeps writing is a log, as with `tee`.
                 let from = if this.has_known_agent { this.latest_step } else { StepId(0) };
                 this.changes.glance(from, out);
-                out.push(Observation::Tick(this.ticker.tick(this.now_ms, &this.tree)));
+                let work = this.ticker.tick(this.now_ms, &this.tree, !this.has_known_agent);
+                out.push(Observation::Tick(work));
             });
         }
         for warning in self.metering.warnings(&counters, self.latest_step, is_over) {
@@ -250,6 +251,7 @@ impl Watcher {
                 self.judging.warm_up();
             }
             Observation::AgentLaunched(_) => self.changes.agent_launched(),
+            Observation::Refused { rule_id, .. } => self.metering.refused(rule_id),
             &Observation::StepStarted { step, kind, .. } => {
                 self.poll_meter();
                 self.latest_step = self.latest_step.max(step);

@@ -31,6 +31,7 @@ fn a_person_pauses_the_whole_tree_and_the_pause_counts_against_nothing() {
     wait_until("the job has started", || scratch.exists("started"));
     run.order(&["pause"]).exits(0);
     assert!(matches!(state_of(&scratch.read("../tmp/daemon")), Some('T' | 't')));
+    // The pause must outlast the budget.
     std::thread::sleep(std::time::Duration::from_secs(6));
     scratch.write("../tmp/go", "");
     run.order(&["resume"]).exits(0);

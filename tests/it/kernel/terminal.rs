@@ -124,13 +124,13 @@ fn a_shell_as_the_agent_controls_its_own_jobs_through_a_pause() {
 }
 
 #[test]
-fn waiting_for_a_person_is_no_stall_but_sleeping_is() {
+fn waiting_for_a_person_is_no_stall_but_sleeping_for_ever_is() {
     let scratch = Scratch::new();
     scratch.write("edward-rules.yaml", "triggers:\n  idle_seconds: 1\n");
     let mut session =
-        Session::start(&scratch, "sh -c 'echo ready; read x; echo got $x; sleep 100'");
+        Session::start(&scratch, "sh -c 'echo ready; read x; echo got $x; sleep infinity'");
     session.expect("ready");
-    std::thread::sleep(std::time::Duration::from_secs(3));
+    crate::overseen::wait_for_ticks(&scratch, 20);
     assert_eq!(scratch.rules("pause"), [""; 0]);
     session.types("it\n").expect("got it");
     wait_until("the idle agent is paused", || !scratch.rules("pause").is_empty());
@@ -143,7 +143,7 @@ fn waiting_at_the_terminal_is_no_stall() {
     scratch.write("edward-rules.yaml", "triggers:\n  idle_seconds: 1\n");
     let mut session = Session::start(&scratch, "sh -c 'echo ready; read x; echo got $x'");
     session.expect("ready");
-    std::thread::sleep(std::time::Duration::from_secs(3));
+    crate::overseen::wait_for_ticks(&scratch, 20);
     session.types("it\n").expect("got it").ends_with(0);
     assert!(scratch.rules("pause").is_empty());
 }

@@ -1,5 +1,7 @@
 mod polls;
+mod refusals;
 mod relaunches;
+mod stalls;
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -212,7 +214,7 @@ fn only_an_idle_tree_stalls() {
         cpu_ms,
         io_bytes,
         waits_on_terminal,
-        received_bytes: 0,
+        ..Work::default()
     };
     for (work, minutes, expected) in [
         (work(0, 0, false), 9, 0),
@@ -305,20 +307,6 @@ fn a_resume_gives_a_fresh_allowance() {
     let mut run = Run::agent().repeat(5, turn);
     run.pause_for(rules::LOOP_REPEAT, MINUTE_MS);
     assert_eq!(run.repeat(5, turn).stops(), ["LOOP-REPEAT at 5", "LOOP-REPEAT at 10"]);
-}
-
-#[test]
-fn refusals_count_once_a_step_and_within_the_window() {
-    let every = |gap: u64| {
-        Run::agent().repeat(100, |run, number| {
-            run.step(&format!("try {number}"), 0, &[]);
-            for _ in 0..if number % gap == 0 { 9 } else { 0 } {
-                run.see(Observation::Refused { step: StepId(run.step), rule_id: "X".to_owned() });
-            }
-        })
-    };
-    assert_eq!(every(2).stops(), ["REFUSALS-REPEATED at 9"]);
-    assert_eq!(every(10).stops(), NONE);
 }
 
 #[test]

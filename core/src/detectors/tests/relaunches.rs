@@ -68,3 +68,10 @@ fn passes_that_run_side_by_side_are_not_judged_before_they_end() {
     let run = Run::agent().repeat(20, |run, number| run.launch(number as i32, "claude", false));
     assert_eq!(run.stops(), NONE);
 }
+
+#[test]
+fn the_number_of_a_try_makes_no_new_prompt() {
+    let turn =
+        |run: &mut Run, number| run.pass(&format!("claude 'go (try {number})'"), false, |_| ());
+    assert!(Run::agent().repeat(7, turn).is_paused_for_relaunching());
+}
