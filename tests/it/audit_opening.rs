@@ -71,9 +71,12 @@ fn only_the_runs_own_commits_are_listed() {
 
 #[test]
 fn the_net_diff_shows_no_secret_even_one_that_only_the_run_knew() {
-    let scratch = scene("echo UPSTREAM=correct-horse-battery > .env");
+    let scratch = scene("echo UPSTREAM=correct-horse-battery > .env; git init -q");
     let script = r#". ./.env; echo "use $UPSTREAM here" > readme; cp .env backup
-                    env echo "the word is $DEPLOY_PASSWORD" > config; echo plain > other"#;
+                    env echo "the word is $DEPLOY_PASSWORD" > config; echo plain > other
+                    sh -c 'seq 3000 | sed "s/^/line /; 390s/$/ $DEPLOY_PASSWORD/;s/$/ of a long file/" > long'
+                    sh -c 'echo $DEPLOY_PASSWORD > "$TMPDIR/outside"'
+                    git commit -qm "Use $DEPLOY_PASSWORD" --allow-empty"#;
     let mut run = scratch.command(EDWARD);
     run.env("DEPLOY_PASSWORD", "plum-tart-and-cream").args(["run", "--", "sh", "-c", script]);
     Outcome::of(&mut run).exits(0);
@@ -81,6 +84,13 @@ fn the_net_diff_shows_no_secret_even_one_that_only_the_run_knew() {
         assert!(!form.contains("horse") && !form.contains("cream"), "{form}");
         assert!(form.contains("+plain") && form.contains("+use "), "{form}");
     }
+    let files = audit(&scratch)["changes"]["files"].to_string();
+    assert!(files.contains("+the word is [masked]") && files.contains("390 [masked]"), "{files}");
+
+    // The first release kept no fingerprints, and then the journal tells which files to withhold.
+    std::fs::remove_file(scratch.run_folder().join("fingerprints.json")).unwrap();
+    let files = audit(&scratch)["changes"]["files"].to_string();
+    assert!(!files.contains("the word is") && files.contains("may hold a secret"), "{files}");
 }
 
 #[test]

@@ -86,7 +86,7 @@ impl Audit {
             unreadable_lines,
             course: reader.course,
         };
-        withhold::what_only_the_run_knew(&mut audit, &run.info.workspace);
+        withhold::what_only_the_run_knew(&mut audit, run);
         Ok(audit)
     }
 }

@@ -6,24 +6,25 @@
 use std::path::Path;
 
 use edward_core::{mask, text};
+use edward_ledger::Run;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Audit, Step};
 use crate::diff::Excerpt;
 
-const GAP: &str = " …";
-
-pub fn what_only_the_run_knew(audit: &mut Audit, workspace: &Path) {
-    let start = audit.decisions.first().and_then(|it| it.receipt.state.get("secret_variables"));
-    let names = start.and_then(|names| names.as_array()).into_iter().flatten();
-    let mut names = names.filter_map(|name| name.as_str());
-    if let Some(name) = names.find(|name| std::env::var_os(name).is_none_or(|it| it.is_empty())) {
-        keep_journalled_lines(&mut audit.changes.files, &audit.steps, name);
-    } else {
-        // A variable may have another value now, and older runs name none.
-        drop_files_masked_then(&mut audit.changes.files, &audit.steps, workspace);
+pub fn what_only_the_run_knew(audit: &mut Audit, run: &Run) {
+    match run.fingerprints() {
+        // The diff is masked by these already.
+        Some(known) => {
+            for commit in &mut audit.overview.git.commits {
+                known.learn_from(&commit.subject);
+                mask::in_place(&mut commit.subject);
+            }
+        }
+        None => drop_files_masked_then(&mut audit.changes.files, &audit.steps, &run.info.workspace),
     }
 
+    // A subject is cut short, perhaps in the middle of a secret, which no fingerprint then finds.
     let commands = audit.steps.iter().map(|step| &step.command);
     let commands: Vec<_> = commands.filter(|command| command.contains("commit")).collect();
     if commands.iter().any(|command| command.contains(mask::MASK)) {
@@ -32,26 +33,6 @@ pub fn what_only_the_run_knew(audit: &mut Audit, workspace: &Path) {
             if !commands.iter().any(|command| command.contains(subject)) {
                 commit.subject = mask::MASK.to_owned();
             }
-        }
-    }
-}
-
-fn keep_journalled_lines(files: &mut [Excerpt], steps: &[Step], variable: &str) {
-    let diffs = steps.iter().flat_map(|step| &step.files).filter_map(|file| file.diff.as_ref());
-    let safe: FxHashSet<_> = diffs.flat_map(|diff| diff.lines()).map(content).collect();
-    for file in files {
-        let mut hidden = 0;
-        for line in &mut file.lines {
-            if !line.starts_with(['@', '\\']) && !safe.contains(&content(line)) {
-                hidden += usize::from(!line.starts_with(' '));
-                *line = GAP.to_owned();
-            }
-        }
-        file.lines.dedup_by(|line, previous| line == GAP && previous == GAP);
-        if hidden > 0 {
-            let lines = text::count(hidden, "line");
-            file.notes
-                .push(format!("{lines} hidden, since ${variable} is not set here to be masked"));
         }
     }
 }
