@@ -185,7 +185,7 @@ fn explain(why: Why) -> &'static str {
         Why::BelongsWithAnother => {
             "it is part of a database or a repository that cannot go back whole"
         }
-        Why::ChangedElsewhere => "the run moved it, and it is kept in its new place",
+        Why::KeptElsewhere => "the run moved it, and it is kept in its new place",
         Why::GoesWithGit => {
             "it is part of a checkout that someone else has worked in; --force saves and undoes it too"
         }

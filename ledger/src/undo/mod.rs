@@ -75,8 +75,8 @@ pub enum Why {
     NoRoom,
     /// Another file of its database, or of its repository, cannot go back.
     BelongsWithAnother,
-    /// The run moved it, and something else has changed it in its new place.
-    ChangedElsewhere,
+    /// The run moved it, and it has to stay in its new place.
+    KeptElsewhere,
     /// It is part of a checkout or a repository that someone else has worked in.
     GoesWithGit,
     /// Another file could not be restored, and this one may hold all that is left of it.

@@ -64,6 +64,7 @@ impl Plan {
         }
         plan.keep_what_git_claims(claims, &databases);
         plan.keep_databases_whole(&databases, history, force);
+        plan.name_empty_places(&databases);
         plan.list_changes();
         plan
     }
@@ -243,8 +244,6 @@ impl Plan {
             self.untouchable.insert(inode);
             if is_threatened {
                 self.report.kept.push(entry.path.clone());
-                let home = found.wanted_at.get(&node).filter(|home| **home != entry.path);
-                self.report.left.extend(home.map(|home| (home.clone(), Why::ChangedElsewhere)));
                 self.spared.insert(node);
                 self.pin(index);
             }
@@ -335,6 +334,19 @@ impl Plan {
                     || inode.owner.is_some_and(|owner| owner != entry.owner)
                     || (inode.xattrs.as_ref()).is_some_and(|it| *it != Xattrs::of(&entry.path))
             })
+    }
+
+    /// A file that the run moved, and that stays where it is, is missed where it was.
+    fn name_empty_places(&mut self, found: &Databases) {
+        let named: FxHashSet<_> = self.report.left.iter().map(|(path, _)| path.clone()).collect();
+        for (node, path) in self.tree.walk() {
+            if let Some(home) = found.wanted_at.get(&node).filter(|home| **home != path)
+                && self.spared.contains(&node)
+                && !named.contains(home)
+            {
+                self.report.left.push((home.clone(), Why::KeptElsewhere));
+            }
+        }
     }
 
     fn list_changes(&mut self) {
