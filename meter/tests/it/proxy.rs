@@ -243,7 +243,7 @@ impl edward_meter::Project for NoProject {
         None
     }
 
-    fn may_set(&self, _: &[&str]) -> Option<String> {
+    fn may_set(&self, _: &[&str], _: &str) -> Option<String> {
         None
     }
 }
