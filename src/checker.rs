@@ -14,7 +14,7 @@ use edward_engine::{Driver, Engine};
 use edward_host::{LocalHost, secrets, workspace};
 use edward_ledger::Home;
 use edward_policy::Finding;
-use edward_policy::config::{self, Policy};
+use edward_policy::config::Policy;
 use edward_policy::files::{FileSettings, Surroundings};
 use edward_policy::rules::{Report, RuleSet, Verdict};
 use edward_policy::shell::MAX_BYTES;
@@ -58,7 +58,8 @@ impl CheckerArgs {
 
     pub fn open_in(self, workspace: &Path) -> anyhow::Result<Checker> {
         secrets::Search::start(workspace);
-        let mut policy = config::load(self.policy.as_deref(), workspace).map_err(exit::usage)?;
+        let mut policy = edward_supervisor::policy::in_force(self.policy.as_deref(), workspace)
+            .map_err(exit::usage)?;
         policy.warnings.iter().for_each(|warning| terminal::warn(warning));
         for id in &self.allow {
             policy

@@ -1,20 +1,23 @@
 //! The policy file that `edward init` writes.
 
-use std::collections::BTreeSet;
-use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::Path;
 
-use edward_core::{Action, text};
+use edward_core::{Action, secret_file, text};
 use edward_ledger::Run;
+use edward_ledger::changes::Net;
+use edward_policy::config::{self, PolicyError};
+use edward_policy::{Grant, Needs};
+use serde_json::Value;
 
 const OPENING: &str = "\
 # edward's policy for this project. Every key is optional; `edward rules` lists the rules.
-# Found in the workspace, this file can only tighten the default. Keys that widen it
-# count only with `edward run --policy edward-rules.yaml`.
+# Found in the workspace, this file can only tighten. Keys that loosen count
+# after `edward trust`, for as long as the file stays the same.
 version: 1
 
 # conservative intervenes soonest, aggressive latest.
-preset: balanced
+# preset: balanced
 
 # Budgets for the whole process tree.
 # token_budget: 5000000
@@ -34,94 +37,83 @@ const RELEASE_COMMANDS: &[(&str, &str)] = &[
     ("Makefile", "make deploy"),
 ];
 
-/// What a run was refused, or would have been.
-#[derive(Default)]
-pub struct Needs {
-    write_roots: BTreeSet<PathBuf>,
-    allow_delete: BTreeSet<PathBuf>,
-    allow_system: bool,
-    rules: BTreeSet<String>,
-}
+/// More paths than this in one folder are proposed as that folder.
+const MAX_SIBLINGS: usize = 2;
 
-impl Needs {
-    pub fn of(run: &Run) -> edward_ledger::Result<Self> {
-        let mut needs = Self::default();
+/// What the runs were refused or would have been, and what the next night will be refused.
+pub fn needs(runs: &[Run], workspace: &Path) -> edward_ledger::Result<Vec<Grant>> {
+    let mut needs = Needs::new(edward_supervisor::policy::bounds(workspace));
+    for run in runs {
+        let mut grants = Vec::new();
         for receipt in run.receipts()? {
             let receipt = receipt?;
-            let flags = receipt.state.get("allow_with").and_then(|flags| flags.as_str());
-            let words = flags.filter(|_| receipt.action == Action::Block).and_then(shlex::split);
-            let mut words = words.unwrap_or_default().into_iter();
-            while let Some(flag) = words.next() {
-                match flag.as_str() {
-                    "--allow-system" => needs.allow_system = true,
-                    "--allow-write" => needs.write_roots.extend(words.next().map(PathBuf::from)),
-                    "--allow-delete" => needs.allow_delete.extend(words.next().map(PathBuf::from)),
-                    "--allow" => needs.rules.extend(words.next()),
-                    _ => drop(words.next()),
-                }
+            let words = match (receipt.action, receipt.state.get("allow_with")) {
+                (Action::Block, Some(Value::String(flags))) => shlex::split(flags),
+                (Action::End, Some(words)) => serde_json::from_value(words.clone()).ok(),
+                _ => None,
+            };
+            // The closing receipt has them all, unless the run was lost or is an old one.
+            if receipt.action == Action::End && words.as_ref().is_some_and(|it: &Vec<String>| !it.is_empty()) {
+                grants.clear();
             }
+            grants.extend(Grant::from_arguments(words.unwrap_or_default()));
         }
-        Ok(needs)
+        // A secret file is free to make, and guarded once it is there.
+        let made = run.changed_files()?.into_iter().filter(|file| file.change == Net::Created);
+        let secrets = made.map(|file| file.path).filter(|path| secret_file::is_secret_name(path));
+        grants.extend(secrets.map(Grant::File));
+        for grant in grants {
+            let in_workspace =
+                grant.path().and_then(|it| it.strip_prefix(&run.info.workspace).ok());
+            needs.add(&in_workspace.map_or(grant.clone(), |rest| grant.at(workspace.join(rest))));
+        }
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.rules.is_empty() && !self.widens_files()
-    }
-
-    fn widens_files(&self) -> bool {
-        self.allow_system || !self.write_roots.is_empty() || !self.allow_delete.is_empty()
-    }
+    Ok(needs.condensed(MAX_SIBLINGS))
 }
 
-pub fn policy(workspace: &Path, needs: &Needs) -> String {
+pub fn policy(workspace: &Path) -> String {
     let has = |name: &str| workspace.join(name).exists();
     let paths = WORTH_PROTECTING.iter().copied().filter(|name| has(name));
     let commands =
         RELEASE_COMMANDS.iter().filter(|(marker, _)| has(marker)).map(|(_, command)| *command);
-    let mut policy = OPENING.to_owned();
-    // Writing to a String cannot fail.
-    let _ = write!(
-        policy,
-        "\n# What the agent may never run or change.\n# deny:\n#   commands: {}\n#   paths: {}\n",
+    format!(
+        "{OPENING}\n# What the agent may never run or change.\n# deny:\n#   commands: {}\n#   paths: {}\n",
         list(["git push"].into_iter().chain(commands)),
         list(paths.chain(["*.lock"])),
-    );
-    if !needs.rules.is_empty() {
-        let _ = write!(
-            policy,
-            "\n# Rules that the observed run broke.\nallow:\n  rules: {}\n",
-            list(&needs.rules)
-        );
-    }
-    if needs.widens_files() {
-        policy.push_str(
-            "\n# Where the observed run wrote and deleted. A new file needs its whole folder; to\n\
-             # narrow that, make the file before the run and name it here.\nfiles:\n",
-        );
-    }
-    for (key, paths) in [("write_roots", &needs.write_roots), ("allow_delete", &needs.allow_delete)]
-    {
-        let outermost = paths
-            .iter()
-            .filter(|path| !path.ancestors().skip(1).any(|above| paths.contains(above)));
-        if !paths.is_empty() {
-            let _ = writeln!(
-                policy,
-                "  {key}: {}",
-                list(outermost.map(|path| portable(path, workspace)))
-            );
-        }
-    }
-    if needs.allow_system {
-        policy.push_str("  allow_system: true\n");
-    }
-    policy
+    )
 }
 
-/// As JSON, which YAML reads too, so that a name chosen by an agent stays one string.
-fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let quote = |item: &str| serde_json::Value::from(text::printable(item)).to_string();
-    let quoted: Vec<_> = items.into_iter().map(|item| quote(item.as_ref())).collect();
+/// The text of the policy file at `path`, with each grant under its key.
+pub fn allowing(
+    mut policy: String,
+    path: &Path,
+    grants: &[Grant],
+    workspace: &Path,
+) -> Result<String, PolicyError> {
+    let mut lists = BTreeMap::<_, Vec<String>>::new();
+    for grant in grants.iter().flat_map(Grant::parts) {
+        let (key, entry) = match grant {
+            Grant::Rule(id) => (("allow", "rules"), id.clone()),
+            Grant::Command(command) => (("allow", "exact_commands"), command.clone()),
+            Grant::Write(path) => (("files", "write_roots"), portable(path, workspace)),
+            Grant::Delete(path) => (("files", "allow_delete"), portable(path, workspace)),
+            Grant::File(path) | Grant::Scope(path) => {
+                (("files", "allow_files"), portable(path, workspace))
+            }
+            Grant::System | Grant::All(_) => continue,
+        };
+        lists.entry(key).or_default().push(text::printable(&entry).into_owned());
+    }
+    let system = grants.contains(&Grant::System).then(|| (("files", "allow_system"), true.into()));
+    for (key, value) in lists.into_iter().map(|(key, list)| (key, list.into())).chain(system) {
+        policy = config::add_to(&policy, path, key, &value)?;
+    }
+    config::Policy::from_bytes(policy.as_bytes(), path, config::Trust::Named)?;
+    Ok(policy)
+}
+
+fn list<'a>(items: impl Iterator<Item = &'a str>) -> String {
+    let quoted: Vec<_> = items.map(|item| Value::from(item).to_string()).collect();
     format!("[{}]", quoted.join(", "))
 }
 

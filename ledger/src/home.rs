@@ -1,5 +1,7 @@
 //! The state folder, and finding runs in it.
 
+mod trust;
+
 use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};

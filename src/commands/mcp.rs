@@ -42,8 +42,8 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     let token = env::var(http::TOKEN_VARIABLE).ok();
     let endpoint = args.http.map(|address| http::Endpoint::new(address, token)).transpose()?;
     let workspace = workspace::current()?;
-    let policy =
-        edward_policy::config::load(args.policy.as_deref(), &workspace).map_err(exit::usage)?;
+    let policy = edward_supervisor::policy::in_force(args.policy.as_deref(), &workspace)
+        .map_err(exit::usage)?;
     policy.warnings.iter().for_each(|warning| terminal::warn(warning));
     let nine = policy.nine.with_variables(|name| env::var(name).ok()).map_err(exit::usage)?;
     edward_host::secrets::Search::start(&edward_host::workspace::current()?);

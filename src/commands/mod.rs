@@ -21,6 +21,7 @@ mod resume;
 mod rules;
 mod run;
 mod scan;
+mod trust;
 mod undo;
 mod undo_git;
 mod verify;
@@ -88,6 +89,8 @@ enum Command {
     Rules(rules::Args),
     /// Write a short policy file for this project
     Init(init::Args),
+    /// Let this workspace's policy file loosen, for as long as its content stays the same
+    Trust(trust::Args),
     /// Show edward at work on real processes, in a scratch folder
     Demo(demo::Args),
     /// Prune the files that runs saved for undo; receipts and journals stay
@@ -122,6 +125,7 @@ impl Cli {
             Command::Doctor(args) => doctor::execute(args),
             Command::Rules(args) => rules::execute(args),
             Command::Init(args) => init::execute(args),
+            Command::Trust(args) => trust::execute(args),
             Command::Demo(args) => demo::execute(args),
             Command::Gc(args) => gc::execute(args),
             Command::Keygen(args) => keygen::execute(args),

@@ -166,7 +166,7 @@ fn enter_contenders(
 }
 
 fn load_policy(name: Option<&str>, workspace: &Path) -> anyhow::Result<Policy> {
-    let mut policy = config::load(name, workspace).map_err(usage)?;
+    let mut policy = edward_supervisor::policy::in_force(name, workspace).map_err(usage)?;
     policy.nine = policy.nine.with_variables(|name| std::env::var(name).ok()).map_err(usage)?;
     policy.warnings.iter().for_each(|warning| terminal::warn(warning));
     Ok(policy)

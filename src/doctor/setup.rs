@@ -9,7 +9,7 @@ use edward_host::workspace;
 use edward_interceptor::Features;
 use edward_judge::Spec;
 use edward_ledger::Home;
-use edward_policy::config::{self, Policy};
+use edward_policy::config::Policy;
 use edward_policy::files::Places;
 use edward_supervisor::run::{KeyHiding, judge_settings, surroundings};
 
@@ -20,7 +20,7 @@ const HIDE_KEY: &str =
 
 pub fn examine(features: &Features, policy: Option<&str>, judge: Option<Spec>) -> Vec<Check> {
     let workspace = workspace::current().unwrap_or_default();
-    let (policy_check, policy) = match config::load(policy, &workspace) {
+    let (policy_check, policy) = match edward_supervisor::policy::in_force(policy, &workspace) {
         Ok(policy) => (describe_policy(&policy), policy),
         Err(error) => (
             Check::failed(
@@ -41,7 +41,7 @@ fn describe_policy(policy: &Policy) -> Check {
         _ if !policy.warnings.is_empty() => Check::gap(
             "policy",
             policy.warnings.join("; "),
-            "remove those keys, or name the file with --policy",
+            "remove those keys, or run `edward trust`",
         ),
         Some(file) => Check::ok("policy", format!("{} loads", text::path(file))),
         None => Check::ok(

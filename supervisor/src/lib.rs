@@ -3,5 +3,6 @@
 pub mod control;
 mod notify;
 mod oversight;
+pub mod policy;
 mod reporter;
 pub mod run;

@@ -18,6 +18,7 @@ mod judge_local;
 mod judge_onnx;
 mod kernel;
 mod known_agents;
+mod layers;
 mod ledger_formats;
 mod manual;
 mod mcp;

@@ -27,16 +27,19 @@ pub struct Options {
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     pub command: Vec<OsString>,
 
-    /// A policy file, or conservative, balanced or aggressive [default: EDWARD_RULES_PATH, else edward-rules.yaml in the workspace, else balanced]
+    /// A policy file, or conservative, balanced or aggressive, which edward-rules.yaml in the workspace then tightens [default: EDWARD_RULES_PATH, else balanced]
     #[arg(long, value_name = "FILE|PRESET", help_heading = RULES)]
     pub policy: Option<String>,
     /// Switch one rule off; `edward rules` lists them
     #[arg(long, value_name = "RULE_ID", help_heading = RULES)]
     pub allow: Vec<String>,
+    /// Let no red line apply to this one command, with exactly these words
+    #[arg(long, value_name = "COMMAND", help_heading = RULES)]
+    pub allow_command: Vec<String>,
     /// Refuse and stop nothing, and record what would have been
     #[arg(long, help_heading = RULES)]
     pub observe: bool,
-    /// Pause for a person at a `confirm` rule, instead of refusing
+    /// Pause for a person at a `confirm` rule, a deletion or a write, instead of refusing
     #[arg(long, help_heading = RULES)]
     pub ask: bool,
 
@@ -55,6 +58,9 @@ pub struct Options {
     /// Let files that the run did not make be removed under this path
     #[arg(long, value_name = "PATH", help_heading = FILES)]
     pub allow_delete: Vec<PathBuf>,
+    /// Let this one file change, even a sensitive one or one outside the write roots
+    #[arg(long, value_name = "PATH", help_heading = FILES)]
+    pub allow_file: Vec<PathBuf>,
     /// Allow system-wide installs
     #[arg(long, help_heading = FILES)]
     pub allow_system: bool,

@@ -14,7 +14,7 @@ use edward_judge::Spec;
 use edward_ledger::Home;
 use edward_meter::Prices;
 use edward_policy::config::{self, Policy};
-use edward_policy::files::{Guard, Places, Surroundings};
+use edward_policy::files::{Guard, Places, Surroundings, glob_error};
 
 use super::result_file::ResultFile;
 use super::{Options, agent};
@@ -70,7 +70,8 @@ impl Plan {
         let is_stream = |path: &PathBuf| path.starts_with("/dev") || path.starts_with("/proc");
         let audit_log = env::var_os("EDWARD_AUDIT_LOG").filter(|path| !path.is_empty());
         let audit_log = audit_log.map(PathBuf::from).filter(|path| !is_stream(path));
-        let own_files = [self.policy.source.clone(), audit_log, env::current_exe().ok()];
+        let policies = self.policy.layers.iter().map(|layer| layer.path.clone());
+        let own_files: Vec<_> = policies.chain([audit_log, env::current_exe().ok()]).collect();
         let mut surroundings = surroundings(&self.workspace, &self.home);
         surroundings
             .supervisor_paths
@@ -180,17 +181,37 @@ fn choose_workspace(named: Option<&Path>) -> Result<PathBuf> {
 }
 
 fn load_policy(options: &Options, workspace: &Path) -> Result<Policy> {
-    let mut policy = config::load(options.policy.as_deref(), workspace).map_err(exit::usage)?;
+    let mut policy =
+        crate::policy::in_force(options.policy.as_deref(), workspace).map_err(exit::usage)?;
     for warning in &policy.warnings {
         terminal::warn(warning);
     }
     for id in &options.allow {
         policy.rules.switch_off(id).map_err(|cause| exit::usage(format!("--allow: {cause}")))?;
     }
+    for command in &options.allow_command {
+        let allowed = policy.rules.allow_command(command);
+        allowed.map_err(|invalid| exit::usage(format!("--allow-command: {}", invalid.cause)))?;
+    }
+    for (flag, paths) in [
+        ("--allow-write", &options.allow_write),
+        ("--allow-delete", &options.allow_delete),
+        ("--allow-file", &options.allow_file),
+        ("--scope", &options.scope),
+    ] {
+        if let Some(cause) = paths.iter().find_map(|path| glob_error(path)) {
+            return Err(exit::usage(format!("{flag}: {cause}")));
+        }
+    }
     policy.nine = policy.nine.with_variables(|name| env::var(name).ok()).map_err(exit::usage)?;
     let files = &mut policy.files;
     files.write_roots.extend(options.allow_write.iter().map(|path| from_here(path)));
     files.allow_delete.extend(options.allow_delete.iter().map(|path| from_here(path)));
+    // A symlink stays, since the rules know a dotfile by that name too.
+    files.allow_files.extend(options.allow_file.iter().map(|path| match path.starts_with("~") {
+        true => path.clone(),
+        false => std::path::absolute(path).unwrap_or_else(|_| path.clone()),
+    }));
     files.allow_system |= options.allow_system;
     if !options.scope.is_empty() {
         files.scope = options.scope.iter().map(|path| from_here(path)).collect();
