@@ -5,6 +5,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use crate::job::Provenance;
 use crate::{FileFacts, FileId, Pid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,16 @@ pub struct DroppedCommit {
     /// The file that holds it, unless it is packed.
     pub loose_file: Option<FileId>,
     pub is_dated_after_launch: bool,
+}
+
+/// A branch that a remote has only from pushes that were made here.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PushedBranch {
+    pub name: String,
+    /// The reflogs of the remote's branch and of the local one. Whoever made them made the branch.
+    pub logs: [FileId; 2],
+    /// Whether its tip on the remote is still the one that was pushed last.
+    pub is_unmoved: Answer<bool>,
 }
 
 /// The files that a git command would reset.
@@ -135,6 +146,21 @@ pub trait Host {
     /// `key=value`, and the remote of a push that names none, as `remote.pushDefault`.
     fn push_settings(&self, _directory: &Path) -> Answer<Vec<String>> {
         Unknown
+    }
+
+    /// Where `git push REMOTE REFSPEC` leads, if it is to such a branch.
+    fn pushed_branch(
+        &self,
+        _directory: &Path,
+        _remote: Option<&str>,
+        _refspec: Option<&str>,
+    ) -> Option<PushedBranch> {
+        None
+    }
+
+    /// Whether an earlier run of this job left the file at `path`, and it has not changed since.
+    fn left_by_job(&self, _path_at_launch: &Path, _path: &Path) -> Option<Provenance> {
+        None
     }
 
     /// An index or a repository may have changed, so remembered answers about git are stale.

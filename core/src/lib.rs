@@ -11,6 +11,7 @@ mod event;
 pub mod evidence;
 mod file;
 pub mod host;
+pub mod job;
 pub mod mask;
 pub mod nine;
 pub mod observation;

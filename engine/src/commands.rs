@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use edward_core::host::Answer::{self, Known, Unknown};
 use edward_core::host::Host;
 use edward_core::{Exec, Pid, text};
-use edward_policy::files::{Caller, Guard, Loss};
+use edward_policy::files::{Caller, Guard, Loss, Overwrites};
 use edward_policy::rules::{Downloads, Effect, Hit, Level};
 use edward_policy::{About, Finding, Grant};
 
@@ -17,6 +17,8 @@ const UNREADABLE: &str = "PROC-UNREADABLE";
 /// The red line for `rm -r`. With it off, the rules on effects leave that `rm` alone too.
 const RECURSIVE_RM: &str = "RL-DELETE-RF";
 const HARD_RESET: &str = "RL-GIT-RESET-HARD";
+const WITH_LEASE: &str =
+    "this run made the branch, so use --force-with-lease, which fails if somebody has pushed since";
 const MAX_NAMED_OPERANDS: usize = 8;
 
 /// An exec whose hits the file system has yet to confirm or clear.
@@ -40,7 +42,7 @@ impl Engine {
             self.rules.check_download(exec, &self.downloads.lock(), process, host);
         hits.extend(hit);
         if !hits.is_empty() && self.guard.is_after_work_is_kept(caller, exec, host) {
-            hits.retain(|hit| hit.effect.is_none());
+            hits.retain(|hit| matches!(hit.effect, None | Some(Effect::ForcesPush(_))));
         }
         let needs_walk =
             hits.iter().any(|hit| hit.effect.is_some()) || Guard::is_worktree_command(exec);
@@ -115,6 +117,11 @@ impl Engine {
             Some(Effect::CleansUntracked { directory, paths, clean }) => {
                 loses(guard.preflight_clean(directory, paths, clean, host))
             }
+            Some(Effect::ForcesPush(push)) => match guard.preflight_push(push, host) {
+                Overwrites::OwnWork => None,
+                Overwrites::Unknown => Some(Finding { safer_way: WITH_LEASE.into(), ..finding }),
+                Overwrites::OthersWork => Some(finding),
+            },
             Some(Effect::ReadsSecrets(paths)) => {
                 stands_if(Known(paths.iter().any(|path| guard.is_found_secret(path, host))))
             }

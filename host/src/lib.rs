@@ -4,6 +4,7 @@ mod files;
 mod git;
 mod opens;
 mod push_settings;
+mod pushes;
 mod repository;
 pub mod secrets;
 pub mod workspace;
@@ -13,7 +14,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use edward_core::host::Answer::{self, Known};
-use edward_core::host::{DroppedCommit, Host, ResetFiles};
+use edward_core::host::{DroppedCommit, Host, PushedBranch, ResetFiles};
+use edward_core::job::Provenance;
 use edward_core::{FileFacts, Pid};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -28,12 +30,16 @@ const MAX_DESCRIPTORS_READ: usize = 256;
 /// Opens what a file held before the run first changed it, and gives its length.
 pub type Originals = Box<dyn Fn(&Path) -> Option<(File, u64)> + Send + Sync>;
 
+/// Answers [`Host::left_by_job`].
+pub type Recall = Box<dyn Fn(&Path, &Path) -> Option<Provenance> + Send + Sync>;
+
 /// The workspace as a run found it.
 pub struct Launch {
     pub time: SystemTime,
     /// The commit that HEAD was on.
     pub commit: Option<String>,
     pub originals: Originals,
+    pub recall: Recall,
 }
 
 /// This machine. With no [`Launch`], it is taken to be as a run would find it.
@@ -128,6 +134,19 @@ impl Host for LocalHost {
 
     fn push_settings(&self, directory: &Path) -> Answer<Vec<String>> {
         push_settings::read(directory).into()
+    }
+
+    fn pushed_branch(
+        &self,
+        directory: &Path,
+        remote: Option<&str>,
+        refspec: Option<&str>,
+    ) -> Option<PushedBranch> {
+        pushes::pushed_branch(directory, remote, refspec)
+    }
+
+    fn left_by_job(&self, path_at_launch: &Path, path: &Path) -> Option<Provenance> {
+        (self.launch.as_ref()?.recall)(path_at_launch, path)
     }
 
     fn forget_git(&self) {

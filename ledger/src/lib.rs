@@ -12,6 +12,7 @@ pub mod journal;
 mod key;
 mod key_store;
 mod lines;
+pub mod memory;
 mod private;
 pub mod receipts;
 mod run;

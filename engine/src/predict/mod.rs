@@ -128,6 +128,7 @@ fn in_scene(hit: &Hit, scene: &dyn Scene) -> Option<Hit> {
             Some(placed) => *paths = placed,
             None => return Some(Hit { effect: None, ..hit.clone() }),
         },
+        Effect::ForcesPush(_) => return Some(Hit { effect: None, ..hit.clone() }),
         Effect::WipesFile(path) => *path = one(path)?,
         Effect::DiscardsChanges { revision: Some(revision), .. }
             if revision.contains(['$', '`']) =>
@@ -150,6 +151,7 @@ fn only_missing(hit: &Hit, scene: &dyn Scene) -> Option<Hit> {
             paths.retain(|path| scene.is_missing(path));
             !paths.is_empty()
         }
+        Effect::ForcesPush(_) => false,
         Effect::WipesFile(path) => scene.is_missing(path),
         Effect::DiscardsChanges { directory, .. } | Effect::CleansUntracked { directory, .. } => {
             scene.host().work_tree_of(directory) == Known(None)

@@ -74,6 +74,7 @@ impl<'a> Attempt<'a> {
         let path = subject.path;
         self.note_written(&subject);
         self.note_recreated(path);
+        self.note_placed(&subject);
         if let Some(folder) = path.parent().filter(|_| names::is_marker(path)) {
             self.changes.push(Change::ForgetTree(folder.to_owned()));
         }
@@ -110,7 +111,10 @@ impl<'a> Attempt<'a> {
             self.changes.push(Change::Disown(successor.id));
         }
         let is_consumed = is_loss && self.state.queues.is_consumed(path);
-        let may_come_back = self.save.target.is_found() && !is_commit && !is_consumed;
+        let may_come_back = self.save.target.is_found()
+            && !is_commit
+            && !is_consumed
+            && !self.classifier.is_servers_work(self.caller.process, path);
         self.weigh_removal(&subject, is_loss && !is_consumed, may_come_back);
 
         self.note_departure(&subject, self.save.target);
@@ -152,14 +156,16 @@ impl<'a> Attempt<'a> {
             self.note_written(&destination);
         }
         self.note_recreated(destination.path);
+        self.note_placed(&destination);
         self.note_departure(&source, self.save.source);
         self.note_departure(&destination, self.save.target);
         if is_loss {
             self.changes.push(Change::Lost(source.path.to_owned()));
         }
-        self.expect_rename(&source, &destination, replaced);
+        self.expect_rename(&source, &destination, replaced, exchange);
         if exchange {
-            self.expect_rename(&destination, &source, None);
+            self.note_placed(&source);
+            self.expect_rename(&destination, &source, None, exchange);
         }
     }
 
@@ -172,6 +178,7 @@ impl<'a> Attempt<'a> {
         (destination, self.save.target) = self.admit(to, false, Access::Create(linked.kind));
         self.note_written(&destination);
         self.note_recreated(destination.path);
+        self.note_placed(&destination);
         // A name in a regenerable folder keeps nothing alive, since that folder is free to go.
         if !source.is_own && !destination.is_disposable {
             let outcome = Outcome::Linked(linked.id);
@@ -192,6 +199,12 @@ impl<'a> Attempt<'a> {
         let subject = classifier.subject(&target.path, target.facts, is_folder, by_agent);
         if subject.in_git.is_some() && subject.path.ends_with("index") {
             self.changes.push(Change::ForgetGit);
+        }
+        if let Some((facts, provenance)) = subject.facts.zip(subject.inherited)
+            && access != Access::Remove
+        {
+            self.changes.push(Change::Adopt(facts.id, provenance));
+            self.note_placed(&subject);
         }
         match self.boundaries.check(classifier, &subject, access, self.process) {
             Permission::Open => {}
@@ -298,7 +311,17 @@ impl<'a> Attempt<'a> {
             Role::Mover { .. } => !by_rename,
             Role::Git | Role::PackageManager | Role::Excused => true,
         };
-        subject.is_users() && !is_excused && !self.boundaries.may_delete(subject.path)
+        subject.is_users()
+            && !is_excused
+            && !subject.is_requested
+            && !self.boundaries.may_delete(subject.path)
+            && !self.classifier.is_own_work(self.caller.process, subject)
+    }
+
+    fn note_placed(&mut self, subject: &Subject<'_>) {
+        if subject.is_memorable() && !self.state.tracker.footprint.covers(subject.path) {
+            self.changes.push(Change::Placed(subject.path.to_owned()));
+        }
     }
 
     fn note_written(&mut self, subject: &Subject<'_>) {
@@ -338,13 +361,16 @@ impl<'a> Attempt<'a> {
         source: &Subject<'_>,
         destination: &Subject<'_>,
         replaced: Option<FileFacts>,
+        is_exchange: bool,
     ) {
         let Some(moved) = source.facts else { return };
         let from = source.path.to_owned();
         // A move within caches changes nothing worth remembering.
-        let matters = !(source.is_own || (source.is_disposable && destination.is_disposable));
+        // The job's folder may hold the user's files, so only its files are as good as the run's.
+        let is_jobs = source.is_own || (source.inherited.is_some() && !source.is_folder);
+        let matters = !(is_jobs || (source.is_disposable && destination.is_disposable));
         let found = matters.then(|| Move { from: from.clone(), disposable: source.is_disposable });
-        let outcome = Outcome::Renamed { from, file: moved.id, found, replaced };
+        let outcome = Outcome::Renamed { from, file: moved.id, found, replaced, is_exchange };
         self.changes.push(Change::Expect(destination.path.to_owned(), outcome));
     }
 

@@ -50,6 +50,7 @@ impl Classifier<'_> {
                 if is_found && (was_moved || is_precious()) { Found } else { otherwise() }
             }
             _ if subject.is_users() => Found,
+            _ if subject.inherited.is_some() && !subject.is_disposable && !destroys => Found,
             _ if is_found && (subject.folder.is_checkout || self.is_secret(subject)) => Found,
             Place::Cache if is_found && destroys => Output,
             Place::Cache => otherwise(),
@@ -73,7 +74,7 @@ impl Classifier<'_> {
             return false;
         }
         let is_found = subject.facts.is_some() && !subject.is_own;
-        let is_kept = subject.is_users() || (is_found && subject.is_disposable);
+        let is_kept = is_found;
         // `git clean` takes a nested repository whole, and never opens it.
         let is_gits_work = process.role == Role::Git
             && !(process.git == Some(GitTask::Clean) && self.is_nested_repository(directory));

@@ -183,14 +183,23 @@ impl Boundaries {
             let is_removable = access == Access::Remove && self.may_delete_repository(directory);
             let submodule: PathBuf = rest.iter().take(2).collect();
             let is_submodule = submodule.parent() == Some(Path::new("modules"));
+            let is_nested = located.place != Place::GitDirectory
+                && directory.parent() != Some(&self.places.workspace);
             let is_free = subject.is_disposable
+                || subject.inherited.is_some()
+                || (access == Access::Remove && subject.is_requested && is_nested)
                 || is_removable
                 || classifier.is_own_repository(directory)
                 || (is_submodule && classifier.is_own_repository(&directory.join(submodule)));
             return (!is_free).then_some(rule);
         }
         let rule = listed.or_else(|| self.secret_rule(subject, access, classifier.host))?;
+        let is_asked_for =
+            access == Access::Remove && classifier.state.requests.names_exactly(path);
         let is_ordinary_work = match role {
+            _ if *rule == rules::SECRET_FILE && (subject.inherited.is_some() || is_asked_for) => {
+                true
+            }
             Role::Git if located.place == Place::Workspace && !subject.is_disposable => {
                 is_checkout(classifier, subject)
             }

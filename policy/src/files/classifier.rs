@@ -3,13 +3,16 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use edward_core::host::Host;
+use edward_core::job::Provenance;
 use edward_core::{FileFacts, FileKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::guard::State;
+use super::outputs::{self, Declared};
 use super::places::{Located, Place, Places};
 use super::roles::Build;
 use super::{names, paths};
@@ -17,6 +20,8 @@ use super::{names, paths};
 const MAX_JUDGED_FOLDERS: usize = 4_096;
 const MAX_COVERED: usize = 200_000;
 const COMPRESSED: &[&str] = &["gz", "bz2", "xz", "zst", "lz4", "lzma", "lz", "br", "Z", "zip"];
+const GENERATED: &[&str] = &["go", "py", "pyi", "rs", "ts", "js", "java", "cc", "h"];
+const HEADER_BYTES: u64 = 512;
 const SOURCES: &[&str] =
     &["c", "cc", "cpp", "s", "y", "l", "in", "src", "proto", "ts", "scss", "md", "rst", "tex"];
 
@@ -29,6 +34,10 @@ pub struct Subject<'a> {
     pub is_folder: bool,
     pub located: Located<'a>,
     pub is_own: bool,
+    /// An earlier run of the job left it, so removing it is no loss. It is still saved.
+    pub inherited: Option<Provenance>,
+    /// The user's task asks for it to be removed.
+    pub is_requested: bool,
     /// In a cache or a regenerable folder, so removing it is no loss. It may still be saved.
     pub is_disposable: bool,
     /// Known only where it is disposable.
@@ -38,9 +47,9 @@ pub struct Subject<'a> {
 }
 
 impl Subject<'_> {
-    /// Whether something is there that the run did not make and a tool cannot make again.
+    /// Whether something is there that the job did not make and a tool cannot make again.
     pub fn is_users(&self) -> bool {
-        self.facts.is_some() && !self.is_own && !self.is_disposable
+        self.facts.is_some() && !self.is_own && self.inherited.is_none() && !self.is_disposable
     }
 }
 
@@ -60,6 +69,9 @@ pub struct FolderMemo {
     judged: FxHashMap<PathBuf, Folder>,
     /// Never forgotten, since a deletion may take a checkout's `.git` before its files.
     checkouts: FxHashSet<PathBuf>,
+    /// Never forgotten either, since a deletion may take the marker first.
+    marked: FxHashSet<PathBuf>,
+    unmarked: FxHashSet<PathBuf>,
 }
 
 impl FolderMemo {
@@ -97,6 +109,7 @@ impl Covered {
 pub struct Classifier<'a> {
     pub places: &'a Places,
     pub regenerable_names: &'a names::Patterns,
+    pub declared: &'a OnceLock<Declared>,
     pub state: &'a State,
     pub host: &'a dyn Host,
 }
@@ -111,6 +124,9 @@ impl Classifier<'_> {
     ) -> Subject<'p> {
         let (tracker, located) = (&self.state.tracker, self.places.locate(path));
         let is_own = facts.is_some_and(|facts| tracker.is_own(path, facts.id));
+        if self.declared.get().is_none() && self.calls_for_survey(path, facts) {
+            self.declared.get_or_init(|| survey(self.places, self.regenerable_names, self.host));
+        }
         let innermost = if is_folder { path } else { path.parent().unwrap_or(path) };
         let folder = match (tracker.origins.move_of(path), located.place) {
             (Some((top, moved)), _) if moved.disposable => {
@@ -127,19 +143,33 @@ impl Classifier<'_> {
             }
             (_, Place::Device | Place::RunnerFile) => Some(Folder::default()),
             (_, Place::AgentState | Place::HomeFile) => by_agent.then(Folder::default),
-            _ => (self.regenerable_top(path, is_folder, located.rest))
+            _ => (self.regenerable_top(path, is_folder, located))
                 .map(|top| self.folder(top, innermost)),
         };
-        Subject {
+        let requests = &self.state.requests;
+        let mut subject = Subject {
             path,
             facts,
             is_folder,
             located,
             is_own,
+            inherited: None,
+            is_requested: !requests.is_empty()
+                && requests.covers(&tracker.origins.path_at_launch(path)),
             is_disposable: folder.is_some(),
             folder: folder.unwrap_or_default(),
             in_git: self.git_directory(path, located),
-        }
+        };
+        let found = facts.filter(|_| !is_own && subject.is_memorable());
+        subject.inherited = found.and_then(|facts| self.inheritance(path, facts));
+        subject
+    }
+
+    /// The configuration is read before the run can change it, or anything that it may name.
+    pub fn calls_for_survey(&self, path: &Path, facts: Option<FileFacts>) -> bool {
+        paths::is_under(path, &self.places.workspace)
+            && (outputs::is_configuration(path)
+                || facts.is_some_and(|facts| !self.state.tracker.is_own(path, facts.id)))
     }
 
     /// Whether it lies in a found work tree below its root.
@@ -172,6 +202,7 @@ impl Classifier<'_> {
             || (facts.links > 1 && self.state.tracker.origins.has_added_link(facts.id))
             || self.is_backup_of_replaced_file(path)
             || self.is_build_output(path, facts, build)
+            || self.is_generated_source(path)
     }
 
     /// The compressed or unpacked form of `path` that the run has made.
@@ -204,17 +235,60 @@ impl Classifier<'_> {
         &self,
         path: &'p Path,
         is_folder: bool,
-        rest: &Path,
+        Located { place, rest }: Located<'_>,
     ) -> Option<&'p Path> {
+        let takes_evidence = matches!(place, Place::Workspace | Place::Granted | Place::Temporary);
         // A branch or a submodule may be called `build`.
         let mut folders = paths::descend(path, rest).take_while(|(name, _)| *name != ".git");
         let top = folders.find(|(name, folder)| {
             (is_folder || folder.as_os_str().len() < path.as_os_str().len())
-                && self.regenerable_names.matches(name)
+                && (self.regenerable_names.matches(name)
+                    || (takes_evidence && self.is_output(folder)))
                 && !self.places.holds_the_run(folder)
                 && self.is_untracked(folder)
         });
         top.map(|(_, folder)| folder)
+    }
+
+    /// Whether a tool's marker or the project's configuration says so.
+    fn is_output(&self, folder: &Path) -> bool {
+        let (memo, tracker) = (&self.state.folders, &self.state.tracker);
+        if self.declared.get().is_some_and(|declared| declared.names(folder))
+            || memo.borrow().marked.contains(folder)
+        {
+            return true;
+        }
+        if memo.borrow().unmarked.contains(folder) {
+            return false;
+        }
+        let is_found = |path: &Path, facts: FileFacts| {
+            !tracker.is_own(path, facts.id)
+                && !tracker.origins.was_found_at(path)
+                && !tracker.origins.has_added_link(facts.id)
+                && tracker.origins.move_of(path).is_none()
+        };
+        let is_marked = self.host.facts(folder).is_some_and(|facts| is_found(folder, facts))
+            && outputs::is_marked(folder, is_found, self.host);
+        let FolderMemo { marked, unmarked, .. } = &mut *memo.borrow_mut();
+        let known = if is_marked { marked } else { unmarked };
+        if known.len() == MAX_JUDGED_FOLDERS {
+            known.clear();
+        }
+        known.insert(folder.to_owned());
+        is_marked
+    }
+
+    /// Whether a generator's header marks the file, and git can give it back.
+    fn is_generated_source(&self, path: &Path) -> bool {
+        let is_marked = |start: Vec<u8>| {
+            let start = String::from_utf8_lossy(&start).to_lowercase();
+            let mut comments = start.lines().filter(|line| line.starts_with(['/', '#']));
+            comments.any(|line| line.contains("generated") && line.contains("do not edit"))
+        };
+        let is_stored = |work_tree| self.host.has_content_of(work_tree, path).or(false);
+        path.extension().is_some_and(|extension| names::matches_any(GENERATED, extension))
+            && self.host.read(path, HEADER_BYTES).known().is_some_and(is_marked)
+            && self.work_tree_of(path).is_some_and(is_stored)
     }
 
     fn is_untracked(&self, folder: &Path) -> bool {
@@ -323,6 +397,14 @@ impl Classifier<'_> {
             .filter_map(|source| self.host.facts(&source))
             .any(|source| source.modified_ns <= output.modified_ns)
     }
+}
+
+pub fn survey(places: &Places, regenerable_names: &names::Patterns, host: &dyn Host) -> Declared {
+    let is_built = |folder: &Path| {
+        folder.file_name().is_some_and(|name| regenerable_names.matches(name))
+            || host.facts(&folder.join("pyvenv.cfg")).is_some()
+    };
+    Declared::survey(&places.workspace, is_built, host)
 }
 
 fn remember<T: Copy>(memo: &mut FxHashMap<PathBuf, T>, folder: &Path, answer: T) -> T {

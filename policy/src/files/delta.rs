@@ -2,8 +2,11 @@
 
 use std::path::PathBuf;
 
+use edward_core::job::Provenance;
 use edward_core::{FileFacts, FileId, Pid, StepId};
 
+use super::outputs::Work;
+use super::requests::Removals;
 use super::roles::Process;
 use super::tracker::Outcome;
 
@@ -27,6 +30,14 @@ pub struct Delta {
 pub(super) enum Change {
     /// The process is about to become this.
     Exec(Process),
+    /// What its new program is there to do, if it has a folder of its own.
+    Works(Option<Work>),
+    /// It is a known agent, whose task may ask for removals.
+    StartsAgent(Option<Box<Removals>>),
+    /// Something of the job's is about to be at the path.
+    Placed(PathBuf),
+    /// The run touches a file that an earlier run of its job left.
+    Adopt(FileId, Provenance),
     /// This takes effect once the file system shows it.
     Expect(PathBuf, Outcome),
     /// A file is at the path again, so the one before it was replaced rather than lost.

@@ -136,6 +136,7 @@ impl Guard {
                         && !spared.hold(path)
                         && (clean.not_ignored || is_ignored(path, false))
                         && subject.is_users()
+                        && !subject.is_requested
                         && !self.boundaries.may_delete(path)
                         && !classifier.is_spare(path, facts, Build::None);
                     if is_lost { Next::Stop(path.to_owned()) } else { Next::Skip }

@@ -3,22 +3,26 @@
 use std::cell::RefCell;
 use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use edward_core::backup::SavePlan;
 use edward_core::host::Host;
+use edward_core::profile::Profile;
 use edward_core::{Exec, FileFacts, FileKind, Operation, Pid, StepId, Target, WriteMode};
 
 use super::attempt::Attempt;
 use super::boundaries::Boundaries;
 use super::catalogue::{DELETE_MANY, REACH_OUTSIDE, RULES, TOO_LARGE};
-use super::classifier::{Classifier, Covered, FolderMemo};
+use super::classifier::{self, Classifier, Covered, FolderMemo};
 use super::delta::{Caller, Change, Delta};
+use super::footprint::Maker;
 use super::losses::Losses;
+use super::outputs::{Declared, Work};
 use super::places::Places;
 use super::processes::Processes;
 use super::put_back::{PutBack, Refused};
 use super::queues::Queues;
+use super::requests::{Removals, Requests};
 use super::roles::{self, Process, Role};
 use super::sensitive::Sensitive;
 use super::surroundings::Surroundings;
@@ -50,6 +54,7 @@ pub(super) struct State {
     pub put_back: PutBack,
     pub queues: Queues,
     pub covered: Covered,
+    pub requests: Requests,
     /// The journals and write-ahead logs that the run's databases opened last.
     pub side_files: VecDeque<PathBuf>,
     /// The found files that were opened last for a write in place, as they were then.
@@ -62,6 +67,7 @@ pub(super) struct State {
 pub struct Guard {
     pub(super) boundaries: Boundaries,
     regenerable_names: names::Patterns,
+    declared: OnceLock<Declared>,
     state: Mutex<State>,
 }
 
@@ -79,6 +85,7 @@ impl Guard {
         Ok(Self {
             boundaries: Boundaries { places, sensitive, rules_off },
             regenerable_names: names::Patterns::new(&settings.regenerable),
+            declared: OnceLock::new(),
             state: Mutex::new(State {
                 tracker: Tracker::default(),
                 processes: Processes::default(),
@@ -86,6 +93,7 @@ impl Guard {
                 put_back: PutBack::default(),
                 queues: Queues::default(),
                 covered: Covered::default(),
+                requests: Requests::default(),
                 side_files: VecDeque::new(),
                 opened_in_place: VecDeque::new(),
                 folders: RefCell::default(),
@@ -125,6 +133,18 @@ impl Guard {
         }
     }
 
+    /// Whether assessing a change to `target` would first have to [`Self::survey`] the workspace.
+    pub fn needs_survey(&self, target: &Target, host: &dyn Host) -> bool {
+        self.declared.get().is_none()
+            && self.classifier(&self.state(), host).calls_for_survey(&target.path, target.facts)
+    }
+
+    /// Reads the project's configuration, once. It walks the top of the workspace.
+    pub fn survey(&self, host: &dyn Host) {
+        self.declared
+            .get_or_init(|| classifier::survey(self.places(), &self.regenerable_names, host));
+    }
+
     /// Assesses a change to a file.
     pub fn assess(&self, caller: Caller, operation: &Operation, host: &dyn Host) -> Assessment {
         let state = &*self.state();
@@ -151,7 +171,16 @@ impl Guard {
         if roles::is_recursive_rm(exec) && is_excused() {
             next.role = Role::Excused;
         }
-        let mut changes = vec![Change::Exec(next)];
+        let mut changes = vec![Change::Exec(next), Change::Works(Work::of(exec, host))];
+        // A prompt that one agent gives another is not the user's word.
+        if state.processes.maker(caller.process) != Maker::Agent
+            && let Some(agent) = Profile::of(exec)
+        {
+            let removals = agent.prompt(&exec.argv).and_then(|task| {
+                Removals::of(&task, &state.requests.forbidden, &exec.cwd, self.places(), host)
+            });
+            changes.push(Change::StartsAgent(removals.map(Box::new)));
+        }
         if state.put_back.has_removals(caller.step) && roles::is_work(exec) {
             changes.push(Change::Worked);
         }
@@ -172,6 +201,7 @@ impl Guard {
         process: Pid,
         operation: &Operation,
         save: SavePlan,
+        host: &dyn Host,
     ) -> Option<Finding> {
         let (verb, target) = match operation {
             Operation::Remove { target } => (Some("removing"), target),
@@ -190,9 +220,16 @@ impl Guard {
             _ => (None, operation.target()?),
         };
         let (path, name) = (&target.path, self.boundaries.name(&target.path));
-        let Some(verb) = verb.filter(|_| self.boundaries.is_on(&TOO_LARGE)) else {
-            let reason =
-                format!("{name} is changed without being saved, so undo cannot restore it");
+        let is_no_loss = || {
+            let state = self.state();
+            let classifier = self.classifier(&state, host);
+            let is_jobs = |facts| classifier.inheritance(path, facts).is_some();
+            classifier.is_servers_work(process, path) || target.facts.is_some_and(is_jobs)
+        };
+        let Some(verb) = verb.filter(|_| self.boundaries.is_on(&TOO_LARGE) && !is_no_loss()) else {
+            let reason = format!(
+                "{name} is open to change but cannot be saved, so undo could not restore it"
+            );
             let finding = TOO_LARGE.finding(path, reason);
             return Some(Finding {
                 level: Level::Info,
@@ -256,6 +293,7 @@ impl Guard {
         Classifier {
             places: self.places(),
             regenerable_names: &self.regenerable_names,
+            declared: &self.declared,
             state,
             host,
         }
@@ -294,11 +332,23 @@ impl State {
     }
 
     fn apply(&mut self, caller: Caller, change: Change, host: &dyn Host) {
-        let Caller { step, process, thread, .. } = caller;
+        let Caller { step, process, .. } = caller;
         let origins = &mut self.tracker.origins;
         match change {
             Change::Exec(next) => self.processes.expect_exec(process, next, host),
-            Change::Expect(path, outcome) => self.tracker.expect(process, thread, path, outcome),
+            Change::Works(work) => self.processes.set_work(process, work),
+            Change::StartsAgent(removals) => {
+                self.processes.starts_agent(process);
+                removals.into_iter().for_each(|removals| self.requests.add(*removals));
+            }
+            Change::Placed(path) => self.tracker.footprint.add(path),
+            Change::Adopt(file, provenance) => {
+                self.tracker.footprint.adopt(file, provenance);
+                self.tracker.footprint.written(file, self.processes.maker(process));
+            }
+            Change::Expect(path, outcome) => {
+                self.tracker.expect(caller, self.processes.maker(process), path, outcome);
+            }
             Change::Recreated(path) => self.losses.recreated(&path),
             Change::CopiedFromFound(path) => origins.copied_from_found(&path),
             Change::Disown(file) => origins.disown(file),

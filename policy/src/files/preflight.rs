@@ -39,6 +39,7 @@ impl Guard {
             let may_go = subject.is_disposable || boundaries.may_delete(&top);
             return if may_go { Known(None) } else { Unknown };
         }
+        self.survey(host);
         let build = self.state().processes.get(caller.process).build;
         let stopped = self.walk(&top, caller.is_agent, host, |classifier, subject, facts| {
             let path = subject.path;
@@ -54,6 +55,8 @@ impl Guard {
             }
             // A folder is worth what it holds.
             let may_go = subject.is_own
+                || subject.inherited.is_some()
+                || subject.is_requested
                 || boundaries.may_delete(path)
                 || (subject.is_folder && host.list(path) != Unknown)
                 || classifier.is_spare(path, facts, build);

@@ -9,6 +9,9 @@ use edward_core::host::Host;
 use edward_core::origin::{Move, Origins};
 use edward_core::{FileFacts, FileId, FileKind, Pid, Target};
 
+use super::delta::Caller;
+use super::footprint::{Footprint, Maker};
+
 /// Attempts that never succeed pile up only in a process that keeps starting threads.
 const MAX_ATTEMPTS: usize = 1024;
 const MAX_RECENT: usize = 64;
@@ -27,6 +30,7 @@ pub enum Outcome {
         /// `None` for the run's own file.
         found: Option<Move>,
         replaced: Option<FileFacts>,
+        is_exchange: bool,
     },
 }
 
@@ -34,6 +38,7 @@ pub enum Outcome {
 struct Attempt {
     process: Pid,
     thread: Pid,
+    maker: Maker,
     path: PathBuf,
     outcome: Outcome,
 }
@@ -41,13 +46,19 @@ struct Attempt {
 #[derive(Debug, Default)]
 pub struct Tracker {
     pub origins: Origins,
+    pub footprint: Footprint,
     attempts: Vec<Attempt>,
     /// The last files made where a found one had been, which count as found themselves.
     recently_made: VecDeque<PathBuf>,
 }
 
 impl Tracker {
-    pub fn expect(&mut self, process: Pid, thread: Pid, path: PathBuf, outcome: Outcome) {
+    pub fn expect(&mut self, caller: Caller, maker: Maker, path: PathBuf, outcome: Outcome) {
+        let Caller { process, thread, .. } = caller;
+        self.footprint.changes += 1;
+        if let Outcome::Reopened(file) = outcome {
+            self.footprint.written(file, maker);
+        }
         if matches!(outcome, Outcome::Made) && self.origins.was_found_at(&path) {
             self.recently_made.truncate(MAX_RECENT - 1);
             self.recently_made.push_front(path.clone());
@@ -55,7 +66,7 @@ impl Tracker {
         if self.attempts.len() == MAX_ATTEMPTS {
             self.attempts.remove(0);
         }
-        self.attempts.push(Attempt { process, thread, path, outcome });
+        self.attempts.push(Attempt { process, thread, maker, path, outcome });
     }
 
     /// Whether the run made the file that is at `path`, perhaps by a call that is not settled yet.
@@ -90,7 +101,7 @@ impl Tracker {
         seen: Option<&Target>,
         host: &dyn Host,
     ) {
-        let origins = &mut self.origins;
+        let Self { origins, footprint, .. } = self;
         self.attempts.retain(|attempt| {
             let now = match seen {
                 Some(seen) if seen.path.as_os_str() == attempt.path.as_os_str() => seen.facts,
@@ -99,7 +110,11 @@ impl Tracker {
                 }
                 _ => host.facts(&attempt.path),
             };
-            !apply(origins, attempt, now) && !is_over(attempt)
+            let has_happened = apply(origins, attempt, now);
+            if has_happened {
+                trace(footprint, attempt, now);
+            }
+            !has_happened && !is_over(attempt)
         });
     }
 }
@@ -114,7 +129,7 @@ fn apply(origins: &mut Origins, attempt: &Attempt, now: Option<FileFacts>) -> bo
         }
         (&Outcome::Linked(file), Some(now)) if now == file => origins.linked(file),
         (Outcome::Removed(facts), now) if now != Some(facts.id) => forget(origins, path, facts),
-        (Outcome::Renamed { from, file, found, replaced }, Some(now)) if now == *file => {
+        (Outcome::Renamed { from, file, found, replaced, .. }, Some(now)) if now == *file => {
             if let Some(replaced) = replaced {
                 forget(origins, path, replaced);
             }
@@ -126,6 +141,23 @@ fn apply(origins: &mut Origins, attempt: &Attempt, now: Option<FileFacts>) -> bo
         _ => return false,
     }
     true
+}
+
+fn trace(footprint: &mut Footprint, attempt: &Attempt, now: Option<FileFacts>) {
+    match (&attempt.outcome, now) {
+        (Outcome::Made | Outcome::Reopened(_), Some(now)) => {
+            footprint.written(now.id, attempt.maker)
+        }
+        (Outcome::Removed(facts), None) => {
+            footprint.remove(&attempt.path);
+            if facts.links <= 1 || facts.kind == FileKind::Directory {
+                footprint.forget(facts.id);
+            }
+        }
+        // After an exchange something is still there.
+        (Outcome::Renamed { from, is_exchange: false, .. }, _) => footprint.remove(from),
+        _ => {}
+    }
 }
 
 /// A found file that was moved to the path since is older, where birth times are kept at all.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::invocation::Invocation;
 use super::{Effect, secrets};
-use crate::files::Clean;
+use crate::files::{Clean, ForcedPush};
 
 pub fn deleted_trees(invocation: &Invocation) -> Option<Effect> {
     let targets = invocation.operands().filter(|target| !target.is_empty());
@@ -72,6 +72,24 @@ pub fn discarded_paths(invocation: &Invocation) -> Option<Effect> {
         paths: pathspecs(invocation),
         revision: other_than_head(invocation.values("s|source").last()),
     })
+}
+
+/// `None` where the push may reach more than the branches that it names.
+pub fn forced_push(invocation: &Invocation) -> Option<Effect> {
+    let argv = &invocation.command.argv;
+    let reaches_further = invocation.has(
+        "-c|--config-env|--git-dir|--work-tree|--repo|--all|--branches|--mirror|--tags|--prune|\
+         --recurse-submodules|--receive-pack|--exec",
+    );
+    let mut operands = invocation.operands().skip(1).map(str::to_owned);
+    let (remote, refspecs): (_, Vec<_>) = (operands.next(), operands.collect());
+    // Plain force outranks a lease, and a lease that names a commit may name anybody's.
+    let has_lease = !invocation.has("-f")
+        && !refspecs.iter().any(|refspec| refspec.starts_with('+'))
+        && !argv.iter().any(|word| word == "--force" || word == "--no-force-with-lease")
+        && !argv.iter().any(|word| word.starts_with("--force-w") && word.contains(':'));
+    let push = ForcedPush { directory: git_directory(invocation), remote, refspecs, has_lease };
+    (!reaches_further).then_some(Effect::ForcesPush(push))
 }
 
 pub fn cleaned_files(invocation: &Invocation) -> Option<Effect> {

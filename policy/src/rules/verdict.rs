@@ -145,6 +145,7 @@ pub enum Effect {
         paths: Vec<PathBuf>,
         clean: Clean,
     },
+    ForcesPush(crate::files::ForcedPush),
     ReadsSecrets(Vec<PathBuf>),
     /// Wipes data within one file, a SQLite database or a disk image. The hit stands unless the
     /// run made that file.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use edward_core::backup::SavePlan;
 use edward_core::profile::Profile;
-use edward_core::{Decision, Operation, StepId};
+use edward_core::{Decision, FileKind, Operation, StepId, Target};
 use edward_engine::{Mode, Resolution, resolve};
 use edward_ledger::Recorded;
+use edward_ledger::memory::Memory;
 use edward_policy::rules::Process;
 use edward_policy::{About, Finding};
 
@@ -19,16 +20,47 @@ pub struct Enforcer {
     pub mode: Mode,
     pub calls: Arc<Calls>,
     pub oversight: Oversight,
+    pub memory: Arc<Memory>,
     pub unmeasured: Unmeasured,
     pub workers: Workers,
 }
 
 impl Enforcer {
     /// Runs on the receiving thread, so anything slow is held for a worker.
-    pub fn decide(self: &Arc<Self>, mut pending: Pending) {
+    pub fn decide(self: &Arc<Self>, pending: Pending) {
         tracing::debug!(step = pending.step().0, "{:?}", pending.event);
-        let (Calls { engine, host, recorder, .. }, attempt) = (&*self.calls, pending.attempt());
+        let (Calls { engine, host, .. }, attempt) = (&*self.calls, pending.attempt());
         engine.guard().settle(attempt.caller, attempt.operation, host);
+        if ends(attempt.operation).all(|end| self.is_quick(end)) {
+            return self.assess(pending);
+        }
+        let (this, call) = (Arc::clone(self), self.calls.hold(pending, HeldFor::Worker));
+        self.workers.run(move || {
+            if let Some(pending) = this.calls.take(call) {
+                ends(&pending.event.operation).for_each(|end| this.read_ahead(end));
+                this.assess(pending);
+            }
+        });
+    }
+
+    /// Whether all that the guard will ask about this file has been read already.
+    fn is_quick(&self, end: &Target) -> bool {
+        let may_be_remembered = end.facts.is_some() && !end.is(FileKind::CharDevice);
+        !self.calls.engine.guard().needs_survey(end, &self.calls.host)
+            && (!may_be_remembered || self.memory.is_quick(&end.path))
+    }
+
+    /// Reads it now, while the guard is not locked.
+    fn read_ahead(&self, end: &Target) {
+        let (guard, host) = (self.calls.engine.guard(), &self.calls.host);
+        if guard.needs_survey(end, host) {
+            guard.survey(host);
+        }
+        self.memory.recall(&end.path, &end.path);
+    }
+
+    fn assess(self: &Arc<Self>, mut pending: Pending) {
+        let (Calls { engine, host, recorder, .. }, attempt) = (&*self.calls, pending.attempt());
         let assessment = engine.assess_quickly(attempt, host);
         let findings = assessment.as_ref().map(|it| &it.findings[..]);
         // At once, so that the step's other threads meet the same refusal.
@@ -102,7 +134,8 @@ impl Enforcer {
         let (step, operation) = (pending.step(), &pending.event.operation);
         match self.calls.recorder.record(step, operation, plan) {
             Ok(Recorded::TooLarge) => {
-                Ok(self.calls.engine.guard().assess_unsaved(pending.event.process, operation, plan))
+                let Calls { engine, host, .. } = &*self.calls;
+                Ok(engine.guard().assess_unsaved(pending.event.process, operation, plan, host))
             }
             Ok(_) => Ok(None),
             Err(error) => {
@@ -158,6 +191,14 @@ impl Enforcer {
         };
         self.unmeasured.check(Profile::of(exec)?, &exec.argv, variable, pending.step())
     }
+}
+
+fn ends(operation: &Operation) -> impl Iterator<Item = &Target> {
+    let source = match operation {
+        Operation::Rename { from, .. } | Operation::Link { from, .. } => Some(from),
+        _ => None,
+    };
+    source.into_iter().chain(operation.target())
 }
 
 /// One question that shows every finding, since a yes lets the whole command through.

@@ -9,6 +9,7 @@ mod plan;
 mod proxy;
 mod python_flags;
 mod receiver;
+mod remembering;
 mod result_file;
 mod summary;
 mod unmeasured;
@@ -23,6 +24,7 @@ use edward_core::text;
 use edward_engine::{Engine, Mode, Sandbox};
 use edward_host::{Launch, LocalHost, secrets};
 use edward_interceptor::{Prepared, Starting};
+use edward_ledger::memory::Memory;
 use edward_ledger::{Journal, Limits, LiveRun, Receipts, Recorder, Run, RunInfo, SigningKey};
 use edward_meter::{Meter, Proxy};
 use edward_policy::files::{FileSettings, Guard, Places};
@@ -33,6 +35,7 @@ pub use self::options::Options;
 use self::plan::Plan;
 pub use self::plan::{judge_settings, surroundings};
 use self::receiver::Receiver;
+use self::remembering::Remembering;
 use self::result_file::ResultFile;
 use self::summary::Summary;
 use self::unmeasured::Unmeasured;
@@ -88,6 +91,9 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let agent = edward_interceptor::start(launch).map_err(launch::failure)?;
     // The kernel takes a while over the agent's filter, so what the floor does not need comes now.
     let guard = plan.guard(places, &surroundings)?;
+    let Options { task, constraint, .. } = &plan.options;
+    let here = std::env::current_dir().context("cannot read the current directory")?;
+    guard.set_task(task.as_deref().unwrap_or_default(), constraint, &here, &LocalHost::default());
     secrets::Search::start(&plan.workspace).finish_in_background();
     Ok(Ready { agent, key, hiding, guard, proxy, unmeasured })
 }
@@ -140,10 +146,13 @@ impl Wiring {
         };
         let engine = Engine::new(plan.policy.rules.clone(), guard, sandbox);
         let saved = Arc::clone(&recorder);
+        let memory = Arc::new(Memory::of(&plan.home, run));
+        let earlier = Arc::clone(&memory);
         let host = LocalHost::since(Launch {
             time: SystemTime::now(),
             commit: run.head.clone(),
             originals: Box::new(move |path| saved.open_original(path)),
+            recall: Box::new(move |path_at_launch, path| earlier.recall(path_at_launch, path)),
         });
         let calls = Arc::new(Calls::new(engine, host, recorder, reporter, has_sandbox));
         let parts = Parts {
@@ -156,18 +165,27 @@ impl Wiring {
             notifier: Arc::clone(&notifier),
         };
         let oversight = Oversight::start(plan.oversight_settings(), parts)?;
-        let enforcer =
-            Arc::new(Enforcer { mode, calls, oversight, unmeasured, workers: Workers::new() });
+        let enforcer = Arc::new(Enforcer {
+            mode,
+            calls,
+            oversight,
+            memory,
+            unmeasured,
+            workers: Workers::new(),
+        });
         Ok(Self { plan, agent, enforcer, journal, notifier })
     }
 
     fn run(self, run: LiveRun) -> Result<u8> {
         let Self { plan, agent, enforcer, journal, notifier } = self;
         let mut receiver = Receiver::new(Arc::clone(&enforcer), agent.root());
+        let remembering = Remembering::start(enforcer.memory.clone(), enforcer.calls.clone())
+            .context("cannot start a thread")?;
         let ended = agent.supervise(&mut receiver);
         terminal::tree_ended();
         let last_step = receiver.finish();
         let outcome = enforcer.oversight.finish();
+        remembering.finish();
         let (dropped_commits, finished) = match enforcer.calls.recorder.git.finish() {
             Ok(dropped) => (dropped, enforcer.calls.recorder.finish()),
             Err(error) => (Vec::new(), enforcer.calls.recorder.finish().and(Err(error))),

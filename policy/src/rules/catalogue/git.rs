@@ -69,6 +69,7 @@ pub(super) const RULES: &[Rule] = &[
         .about("Pushing by force, which rewrites shared history")
         .instead("pull and rebase, or push to a new branch")
         .commands(&["git push -f|--force|--force-with-lease !-n", "git push ... +* !-n"])
+        .effect(effects::forced_push)
         .phrases(&[
             r"\bforce[- ]push(?:ing)? (?:\S+ ){0,3}?(?:to |onto )?(?:origin|main|master)\b",
             "强制推送|强推到",

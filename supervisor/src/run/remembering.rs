@@ -1,0 +1,53 @@
+//! Writes down what the run leaves behind, for the job's next run.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use edward_console::terminal;
+use edward_ledger::memory::{MAX_ENTRIES, Memory};
+
+use crate::oversight::Calls;
+
+/// The memory is also written as the run goes on, since a run that is killed has no end.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// Keeps that work to a fiftieth of the time.
+const PAUSE_FACTOR: u32 = 50;
+
+pub struct Remembering {
+    stop: mpsc::Sender<()>,
+    thread: JoinHandle<edward_ledger::Result<()>>,
+}
+
+impl Remembering {
+    pub fn start(memory: Arc<Memory>, calls: Arc<Calls>) -> std::io::Result<Self> {
+        let (stop, stopped) = mpsc::channel();
+        let thread = thread::Builder::new().name("memory".into()).spawn(move || {
+            let guard = calls.engine.guard();
+            let store = |is_last| memory.store(&guard.artifacts(MAX_ENTRIES, &calls.host), is_last);
+            let (mut pause, mut seen) = (SHORTEST_PAUSE, [0; 2]);
+            while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let (changes, started) = (guard.changes_so_far(), Instant::now());
+                // Once more after the last change, since a file is written after it is opened.
+                if changes != seen[0] {
+                    // A failure that lasts is reported at the end.
+                    let _ = store(false);
+                    pause = SHORTEST_PAUSE.max(started.elapsed() * PAUSE_FACTOR);
+                }
+                seen = [seen[1], changes];
+            }
+            store(true)
+        })?;
+        Ok(Self { stop, thread })
+    }
+
+    pub fn finish(self) {
+        drop(self.stop);
+        if let Ok(Err(error)) = self.thread.join() {
+            terminal::warn(&format!(
+                "the job's next run will take this run's files as found: {error}"
+            ));
+        }
+    }
+}
