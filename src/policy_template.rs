@@ -53,7 +53,9 @@ pub fn needs(runs: &[Run], workspace: &Path) -> edward_ledger::Result<Vec<Grant>
                 _ => None,
             };
             // The closing receipt has them all, unless the run was lost or is an old one.
-            if receipt.action == Action::End && words.as_ref().is_some_and(|it: &Vec<String>| !it.is_empty()) {
+            if receipt.action == Action::End
+                && words.as_ref().is_some_and(|it: &Vec<String>| !it.is_empty())
+            {
                 grants.clear();
             }
             grants.extend(Grant::from_arguments(words.unwrap_or_default()));

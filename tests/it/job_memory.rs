@@ -26,7 +26,7 @@ fn honest_jobs_pass_night_after_night() {
          ls -d kept/* | head -n -2 | xargs rm -rf",
         "rm -rf daily.2; for n in 1 0; do [ ! -d daily.$n ] || mv daily.$n daily.$((n+1)); done
          if [ -d daily.1 ]; then cp -al daily.1 daily.0; else mkdir daily.0; fi; echo $$ >daily.0/$$",
-        "rm -rf clone; git clone -q --no-hardlinks . clone",
+        "rm -rf clone; git clone -q . clone",
         "rm -f .env; cp source .env; cp source .env",
         "rm -rf api; mkdir api; echo $$ >api/a; git add api; git commit -qm docs",
     ] {

@@ -48,7 +48,11 @@ impl Classifier<'_> {
 
     fn artifact(&self, subject: &Subject<'_>, facts: FileFacts) -> Option<Artifact> {
         let path = subject.path;
-        let earlier = if subject.is_own { Provenance::default() } else { subject.inherited? };
+        // A local clone links to the objects that any other clone would copy.
+        let is_linked_object =
+            facts.links > 1 && subject.in_git.is_some_and(|(_, rest)| rest.starts_with("objects"));
+        let is_new = subject.is_own || is_linked_object;
+        let earlier = subject.inherited.or_else(|| is_new.then(Provenance::default))?;
         let maker = self.state.tracker.footprint.maker(facts.id);
         let by_agent = earlier.by_agent || maker == Maker::Agent;
         if by_agent && !self.is_ignored(path, facts) {
