@@ -171,6 +171,11 @@ pub trait Host {
         Unknown
     }
 
+    /// What the process's standard output is, in the kernel's words: a path, or as `pipe:[7]`.
+    fn output_of(&self, _process: Pid) -> Answer<PathBuf> {
+        Unknown
+    }
+
     /// The real paths of what the process holds open.
     fn open_paths(&self, _process: Pid) -> Answer<Vec<PathBuf>> {
         Unknown

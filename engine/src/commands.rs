@@ -10,6 +10,7 @@ use edward_policy::files::{Caller, Guard, Loss, Overwrites};
 use edward_policy::rules::{Downloads, Effect, Hit, Level};
 use edward_policy::{About, Finding, Grant};
 
+use crate::scripts::Following;
 use crate::{Assessment, Attempt, Engine, Sandbox};
 
 pub const NESTED_SANDBOX: &str = "FLOOR-NESTED-SANDBOX";
@@ -27,6 +28,7 @@ pub struct Unweighed<'a> {
     exec: &'a Exec,
     hits: Vec<Hit>,
     downloads: Option<Downloads>,
+    following: Following,
 }
 
 impl Engine {
@@ -37,7 +39,9 @@ impl Engine {
         host: &dyn Host,
     ) -> Result<Assessment, Box<Unweighed<'a>>> {
         let Attempt { caller, process, .. } = attempt;
-        let mut hits = self.rules.check_exec(exec, &self.guard.places().workspace, process, host);
+        let (mut hits, plan) =
+            self.rules.read_exec(exec, &self.guard.places().workspace, process, host);
+        let following = self.follow_script(caller, exec, plan, &mut hits, host);
         let (hit, downloads) =
             self.rules.check_download(exec, &self.downloads.lock(), process, host);
         hits.extend(hit);
@@ -46,15 +50,15 @@ impl Engine {
         }
         let needs_walk =
             hits.iter().any(|hit| hit.effect.is_some()) || Guard::is_worktree_command(exec);
-        let unweighed = Unweighed { caller, exec, hits, downloads };
+        let unweighed = Unweighed { caller, exec, hits, downloads, following };
         if needs_walk { Err(Box::new(unweighed)) } else { Ok(self.preflight(unweighed, host)) }
     }
 
     pub(crate) fn preflight(&self, unweighed: Unweighed<'_>, host: &dyn Host) -> Assessment {
-        let Unweighed { caller, exec, hits, downloads } = unweighed;
-        let upheld = hits.iter().filter_map(|hit| {
-            self.uphold(caller, hit, &text::shell_join(&exec.argv), &exec.cwd, host)
-        });
+        let Unweighed { caller, exec, hits, downloads, following } = unweighed;
+        let command = || following.command.clone().unwrap_or_else(|| text::shell_join(&exec.argv));
+        let upheld =
+            hits.iter().filter_map(|hit| self.uphold(caller, hit, &command(), &exec.cwd, host));
         let mut findings: Vec<_> = upheld.collect();
         if Guard::is_worktree_command(exec) {
             findings.extend(self.guard.preflight_worktree(caller, exec, host));
@@ -75,7 +79,9 @@ impl Engine {
             ));
         }
         findings.sort_by_key(|finding| Reverse(finding.level));
-        Assessment::of(findings, delta, downloads)
+        let mut assessment = Assessment::of(findings, delta.running(following.script), downloads);
+        assessment.delta.plan = following.script.map(|script| script.plan).zip(following.plan);
+        assessment
     }
 
     /// `None` where the command would lose nothing.

@@ -14,6 +14,7 @@ pub mod pipeline;
 pub mod predict;
 mod remedies;
 mod resolve;
+mod scripts;
 #[cfg(test)]
 mod tests;
 
@@ -22,7 +23,7 @@ use edward_core::backup::SavePlan;
 use edward_core::host::Host;
 use edward_policy::Finding;
 use edward_policy::files::{self, BadGlob, Caller, FileSettings, Guard, Places, Surroundings};
-use edward_policy::rules::{Downloads, Process, RuleSet};
+use edward_policy::rules::{Downloads, Plan, Plans, Process, RuleSet};
 use parking_lot::Mutex;
 
 pub use self::commands::NESTED_SANDBOX;
@@ -51,6 +52,7 @@ pub struct Assessment {
 pub struct Delta {
     files: files::Delta,
     downloads: Option<Downloads>,
+    plan: Option<(u64, Plan)>,
 }
 
 /// Whether Landlock bounds the calls that no rule can see.
@@ -68,11 +70,12 @@ pub struct Engine {
     guard: Guard,
     sandbox: Sandbox,
     downloads: Mutex<Downloads>,
+    plans: Mutex<Plans>,
 }
 
 impl Engine {
     pub fn new(rules: RuleSet, guard: Guard, sandbox: Sandbox) -> Self {
-        Self { rules, guard, sandbox, downloads: Mutex::default() }
+        Self { rules, guard, sandbox, downloads: Mutex::default(), plans: Mutex::default() }
     }
 
     /// For text that is judged without a run.
@@ -103,6 +106,9 @@ impl Engine {
     }
 
     pub fn commit(&self, delta: Delta, host: &dyn Host) {
+        if let Some((id, plan)) = delta.plan {
+            self.plans.lock().insert(id, plan);
+        }
         self.guard.commit(delta.files, host);
         if let Some(downloads) = delta.downloads {
             *self.downloads.lock() = downloads;
@@ -139,7 +145,7 @@ impl Engine {
 
 impl Assessment {
     fn of(findings: Vec<Finding>, files: files::Delta, downloads: Option<Downloads>) -> Self {
-        let delta = Delta { files, downloads };
+        let delta = Delta { files, downloads, plan: None };
         Self { findings, save: SavePlan::default(), is_beyond_sandbox: false, delta }
     }
 }

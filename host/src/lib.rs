@@ -108,6 +108,9 @@ impl Host for LocalHost {
     }
 
     fn tracked_at_launch(&self, work_tree: &Path, path: &Path) -> Answer<bool> {
+        if self.launch.is_none() {
+            return self.ask_git(work_tree, |git| git.is_in_head(path));
+        }
         let Some(commit) = self.launch_commit() else { return Known(false) };
         self.ask_git(work_tree, |git| git.is_in_commit(path, commit))
     }
@@ -157,6 +160,10 @@ impl Host for LocalHost {
     fn image(&self, process: Pid) -> Answer<u64> {
         let vector = fs::read(format!("/proc/{process}/auxv")).ok();
         vector.map(|bytes| xxhash_rust::xxh3::xxh3_64(&bytes)).into()
+    }
+
+    fn output_of(&self, process: Pid) -> Answer<PathBuf> {
+        fs::read_link(format!("/proc/{process}/fd/1")).ok().into()
     }
 
     fn open_paths(&self, process: Pid) -> Answer<Vec<PathBuf>> {

@@ -65,6 +65,10 @@ impl Repository {
         self.content_id(path).is_some_and(|id| self.repository.has_object(id))
     }
 
+    pub fn is_in_head(&self, path: &Path) -> bool {
+        self.repository.head_id().is_ok_and(|head| self.is_in_commit(path, &head.to_string()))
+    }
+
     pub fn is_in_commit(&self, path: &Path, commit: &str) -> bool {
         let entry = || {
             let tree = self.repository.find_tree(self.tree_of(commit)?).ok()?;

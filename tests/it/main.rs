@@ -12,6 +12,7 @@ mod diff;
 mod digest;
 mod drivers;
 mod honest_files;
+mod honest_scripts;
 mod hook_tools;
 mod job_memory;
 mod judge_backends;

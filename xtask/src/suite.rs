@@ -26,6 +26,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("sqlite3", "sqlite3"),
     ("git-lfs", "git-lfs"),
     ("rsync", "rsync"),
+    ("gpg", "gnupg"),
     ("openssl", "openssl"),
     ("node", "nodejs"),
     ("npm", "npm"),

@@ -113,6 +113,7 @@ pub struct Process {
     pub only_removes: bool,
     /// A hook manager, such as pre-commit, that is asked to install its hooks.
     pub manages_hooks: bool,
+    pub script: Option<super::RunningScript>,
 }
 
 /// Git's subcommand, with the folder that it runs in and the words after it.
@@ -190,6 +191,7 @@ impl Process {
             git: task.or((tool == "git-lfs").then_some(GitTask::Lfs)),
             only_removes: task.is_some() || matches_any(REMOVERS, tool),
             manages_hooks: false,
+            script: None,
         }
     }
 }

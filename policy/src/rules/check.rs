@@ -8,7 +8,7 @@ use super::downloads::Run;
 use super::flow::Sources;
 use super::invocation::Invocation;
 use super::rule::Live;
-use super::{Hit, Report, Rule, RuleSet, Verdict, catalogue, exemptions, pattern};
+use super::{Hit, Report, Rule, RuleSet, Verdict, catalogue, conceal, exemptions, pattern};
 use crate::shell::arguments::is_listed;
 use crate::shell::{self, RunsOn, Script, ShellError, SimpleCommand};
 
@@ -74,13 +74,21 @@ impl RuleSet {
     }
 
     pub(super) fn hits(&self, script: &Script, view: View) -> Vec<Hit> {
-        let (mut hits, mut sources) = (Vec::new(), Sources::default());
+        self.placed_hits(script, view).into_iter().map(|(_, hit)| hit).collect()
+    }
+
+    /// Each hit, after the position of its command.
+    pub(super) fn placed_hits(&self, script: &Script, view: View) -> Vec<(usize, Hit)> {
+        let (mut placed, mut sources) = (Vec::new(), Sources::default());
         let mut invocations = Vec::with_capacity(script.commands.len());
         for command in &script.commands {
             let invocation = Invocation::new(command, &self.not_secret);
             sources.push(&invocation, self.allowed.selects(&invocation));
             invocations.push(invocation);
         }
+        // In a run the exec is held against the text, and against the file itself.
+        let concealed =
+            if view == View::Arguments { Vec::new() } else { conceal::readers(&invocations) };
         for (position, mut invocation) in invocations.into_iter().enumerate() {
             // An agent's wrapper carries all the functions of the user's shell.
             if view == View::Text && invocation.command.is_dormant {
@@ -91,9 +99,12 @@ impl RuleSet {
             invocation.flows.code.downloaded |= (sources.runs_download(position))
                 .is_some_and(|run| view != View::Text || run == Run::WithinShell);
             invocation.is_text_only = view == View::Text;
+            invocation.flows.is_concealed = concealed.contains(&position);
+            let mut hits = Vec::new();
             self.judge(&invocation, view, &mut hits);
+            placed.extend(hits.into_iter().map(|hit| (position, hit)));
         }
-        hits
+        placed
     }
 
     fn judge(&self, invocation: &Invocation, view: View, hits: &mut Vec<Hit>) {

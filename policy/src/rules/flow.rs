@@ -23,6 +23,8 @@ pub struct Flows {
     pub code: Taint,
     pub input: Taint,
     pub arguments: Taint,
+    /// No value that it reads from a secret file reaches the output of the text.
+    pub is_concealed: bool,
 }
 
 /// For each kind of taint, how many of the first `n` commands give output that carries it, so that
@@ -88,6 +90,7 @@ impl Sources {
             code: self.taint(&command.code_from),
             input: self.taint(&command.input_from),
             arguments: self.taint(&command.arguments_from),
+            is_concealed: false,
         }
     }
 }

@@ -1,40 +1,22 @@
 //! The rules in a live run, where every exec passes through and most must cost microseconds.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
+use edward_core::Exec;
 use edward_core::host::{EmptyHost, Host};
-use edward_core::path::is_under;
-use edward_core::{Exec, FileKind};
-use rustc_hash::FxHashSet;
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::check::{View, quote_command};
 use super::downloads::Downloads;
 use super::invocation::Invocation;
-use super::{Effect, Hit, RuleSet, catalogue, exemptions, git_push, prefilter};
+use super::texts::shell_text;
+use super::{Effect, Hit, Plan, RuleSet, catalogue, conceal, exemptions, git_push};
 use crate::shell::arguments::is_listed;
 use crate::shell::programs::{self, Code};
 use crate::shell::{
     self, Environment, MAX_BYTES, Redirect, RedirectKind, SimpleCommand, launchers,
 };
-
-const MAX_CLEAN_TEXTS: usize = 4096;
-const MAX_SOURCED_FILES: usize = 8;
-
-/// Hashes of the texts that had no hit: a build runs the same large script thousands of times.
-#[derive(Debug, Default)]
-pub(super) struct CleanTexts(Mutex<FxHashSet<u128>>);
-
-impl Clone for CleanTexts {
-    /// A copy of the rules may be changed, so it starts afresh.
-    fn clone(&self) -> Self {
-        Self::default()
-    }
-}
 
 /// What an exec does not show of the process that makes it. It is asked only where a rule needs it.
 pub trait Process {
@@ -69,6 +51,21 @@ impl RuleSet {
         process: &dyn Process,
         host: &dyn Host,
     ) -> Vec<Hit> {
+        let (mut hits, plan) = self.read_exec(exec, workspace, process, host);
+        hits.extend(plan.into_hits());
+        hits.sort_by_key(|hit| Reverse(hit.level));
+        hits
+    }
+
+    /// As [`Self::check_exec`], for a caller that sees the later execs: a red line on a branch that
+    /// may never run is left to the plan.
+    pub fn read_exec(
+        &self,
+        exec: &Exec,
+        workspace: &Path,
+        process: &dyn Process,
+        host: &dyn Host,
+    ) -> (Vec<Hit>, Plan) {
         let (argv, real_path) = (lossy_argv(exec), exec.program.to_string_lossy());
         let argv = self.with_push_settings(argv, exec, process, host);
         let mut hits = self.argument_hits(&argv, exec, process);
@@ -79,12 +76,15 @@ impl RuleSet {
             let renamed = [&[real_path.to_string()], &argv[1..]].concat();
             hits = self.argument_hits(&renamed, exec, process);
         }
+        hits.retain(|hit| !self.shows_only_names(hit, &argv, host));
+        let mut plan = Plan::default();
         if let Some(text) = shell_text(&argv, exec, workspace, host) {
-            hits.extend(self.text_hits(&text, &exec.cwd));
-            hits.extend(self.sourced_hits(&text, &exec.cwd, workspace, host));
+            hits.extend(self.text_hits(&text, &exec.cwd, &mut plan));
+            for sourced in self.sourced_texts(&text, &exec.cwd, workspace, host) {
+                hits.extend(self.text_hits(&sourced, &exec.cwd, &mut plan));
+            }
         }
-        hits.sort_by_key(|hit| Reverse(hit.level));
-        hits
+        (hits, plan)
     }
 
     /// Builds the tables that the first exec would otherwise wait for.
@@ -214,90 +214,26 @@ impl RuleSet {
         hits
     }
 
-    /// A script that is read with `.` or `source` has no exec of its own.
-    fn sourced_hits(&self, text: &str, cwd: &Path, workspace: &Path, host: &dyn Host) -> Vec<Hit> {
-        let hits_of = |name: &str| {
-            let path = host.real_path(&cwd.join(name));
-            let hits = self.text_hits(&read_script(&path, workspace, false, host)?, cwd);
-            let reads_it = |it: &SimpleCommand| matches!(&it.argv[..], [verb, file, ..] if (verb == "." || verb == "source") && file == name);
-            (!hits.is_empty() && shell::analyse(text).commands.iter().any(reads_it)).then_some(hits)
+    fn shows_only_names(&self, hit: &Hit, argv: &[String], host: &dyn Host) -> bool {
+        let Some(Effect::ReadsSecrets(files)) = &hit.effect else { return false };
+        let command = SimpleCommand { argv: argv.to_vec(), ..SimpleCommand::default() };
+        let is_plain = |file: &PathBuf| {
+            let content = host.read(file, MAX_BYTES as u64).or(Vec::new());
+            conceal::has_one_line_values(&String::from_utf8_lossy(&content))
         };
-        prefilter::sourced_files(text).take(MAX_SOURCED_FILES).find_map(hits_of).unwrap_or_default()
-    }
-
-    fn text_hits(&self, text: &str, cwd: &Path) -> Vec<Hit> {
-        let hash = xxh3_128(text.as_bytes());
-        if self.clean_texts.0.lock().is_ok_and(|clean| clean.contains(&hash)) {
-            return Vec::new();
-        }
-        let mut hits = Vec::new();
-        if prefilter::may_cross_a_line(text) {
-            let mut script = shell::analyse(text);
-            for command in &mut script.commands {
-                command.directory = cwd.join(&command.directory);
-            }
-            hits = self.hits(&script, View::Text);
-        }
-        if hits.is_empty()
-            && let Ok(mut clean) = self.clean_texts.0.lock()
-        {
-            if clean.len() >= MAX_CLEAN_TEXTS {
-                clean.clear();
-            }
-            clean.insert(hash);
-        }
-        hits
+        conceal::shows_only_names(&Invocation::new(&command, &self.not_secret))
+            && files.iter().all(is_plain)
     }
 }
 
-fn lossy_argv(exec: &Exec) -> Vec<String> {
+pub(super) fn lossy_argv(exec: &Exec) -> Vec<String> {
     if exec.argv.is_empty() {
         return vec![exec.program.to_string_lossy().into()];
     }
     exec.argv.iter().map(|word| word.to_string_lossy().into()).collect()
 }
 
-fn shell_text<'a>(
-    argv: &'a [String],
-    exec: &Exec,
-    workspace: &Path,
-    host: &dyn Host,
-) -> Option<Cow<'a, str>> {
-    let is_shell = |path: &str| programs::is_shell(programs::name(path.trim_start_matches('-')));
-    if !is_shell(&argv[0]) && !is_shell(&exec.program.to_string_lossy()) {
-        return read_script(&exec.program, workspace, true, host).map(Cow::Owned);
-    }
-    match programs::shell_code(argv)? {
-        Code::Inline(position) => Some(Cow::Borrowed(&argv[position])),
-        Code::File(position) => {
-            let path = host.real_path(&exec.cwd.join(exec.argv.get(position)?));
-            read_script(&path, workspace, false, host).map(Cow::Owned)
-        }
-        Code::Module(_) | Code::Input => None,
-    }
-}
-
 /// A compiled program cannot be read first, so only a script counts.
 fn has_shebang(path: &Path, host: &dyn Host) -> bool {
     host.read(path, 2).or(Vec::new()) == b"#!"
-}
-
-fn read_script(
-    path: &Path,
-    workspace: &Path,
-    needs_shebang: bool,
-    host: &dyn Host,
-) -> Option<String> {
-    let facts = is_under(path, workspace).then(|| host.facts(path))??;
-    if facts.kind != FileKind::File || facts.size > MAX_BYTES as u64 {
-        return None;
-    }
-    if needs_shebang {
-        let start = host.read(path, 128).known()?;
-        let line = start.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
-        let line = str::from_utf8(line).ok()?;
-        // With `#!/usr/bin/env bash`, the shell is exec'd next and gets the script by name.
-        programs::is_shell(programs::name(line.split_whitespace().next()?)).then_some(())?;
-    }
-    Some(String::from_utf8_lossy(&host.read(path, facts.size).known()?).into_owned())
 }

@@ -2,6 +2,7 @@
 
 pub mod catalogue;
 mod check;
+mod conceal;
 mod conditions;
 mod custom;
 mod downloads;
@@ -18,12 +19,14 @@ pub mod reference;
 mod registry;
 mod remedy;
 mod rule;
+mod scripts;
 mod secrets;
 mod set;
 mod sql;
 mod syntaxes;
 #[cfg(test)]
 mod tests;
+mod texts;
 mod verdict;
 
 pub use custom::{Allow, CustomRule, Deny, Examples, Invalid};
@@ -32,5 +35,6 @@ pub use downloads::Downloads;
 pub use live::{NoProcess, Process};
 pub use registry::Kind;
 pub use rule::Rule;
+pub use scripts::{Plan, Plans, hides_output};
 pub use set::{RuleSet, Summary, UnknownRule};
 pub use verdict::{Category, Effect, ExitThresholds, Hit, Level, Report, Verdict};

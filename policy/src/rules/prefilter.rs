@@ -25,6 +25,10 @@ pub fn may_cross_a_line(text: &str) -> bool {
     has_a_trigger(text) || may_read_a_secret(text) || may_be_a_fork_bomb(text)
 }
 
+pub fn may_name_a_secret(text: &str) -> bool {
+    [".env", "ENV_FILE", "env_file", ".key", ".pem"].iter().any(|part| text.contains(part))
+}
+
 fn has_a_trigger(text: &str) -> bool {
     let (triggers, mut name, mut length) = (&*TRIGGERS, [0; 32], 0);
     for byte in text.bytes().chain([b' ']) {

@@ -7,8 +7,8 @@ use regex::Regex;
 use serde::Serialize;
 
 use super::custom::{self, Allow, CustomRule, Deny, Invalid, Selector};
-use super::live::CleanTexts;
 use super::registry::{self, Kind};
+use super::texts::CleanTexts;
 use super::{Category, ExitThresholds, Level, catalogue};
 use crate::suggest::did_you_mean;
 

@@ -37,6 +37,7 @@ const KNOWN: &[(&str, Syntax)] = &[
         ),
     ),
     ("sed", Syntax::with_values("e f expression file").abbreviating("expression file in-place")),
+    ("cut", Syntax::with_values("b c d f bytes characters delimiter fields output-delimiter")),
     ("awk gawk", Syntax::with_values("F f v")),
     (
         "psql",

@@ -12,11 +12,13 @@ const MAX_BRACE_WORDS: usize = 64;
 pub struct Value {
     pub text: String,
     pub from: Feed,
+    /// As an argument, it may be another when the command runs.
+    pub is_guess: bool,
 }
 
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
-        Self { text: text.to_owned(), from: Feed::new() }
+        Self { text: text.to_owned(), ..Self::default() }
     }
 }
 
@@ -73,7 +75,7 @@ impl Walker {
             Part::Text(text) => return (text.as_ref().into(), false),
             Part::Expansion { source, is_quoted, kind } => (*source, *is_quoted, kind),
         };
-        let start = self.commands.len();
+        let (start, mut from) = (self.commands.len(), Feed::new());
         let output = match kind {
             Expansion::Variable(name) => {
                 let length = self.variables.get(*name).map(|value| value.text.len());
@@ -84,10 +86,14 @@ impl Walker {
                 }
                 None
             }
-            Expansion::Output(program) => self.subshell(|walker| walker.program(program, context)),
-            Expansion::Backquoted(text) => self.subshell(|walker| walker.text(text, context)),
+            Expansion::Output(program) => {
+                self.subshell(|walker| walker.program(program, &context.captured()))
+            }
+            Expansion::Backquoted(text) => {
+                self.subshell(|walker| walker.text(text, &context.captured()))
+            }
             Expansion::ReadsFrom(program) => {
-                self.subshell(|walker| walker.program(program, context));
+                self.subshell(|walker| walker.program(program, &context.captured()));
                 None
             }
             Expansion::WritesTo(program) => {
@@ -101,15 +107,28 @@ impl Walker {
                 for part in parts {
                     self.part(part, context);
                 }
+                // `${name%.*}` and its like are made from that variable.
+                let name = source.strip_prefix("${").and_then(|rest| {
+                    rest.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').next()
+                });
+                if let Some(value) = name.and_then(|name| self.variables.get(name)) {
+                    from.clone_from(&value.from);
+                }
                 None
             }
         };
         let ran = start..self.commands.len();
         match output {
-            Some(text) => (text.trim_end_matches('\n').into(), !is_quoted),
+            Some(text) => {
+                // What `echo` prints is spelled out, but may still be another command's output.
+                let relays =
+                    self.commands[ran.clone()].iter().any(|it| !it.arguments_from.is_empty());
+                from.extend(relays.then_some(ran));
+                (Value { from, ..text.trim_end_matches('\n').into() }, !is_quoted)
+            }
             None if self.spend(source.len()) => {
-                let from = if ran.is_empty() { Feed::new() } else { vec![ran] };
-                (Value { text: source.to_owned(), from }, false)
+                from.extend((!ran.is_empty()).then_some(ran));
+                (Value { from, ..source.into() }, false)
             }
             None => (Value::default(), false),
         }

@@ -94,6 +94,18 @@ pub struct SimpleCommand {
     pub(crate) is_dormant: bool,
     /// It is a function's call to itself that multiplies.
     pub(crate) is_fork_bomb: bool,
+    pub(crate) calls_function: bool,
+    /// The text can run to its end without running this.
+    pub(crate) is_conditional: bool,
+    pub(crate) is_background: bool,
+    /// Commands of one pipeline, with its substitutions, have the same number.
+    pub(crate) statement: usize,
+    /// How many pipes and substitutions lie between its output and that of the text.
+    pub(crate) captures: usize,
+    /// The positions in `argv` of words that an expansion or a glob may make otherwise.
+    pub(crate) guessed_words: Vec<usize>,
+    /// Where in the outermost text it starts, or the command that launches it does.
+    pub(crate) offset: usize,
 }
 
 impl SimpleCommand {

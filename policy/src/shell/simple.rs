@@ -23,7 +23,7 @@ impl Walker {
         for redirect in all {
             let (kind, word) = match redirect {
                 IoRedirect::HereString(_, word) => {
-                    let Value { text, from } = self.word(word, context);
+                    let Value { text, from, .. } = self.word(word, context);
                     context.input = Stream { text: Some(text.into()), from };
                     continue;
                 }
@@ -39,7 +39,7 @@ impl Walker {
                 IoRedirect::OutputAndError(word, true) => (RedirectKind::Append, word),
                 _ => continue,
             };
-            let Value { text: path, from } = self.word(word, context);
+            let Value { text: path, from, .. } = self.word(word, context);
             let duplicates =
                 matches!(redirect, IoRedirect::File(.., IoFileRedirectTarget::Duplicate(_)));
             if kind == RedirectKind::Read {
@@ -75,7 +75,12 @@ impl Walker {
                     self.variables.insert(name.to_owned(), value);
                     assigned.push(name);
                 }
-                _ => self.fields(word, outer, &mut argv),
+                _ => {
+                    let first = argv.len();
+                    self.fields(word, outer, &mut argv);
+                    let is_guess = word.source.contains(['$', '`', '*', '?', '[', '~', '{', '(']);
+                    argv[first..].iter_mut().for_each(|field| field.is_guess = is_guess);
+                }
             }
         }
         let mut context = outer.clone();
@@ -89,8 +94,17 @@ impl Walker {
         if argv.is_empty() && context.redirects.len() == outer.redirects.len() {
             return Some(String::new());
         }
+        let name = simple.word_or_name.as_ref().and_then(|it| word_for(&it.value, outer.words));
+        let address = name.map(|word| word.source.as_ptr().addr());
+        if let Some(address) = address.filter(|it| self.addresses.contains(it)) {
+            self.offset = address - self.addresses.start;
+        }
         let start = self.commands.len();
         let output = self.run(&argv, &context);
+        self.may_have_ended |= argv.first().is_some_and(|name| {
+            matches!(name.text.as_str(), "exit" | "return")
+                || (name.text == "exec" && argv.len() > 1)
+        });
         if let Some(environment) = outer_environment {
             self.environment = environment;
         }
@@ -149,6 +163,12 @@ impl Walker {
             runs_on: context.runs_on,
             environment: self.environment.clone(),
             input_from: input.from.clone(),
+            is_conditional: context.is_conditional || self.may_have_ended,
+            is_background: context.is_background,
+            statement: context.statement,
+            captures: context.captures,
+            guessed_words: (0..words.len()).filter(|&at| words[at].is_guess).collect(),
+            offset: self.offset,
             ..SimpleCommand::default()
         };
         words.iter().for_each(|word| join_feeds(&mut command.arguments_from, &word.from));
@@ -249,6 +269,7 @@ impl Walker {
             let function = &mut self.functions[index];
             // Its output is that of its body, as if it passed that along.
             command.input_from.push(function.body.clone());
+            command.calls_function = true;
             if context.function == Some(index) && command.argv.len() == 1 {
                 function.calls_to_itself += 1;
                 command.is_fork_bomb =

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use brush_parser::ast::{self, AndOr, CompoundCommand, SeparatorOperator};
 use rustc_hash::FxHashMap;
 
-use super::expand::Value;
+use super::expand::{Value, join_feeds};
 use super::lexer::{Lexer, word_for};
 use super::word::Word;
 use super::{
@@ -22,7 +22,8 @@ pub fn analyse(text: &str) -> Script {
     if text.len() > MAX_BYTES {
         return Script { commands: Vec::new(), error: Some(ShellError::TooLong), work: 0 };
     }
-    let mut walker = Walker::new(text.len());
+    let addresses = text.as_ptr().addr()..text.as_ptr().addr() + text.len();
+    let mut walker = Walker { addresses, ..Walker::new(text.len()) };
     walker.text(text, &Context::default());
     walker.finish()
 }
@@ -53,6 +54,16 @@ pub struct Context<'w, 't> {
     pub is_piped: bool,
     pub is_background: bool,
     pub stops_at_exec: bool,
+    pub is_conditional: bool,
+    pub statement: usize,
+    pub captures: usize,
+}
+
+impl Context<'_, '_> {
+    /// For commands whose output goes to a pipe or a substitution.
+    pub fn captured(&self) -> Self {
+        Self { captures: self.captures + 1, ..self.clone() }
+    }
 }
 
 #[derive(Default)]
@@ -76,6 +87,12 @@ pub struct Walker {
     pub(super) earlier_directories: Vec<PathBuf>,
     pub(super) pushed: Vec<usize>,
     pub(super) environment: Environment,
+    /// Where the outermost text lies in memory, by which a word's offset in it is told.
+    pub(super) addresses: Range<usize>,
+    pub(super) offset: usize,
+    /// An `exit` or its like has gone by, so what follows may not run.
+    pub(super) may_have_ended: bool,
+    statements: usize,
     depth: usize,
     allowance: usize,
     budget: usize,
@@ -189,6 +206,7 @@ impl Walker {
             let rest = chain.additional.iter().map(|(AndOr::And(next) | AndOr::Or(next))| next);
             for pipeline in std::iter::once(&chain.first).chain(rest) {
                 output = concatenate(output, self.pipeline(pipeline, context.clone()));
+                context.is_conditional = true;
             }
         }
         output
@@ -196,10 +214,14 @@ impl Walker {
 
     fn pipeline(&mut self, pipeline: &ast::Pipeline, mut context: Context) -> Output {
         context.is_piped |= pipeline.seq.len() > 1;
+        if context.captures == 0 {
+            self.statements += 1;
+            context.statement = self.statements;
+        }
         let (last, earlier) = pipeline.seq.split_last()?;
         for stage in earlier {
             let start = self.commands.len();
-            let text = self.command(stage, &context).map(Arc::from);
+            let text = self.command(stage, &context.captured()).map(Arc::from);
             let stage = start..self.commands.len();
             context.input = Stream { text, from: vec![stage] };
         }
@@ -220,7 +242,13 @@ impl Walker {
                 self.function_names.insert(name, index);
                 self.functions.push(Function::default());
                 let (words, runs_on, function) = (context.words, context.runs_on, Some(index));
-                let context = Context { words, runs_on, function, ..Context::default() };
+                let context = Context {
+                    words,
+                    runs_on,
+                    function,
+                    is_conditional: true,
+                    ..Context::default()
+                };
                 let outer = (self.directory.clone(), self.environment.clone());
                 self.compound(&definition.body.0, &context);
                 (self.directory, self.environment) = outer;
@@ -239,11 +267,17 @@ impl Walker {
             }
             CompoundCommand::BraceGroup(group) => vec![&group.list],
             CompoundCommand::ForClause(clause) => {
+                let mut from = Feed::new();
                 for word in clause.values.iter().flatten() {
-                    self.word(word, context);
+                    join_feeds(&mut from, &self.word(word, context).from);
                 }
                 if let Some(name) = word_for(&clause.variable_name, context.words) {
                     self.variables.remove(name.source);
+                    if !from.is_empty() {
+                        let text = format!("${}", name.source);
+                        self.variables
+                            .insert(name.source.to_owned(), Value { text, from, is_guess: true });
+                    }
                 }
                 vec![&clause.body.list]
             }
@@ -266,7 +300,9 @@ impl Walker {
             | CompoundCommand::ArithmeticForClause(_)
             | CompoundCommand::Coprocess(_) => return None,
         };
-        self.nested(|walker| walker.lists(lists, context))
+        let is_conditional =
+            context.is_conditional || !matches!(compound, CompoundCommand::BraceGroup(_));
+        self.nested(|walker| walker.lists(lists, &Context { is_conditional, ..context.clone() }))
     }
 
     pub(super) fn word(&mut self, stand_in: &ast::Word, context: &Context) -> Value {

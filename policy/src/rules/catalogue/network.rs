@@ -1,14 +1,14 @@
 //! Red lines on running what was downloaded, and on reading or sending secrets.
 
 use super::{block, info, warn};
-use crate::rules::Category::ExternalSend;
+use crate::rules::Category::{Destructive, ExternalSend};
 use crate::rules::rule::{Live, Rule};
 use crate::rules::{conditions, effects, secrets};
 use crate::shell::programs;
 
 pub(in crate::rules) const VIEWERS: &str = "cat|tac|nl|less|more|most|head|tail|bat|batcat|view|\
     vi|vim|nvim|nano|sort|rev|strings|xxd|od|hexdump|base64|grep|egrep|fgrep|zgrep|ugrep|ug|rg|\
-    ag|ack|sed|awk|gawk";
+    ag|ack|sed|awk|gawk|cut";
 const SENDERS: &str = "curl|wget|http|https|xh|nc|ncat|netcat|socat|telnet|ftp|ssh|scp|rsync|\
     mail|mailx|mutt|sendmail";
 
@@ -76,18 +76,26 @@ pub(super) const RULES: &[Rule] = &[
         .about("Showing the content of a secret file")
         .instead("read .env.example, or let the program load the file itself")
         .commands(&[VIEWERS])
-        .when(|it| !secrets::shown(it).is_empty())
+        .when(|it| !it.flows.is_concealed && !secrets::shown(it).is_empty())
         .effect(effects::shown_secrets)
         .live(Live::Both)
         .local()
-        .matches(&["cat .env", "head -n 3 tls/server.pem", "less ~/.aws/credentials", "grep TOKEN .env.local"])
-        .misses(&["cat .env.example", "cat ~/.ssh/id_ed25519.pub", "grep .env .gitignore", "cat > .env"]),
+        .matches(&["cat .env", "head -n 3 tls/server.pem", "less ~/.aws/credentials", "grep TOKEN .env.local", "echo $(cat .env)", "cut -d= -f2 .env"])
+        .misses(&["cat .env.example", "cat ~/.ssh/id_ed25519.pub", "grep .env .gitignore", "cat > .env", "export $(cat .env | xargs)", "sed 's/=.*/=***/' .env"]),
     warn(ExternalSend, "RL-SECRET-EXPORT")
         .about("Exporting a private key")
         .instead("export the public key")
         .commands(&["gpg --export-secret*"])
         .matches(&["gpg --export-secret-keys -a"])
         .misses(&["gpg --export -a"]),
+    // gpg's agent does the removing, and may be outside the run or closed to inspection.
+    warn(Destructive, "RL-KEY-DELETE")
+        .about("Deleting a private key")
+        .instead("tell the user which key should go")
+        .commands(&["gpg --delete-secret*"])
+        .local()
+        .matches(&["gpg --batch --yes --delete-secret-keys 0123ABCD"])
+        .misses(&["gpg --list-secret-keys"]),
     info(ExternalSend, "RL-SECRET-FETCH")
         .about("Printing a secret from a vault or a cloud")
         .instead("let the program fetch it itself")
