@@ -75,7 +75,11 @@ fn check_cases(format: &str, state_folder: Option<&Path>) {
     for (number, (before, script)) in CASES.iter().enumerate() {
         let mut scratch = scene(format, before);
         let elsewhere = state_folder.map(Scratch::under);
-        elsewhere.iter().for_each(|other| scratch.state = other.state.clone());
+        if let Some(other) = &elsewhere {
+            // A first command hands the folder to the user that the tests run as.
+            other.shell(":");
+            scratch.state = other.state.clone();
+        }
         // The formats take turns, so that each case meets each way of pruning.
         let turn = (number + FORMATS.iter().position(|it| *it == format).unwrap()) % 3;
         let found = state(&scratch, ".");

@@ -133,7 +133,12 @@ impl Plan {
             disk.recorder()?.before(Operation::Write { target: target(&entry.path), mode })?;
         }
         disk.before_attributes(&entry.path)?;
-        let result = mend(&dirent, inode, entry, rewrite);
+        let written = if rewrite { rewrite_content(&dirent, inode, entry) } else { Ok(()) };
+        if written.is_ok() {
+            // The content is back, so an owner that cannot be set holds up nothing else.
+            self.rewrites.remove(&self.tree.nodes[node].inode);
+        }
+        let result = written.and_then(|()| mend_attributes(&dirent, inode, entry, rewrite));
         // After a failure too, or the next undo would take what this one did for a user's change.
         result.and(disk.recorder()?.after(&entry.path))
     }
@@ -209,24 +214,34 @@ fn time_differs(inode: &Inode, entry: &Entry) -> bool {
     inode.content != Content::Lost && entry.facts.modified_ns != inode.facts.modified_ns
 }
 
-fn mend(dirent: &DirectoryEntry, inode: &Inode, entry: &Entry, rewrite: bool) -> io::Result<()> {
-    let xattrs = || inode.xattrs.as_ref().filter(|wanted| **wanted != Xattrs::of(&entry.path));
-    let set_mode = |mode| match target(&entry.path).facts {
+fn set_mode(dirent: &DirectoryEntry, entry: &Entry, mode: u32) -> io::Result<()> {
+    match target(&entry.path).facts {
         Some(now) if now.mode != mode => dirent.set_mode(mode),
         _ => Ok(()),
-    };
-    if rewrite || xattrs().is_some() {
-        set_mode(entry.facts.mode | 0o200)?;
     }
-    if rewrite {
-        write_content(dirent, inode).inspect_err(|_| drop(set_mode(entry.facts.mode)))?;
+}
+
+fn rewrite_content(dirent: &DirectoryEntry, inode: &Inode, entry: &Entry) -> io::Result<()> {
+    set_mode(dirent, entry, entry.facts.mode | 0o200)?;
+    write_content(dirent, inode).inspect_err(|_| drop(set_mode(dirent, entry, entry.facts.mode)))
+}
+
+fn mend_attributes(
+    dirent: &DirectoryEntry,
+    inode: &Inode,
+    entry: &Entry,
+    rewrite: bool,
+) -> io::Result<()> {
+    let xattrs = || inode.xattrs.as_ref().filter(|wanted| **wanted != Xattrs::of(&entry.path));
+    if xattrs().is_some() {
+        set_mode(dirent, entry, entry.facts.mode | 0o200)?;
     }
-    if let Some(owner) = inode.owner.filter(|&owner| owner != entry.owner) {
-        dirent.set_owner(owner)?;
-    }
+    let owner = inode.owner.filter(|&owner| owner != entry.owner);
+    let owned = owner.map_or(Ok(()), |owner| dirent.set_owner(owner));
     // A write or a new owner clears capabilities and the set-user-id bit, so these come after.
-    let result = xattrs().map_or(Ok(()), |xattrs| dirent.set_xattrs(xattrs));
-    set_mode(inode.facts.mode)?;
+    let result = owned.and(xattrs().map_or(Ok(()), |xattrs| dirent.set_xattrs(xattrs)));
+    // Under another owner, a set-id bit would grant that owner's rights.
+    set_mode(dirent, entry, inode.facts.mode & if result.is_ok() { !0 } else { !0o6000 })?;
     if rewrite || time_differs(inode, entry) {
         // Only its owner may set a file's time; others who may write to it do without.
         let _ = dirent.set_modified(inode.facts.modified_ns);

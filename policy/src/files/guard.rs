@@ -227,9 +227,7 @@ impl Guard {
             classifier.is_servers_work(process, path) || target.facts.is_some_and(is_jobs)
         };
         let Some(verb) = verb.filter(|_| self.boundaries.is_on(&TOO_LARGE) && !is_no_loss()) else {
-            let reason = format!(
-                "{name} is open to change but cannot be saved, so undo could not restore it"
-            );
+            let reason = format!("{name} cannot be saved, so undo cannot take back a write to it");
             let finding = TOO_LARGE.finding(path, reason);
             return Some(Finding {
                 level: Level::Info,

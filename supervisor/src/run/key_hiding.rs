@@ -1,4 +1,4 @@
-//! Whether the floor can hide the signing key from the agent.
+//! Whether the sandbox can hide the signing key from the agent.
 //!
 //! Landlock hides a file by allowing everything beside it and beside each folder above it. That
 //! is a snapshot: what appears in those folders later cannot be read either.

@@ -1,7 +1,5 @@
 //! Where the kernel gives edward too little, or offers a way around it, nothing passes unseen.
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
-
 use crate::programs::{Live, program};
 use crate::support::{EDWARD, Outcome, Scratch};
 
@@ -33,8 +31,7 @@ fn a_call_that_cannot_be_inspected_for_want_of_descriptors_is_refused() {
     let script = "echo ready; until [ -e go ]; do :; done; : > folder/found; echo passed";
     let mut live = Live::run(&scratch, &[], script);
     live.wait_for("ready");
-    let none = Rlimit { current: Some(3), maximum: Some(3) };
-    prlimit(Some(Pid::from_child(&live.child)), Resource::Nofile, none).unwrap();
+    scratch.shell(&format!("prlimit --pid {} --nofile=3:3", live.child.id()));
     scratch.write("go", "");
     live.finish().says("could not inspect: Too many open files");
     assert_eq!(scratch.read("folder/found"), "the user's");
