@@ -7,7 +7,8 @@ use std::path::Path;
 
 use edward_core::text;
 use serde::de::DeserializeOwned;
-use serde_saphyr::{MessageFormatter, UserMessageFormatter};
+use serde_json::Value;
+use serde_saphyr::{Error, MessageFormatter, UserMessageFormatter};
 
 use super::{PolicyError, Trust};
 use crate::suggest::did_you_mean;
@@ -81,18 +82,28 @@ pub fn parse<T: DeserializeOwned + Default>(text: &str, path: &Path) -> Result<T
     let Some(first) = text.lines().map(str::trim).find(is_content) else {
         return Ok(T::default());
     };
+    in_its_format(text, first, path).map_err(|(line, message)| {
+        let line = line.filter(|&line| line > 0);
+        let tree = in_its_format::<Value>(text, first, path).ok();
+        match tree.and_then(|tree| UnknownName::first_in::<T>(&tree)) {
+            Some(unknown) => unknown.advice(text, path, line),
+            None => with_culprit(text, path, line, message.trim()),
+        }
+    })
+}
+
+fn in_its_format<T: DeserializeOwned + Default>(text: &str, first: &str, path: &Path) -> Parsed<T> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let looks_like_toml =
         first.starts_with('[') || first.split(':').next().is_some_and(|it| it.contains('='));
-    let parsed = match extension.as_str() {
+    match extension.as_str() {
         "json" => from_json(text),
         "toml" => from_toml(text),
         "yaml" | "yml" => from_yaml(text),
         _ if first.starts_with(['{', '/']) => from_json(text),
         _ if looks_like_toml => from_toml(text),
         _ => from_yaml(text),
-    };
-    parsed.map_err(|(line, message)| explain(text, path, line, &message))
+    }
 }
 
 /// A line, if one is known, and the parser's own words.
@@ -104,9 +115,7 @@ fn from_yaml<T: DeserializeOwned + Default>(text: &str) -> Parsed<T> {
     serde_saphyr::from_str(text).map(Option::unwrap_or_default).map_err(|error| {
         let line = error.location().map(|location| location.line() as usize);
         let message = match error.without_snippet() {
-            serde_saphyr::Error::UnknownAnchor { .. } => {
-                "a value that starts with * needs quotes".into()
-            }
+            Error::UnknownAnchor { .. } => "a value that starts with * needs quotes".into(),
             error => UserMessageFormatter.format_message(error),
         };
         (line, message.into_owned())
@@ -156,31 +165,46 @@ fn strict_json(text: &str) -> Vec<u8> {
     json
 }
 
-/// Turns serde's "unknown field" into advice, and drops the place that is given twice.
-fn explain(text: &str, path: &Path, line: Option<usize>, message: &str) -> PolicyError {
-    let message = message.rsplit_once(" at line ").map_or(message, |(cause, _)| cause).trim();
-    let line = line.filter(|&line| line > 0);
-    let unknown =
-        [("unknown field `", "key"), ("unknown variant `", "value")].into_iter().find_map(
-            |(start, kind)| Some((kind, message.split_once(start)?.1.split_once("`, expected ")?)),
-        );
-    let Some((kind, (word, expected))) = unknown else {
-        let culprit = line.and_then(|line| text.lines().nth(line - 1)).map(str::trim);
-        let cause = match culprit.filter(|it| !it.is_empty() && it.len() < 80) {
-            Some(culprit) => format!("{message}, in `{culprit}`"),
-            None => message.to_owned(),
-        };
-        return PolicyError::new(path, line, cause);
+fn with_culprit(text: &str, path: &Path, line: Option<usize>, message: &str) -> PolicyError {
+    let culprit = line.and_then(|line| text.lines().nth(line - 1)).map(str::trim);
+    let cause = match culprit.filter(|it| !it.is_empty() && it.len() < 80) {
+        Some(culprit) => format!("{message}, in `{culprit}`"),
+        None => message.to_owned(),
     };
-    let names = expected.trim_start_matches("one of ").split([',', ' ', '`']);
-    // The Python edward-guard's keys come last, and are no advice.
-    let names = names.filter(|name| !["", "or", "$schema"].contains(name));
-    let names: Vec<&str> = names.take_while(|&name| name != "scorer").collect();
-    let advice = did_you_mean(word, names.iter().copied())
-        .unwrap_or_else(|| format!("expected one of {}", names.join(", ")));
-    let has_word = |line: &usize| text.lines().nth(line - 1).is_some_and(|it| it.contains(word));
-    let line = line.filter(has_word).or_else(|| line_of(text, word)).or(line);
-    PolicyError::new(path, line, format!("unknown {kind} `{word}`; {advice}"))
+    PolicyError::new(path, line, cause)
+}
+
+/// A key or a value that a policy does not have, with those that it has in that place.
+struct UnknownName {
+    kind: &'static str,
+    word: String,
+    expected: Vec<&'static str>,
+}
+
+impl UnknownName {
+    /// Of the three parsers only YAML's reports this as data, and JSON is YAML.
+    fn first_in<T: DeserializeOwned>(tree: &Value) -> Option<Self> {
+        let error = serde_saphyr::from_str::<T>(&tree.to_string()).err()?;
+        let (kind, word, expected) = match error.without_snippet() {
+            Error::SerdeUnknownField { field, expected, .. } => ("key", field, expected),
+            Error::SerdeUnknownVariant { variant, expected, .. } => ("value", variant, expected),
+            _ => return None,
+        };
+        Some(Self { kind, word: word.clone(), expected: expected.clone() })
+    }
+
+    fn advice(self, text: &str, path: &Path, line: Option<usize>) -> PolicyError {
+        let Self { kind, word, expected } = self;
+        // The Python edward-guard's keys come last, and are no advice.
+        let names = expected.into_iter().filter(|&name| name != "$schema");
+        let names: Vec<&str> = names.take_while(|&name| name != "scorer").collect();
+        let advice = did_you_mean(&word, names.iter().copied())
+            .unwrap_or_else(|| format!("expected one of {}", names.join(", ")));
+        let has_word =
+            |line: &usize| text.lines().nth(line - 1).is_some_and(|it| it.contains(&word));
+        let line = line.filter(has_word).or_else(|| line_of(text, &word)).or(line);
+        PolicyError::new(path, line, format!("unknown {kind} `{word}`; {advice}"))
+    }
 }
 
 /// The line that holds a value, as itself or with backslashes and quotes escaped.
