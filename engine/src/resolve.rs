@@ -7,7 +7,7 @@ use edward_policy::rules::Level;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     Enforce,
-    /// A person decides on a `confirm` rule.
+    /// A person decides on a `confirm` rule, a deletion or a write.
     Ask,
     /// Everything goes ahead, and is only recorded.
     Observe,
@@ -22,11 +22,14 @@ pub enum Resolution {
 }
 
 pub fn resolve(findings: &[Finding], mode: Mode) -> Resolution {
-    let at = |level| findings.iter().filter(move |finding| finding.level == level).cloned();
-    match (mode, at(Level::Block).next(), at(Level::Warn).next()) {
-        (Mode::Observe, ..) | (_, None, None) => Resolution::Allow,
-        (_, Some(finding), _) | (Mode::Enforce, _, Some(finding)) => Resolution::Deny(finding),
-        (Mode::Ask, None, Some(_)) => Resolution::Ask(at(Level::Warn).collect()),
+    let at = |level| findings.iter().filter(move |finding| finding.level == level);
+    let standing = || at(Level::Block).chain(at(Level::Warn));
+    let is_final =
+        |it: &&Finding| mode == Mode::Enforce || (it.level == Level::Block && !it.is_approvable());
+    match standing().find(is_final) {
+        _ if mode == Mode::Observe || standing().next().is_none() => Resolution::Allow,
+        Some(finding) => Resolution::Deny(finding.clone()),
+        None => Resolution::Ask(standing().cloned().collect()),
     }
 }
 

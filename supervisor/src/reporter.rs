@@ -7,10 +7,13 @@ use edward_core::{Action, Actor, Decision, mask, text};
 use edward_host::secrets;
 use edward_ledger::{Journal, Receipts};
 use edward_policy::files::catalogue;
+use edward_policy::{Bounds, Grant, Needs};
 use parking_lot::Mutex;
 
 const MAX_REMEMBERED_REFUSALS: usize = 8;
 pub const MAX_NAMED_UNSAVED: usize = 5;
+/// More paths than this in one folder are named as that folder.
+const MAX_SIBLINGS: usize = 8;
 const MAX_REASON_BYTES: usize = 600;
 
 type Listener = Box<dyn Fn(&Decision, bool) + Send + Sync>;
@@ -22,10 +25,17 @@ pub struct Tally {
     pub refusals: Vec<Decision>,
     /// The found files that were changed with no saved copy.
     pub unsaved: Vec<String>,
+    /// What would have let every refused call through, those that share a receipt too.
+    needs: Option<Needs>,
     watched_rules: HashSet<String>,
 }
 
 impl Tally {
+    /// The one step that mends all of the run's refusals.
+    pub fn remedy(&self) -> Grant {
+        Grant::All(self.needs.iter().flat_map(|needs| needs.condensed(MAX_SIBLINGS)).collect())
+    }
+
     pub fn count(&self, action: Action) -> u64 {
         self.counts.get(&action).copied().unwrap_or_default()
     }
@@ -75,6 +85,14 @@ impl Reporter {
 
     pub fn only_observes(&self) -> bool {
         self.observe
+    }
+
+    pub fn need(&self, grant: &Grant, bounds: &Bounds) {
+        self.tally.lock().needs.get_or_insert_with(|| Needs::new(bounds.clone())).add(grant);
+    }
+
+    pub fn need_that_covers(&self, grant: &Grant) -> Option<Grant> {
+        self.tally.lock().needs.as_ref()?.covering(grant).cloned()
     }
 
     pub fn tally(&self) -> Tally {

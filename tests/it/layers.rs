@@ -54,7 +54,7 @@ fn no_supervised_process_gains_trust() {
     scratch.write("edward-rules.yaml", LOOSENS);
     scratch.edward(&["trust"]).exits(0);
     scratch.shell("mv $EDWARD_HOME/trust $TMPDIR/trust");
-    for options in [&[][..], &["--ask"], &["--allow-file", "../state/trust"]] {
+    for options in [&[][..], &["--observe"], &["--ask"], &["--allow-file", "../state/trust"]] {
         scratch.run(options, &format!("{EDWARD} trust")).exits(2).says("a person must");
         for forgery in ["cp -r", "mv", "ln -s"] {
             let outcome = scratch.run(options, &format!("{forgery} $TMPDIR/trust $EDWARD_HOME/"));

@@ -1,6 +1,7 @@
 //! The real binary against real processes. These tests are one binary, so that they link once.
 
 mod action;
+mod asking;
 mod audit;
 mod audit_files;
 mod audit_opening;
@@ -11,6 +12,7 @@ mod detectors;
 mod diff;
 mod digest;
 mod drivers;
+mod hints;
 mod honest_files;
 mod honest_scripts;
 mod hook_tools;

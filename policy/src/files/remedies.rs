@@ -77,12 +77,15 @@ impl Guard {
     /// All that removing `top`, with whatever lies in it, would take.
     pub fn remedy_for_tree(&self, top: &Path, refusal: Refusal<'_>) -> Option<Grant> {
         let top = &paths::real_entry(refusal.host, top);
-        if refusal.bounds.is_too_wide(top) {
+        let own_git = self.places().workspace.join(".git");
+        let is_plain_workspace = *top == self.places().workspace
+            && self.places().home.as_ref().is_none_or(|home| !is_under(home, top))
+            && refusal.host.facts(&own_git).is_none();
+        if refusal.bounds.is_too_wide(top) && !is_plain_workspace {
             return None;
         }
         let (mut grants, mut walked) = (vec![Grant::Delete(literal(top))], 0);
         let is_folder = paths::is(refusal.host, top, FileKind::Directory);
-        let own_git = self.places().workspace.join(".git");
         let is_final = self.walk(top, false, refusal.host, |classifier, subject, _| {
             let path = subject.path;
             walked += 1;

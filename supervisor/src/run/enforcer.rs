@@ -1,6 +1,9 @@
 //! Takes each call from its assessment to its answer, saving what is at risk on the way.
 
+mod remedies;
+
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use edward_core::backup::SavePlan;
@@ -9,8 +12,9 @@ use edward_core::{Decision, FileKind, Operation, StepId, Target};
 use edward_engine::{Mode, Resolution, resolve};
 use edward_ledger::Recorded;
 use edward_ledger::memory::Memory;
-use edward_policy::rules::Process;
-use edward_policy::{About, Finding};
+use edward_policy::rules::{Level, Process};
+use edward_policy::{About, Bounds, Finding, Grant};
+use parking_lot::Mutex;
 
 use super::unmeasured::Unmeasured;
 use super::workers::Workers;
@@ -23,6 +27,10 @@ pub struct Enforcer {
     pub memory: Arc<Memory>,
     pub unmeasured: Unmeasured,
     pub workers: Workers,
+    pub bounds: Bounds,
+    pub trust_folder: PathBuf,
+    /// The questions on deletions and writes that have had no yes, each with what a yes grants.
+    pub open_questions: Mutex<Vec<(Decision, Grant)>>,
 }
 
 impl Enforcer {
@@ -84,6 +92,7 @@ impl Enforcer {
     pub fn step_ended(self: &Arc<Self>, step: StepId) {
         let guard = self.calls.engine.guard();
         guard.step_ended(step);
+        guard.end_approvals(step);
         if self.mode != Mode::Observe && guard.is_halted(step) {
             let calls = Arc::clone(&self.calls);
             self.workers.run(move || calls.put_back_the_rest(step));
@@ -104,21 +113,44 @@ impl Enforcer {
         let Calls { engine, host, .. } = &*self.calls;
         let assessment = pending.assessment.take();
         let mut assessment = assessment.unwrap_or_else(|| engine.assess(pending.attempt(), host));
-        assessment.findings.retain(|finding| !approved.contains(finding));
-        match resolve(&assessment.findings, self.mode) {
+        self.choose_remedies(&pending, &mut assessment.findings);
+        // A yes to a deletion or a write has become an allowance. If that fell short, it is a no.
+        assessment.findings.retain(|it| it.level == Level::Block || !approved.contains(it));
+        let mode = match self.mode {
+            Mode::Observe if self.touches_trust(&pending, &assessment.findings) => {
+                let line = "edward: refused: only `edward trust` changes what is trusted";
+                return self.calls.answer(pending, Reply::Refuse(Some(line.to_owned())));
+            }
+            Mode::Ask
+                if !remedies::can_be_made(&pending.event.operation)
+                    || assessment.findings.iter().any(|it| approved.contains(it)) =>
+            {
+                Mode::Enforce
+            }
+            mode => mode,
+        };
+        let exact = assessment.findings.clone();
+        self.note_needs(&mut assessment.findings);
+        match resolve(&assessment.findings, mode) {
             Resolution::Deny(finding) => self.deny(pending, &finding),
-            Resolution::Ask(findings) => {
-                let (this, question) = (Arc::clone(self), question(&findings, pending.step()));
-                approved.extend(findings);
+            Resolution::Ask(_) => {
+                let asked: Vec<_> = exact.into_iter().filter(|it| it.level > Level::Info).collect();
+                let (this, step) = (Arc::clone(self), pending.step());
+                let (question, grant) = self.question(&asked, step);
+                approved.extend(asked);
                 // It is held with no assessment, so that it is assessed again after the wait.
                 let call = self.calls.hold(pending, HeldFor::Approval);
-                self.oversight.confirm(question, call, move || this.on_worker(call, approved));
+                self.oversight.confirm(question, call, move || {
+                    grant.iter().for_each(|grant| this.approve(grant, step));
+                    this.on_worker(call, approved);
+                });
             }
             Resolution::Allow => match self.save(&pending, assessment.save) {
                 Err(line) => self.calls.answer(pending, Reply::Refuse(Some(line))),
                 Ok(unsaved) => {
                     if let Resolution::Deny(finding) = resolve(unsaved.as_slice(), self.mode) {
                         self.halt(&pending, &finding);
+                        self.note_needs(&mut [finding.clone()]);
                         return self.deny(pending, &finding);
                     }
                     assessment.findings.extend(unsaved);
@@ -199,14 +231,4 @@ fn ends(operation: &Operation) -> impl Iterator<Item = &Target> {
         _ => None,
     };
     source.into_iter().chain(operation.target())
-}
-
-/// One question that shows every finding, since a yes lets the whole command through.
-fn question(findings: &[Finding], step: StepId) -> Decision {
-    let mut question = findings[0].decision(step);
-    for more in &findings[1..] {
-        question.reason = format!("{}; also {} [{}]", question.reason, more.reason, more.rule_id);
-    }
-    let rule_ids: Vec<_> = findings.iter().map(|finding| finding.rule_id.as_str()).collect();
-    question.with("rule_ids", rule_ids)
 }

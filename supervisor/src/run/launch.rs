@@ -87,6 +87,11 @@ pub fn opening_decision(plan: &Plan, protection: &Protection, hiding: KeyHiding)
         "rules_off": policy.rules.switched_off().collect::<Vec<_>>(),
         "allow_write": paths(&files.write_roots),
         "allow_delete": paths(&files.allow_delete),
+        "allow_files": paths(&files.allow_files),
+        "allow_commands": plan.options.allow_command,
+        "policy_layers": policy.layers.iter().map(|layer| {
+            json!({ "source": layer.name, "hash": layer.hash, "may_loosen": layer.trust != edward_policy::config::Trust::Found })
+        }).collect::<Value>(),
         "allow_system": files.allow_system,
         "scope": paths(&files.scope),
         "observe": plan.options.observe,

@@ -84,7 +84,9 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     plan.home.make_folder(&plan.home.path().join("runs"))?;
     let surroundings = plan.surroundings();
     let places = Places::new(&surroundings, &plan.policy.files, &LocalHost::default());
-    let hiding = KeyHiding::judge(&plan.home, &places, plan.agent);
+    // With these, any agent may save a file directly in the home folder.
+    let saves_anywhere = plan.options.ask || !plan.policy.files.allow_files.is_empty();
+    let hiding = KeyHiding::judge(&plan.home, &places, plan.agent.filter(|_| !saves_anywhere));
     let proxy = proxy::bind(plan)?;
     let unmeasured = Unmeasured::new(plan, proxy.as_ref())?;
     let launch = launch::describe(plan, &places, hiding, proxy.as_ref());
@@ -172,6 +174,9 @@ impl Wiring {
             memory,
             unmeasured,
             workers: Workers::new(),
+            bounds: crate::policy::bounds(&plan.workspace),
+            trust_folder: plan.home.trust_folder(),
+            open_questions: Default::default(),
         });
         Ok(Self { plan, agent, enforcer, journal, notifier })
     }

@@ -47,6 +47,8 @@ pub struct RunResult<'a> {
     steps: u64,
     tokens: u64,
     decisions: BTreeMap<Action, u64>,
+    /// The arguments of `edward run` that would allow all that was refused.
+    allow_with: Vec<String>,
 }
 
 /// The closing decision of a run that edward could not see through.
@@ -112,6 +114,9 @@ impl Summary<'_> {
             steps: self.last_step.0,
             tokens: self.outcome.counters.usage.tokens(),
             decisions: counted.map(|action| (action, self.tally.count(action))).into(),
+            allow_with: (self.tally.remedy().arguments().iter())
+                .map(|word| word.to_string_lossy().into_owned())
+                .collect(),
         }
     }
 
@@ -131,10 +136,7 @@ impl Summary<'_> {
         self.print_leftovers();
         self.print_dropped_commits();
         self.print_unsaved();
-        for refusal in &self.tally.refusals {
-            let flag = refusal.allow_with.as_ref().map(|flag| format!(". To allow it: {flag}"));
-            terminal::warn(&(describe(refusal, !self.observe) + &flag.unwrap_or_default()));
-        }
+        self.print_refusals();
         let mut facts = vec![text::count(self.last_step.0 as usize, "step")];
         let tokens = self.outcome.counters.usage.tokens();
         facts.extend((tokens > 0).then(|| format!("{} tokens", amount::short(tokens))));
@@ -161,6 +163,20 @@ impl Summary<'_> {
             _ if self.ended.launch_refused => "the command was refused".to_owned(),
             (_, ExitStatus::Code(code)) => format!("the command exited with {code}"),
             (_, ExitStatus::Signal(signal)) => format!("the command was ended by signal {signal}"),
+        }
+    }
+
+    fn print_refusals(&self) {
+        let (refusals, all) = (&self.tally.refusals, self.tally.remedy().to_string());
+        let all = Some(&all).filter(|all| !all.is_empty());
+        for refusal in refusals {
+            let own = refusal.allow_with.as_ref();
+            let flags = if refusals.len() == 1 { own.and(all).or(own) } else { own };
+            let hint = flags.map(|flags| format!(". To allow it: {flags}"));
+            terminal::warn(&(describe(refusal, !self.observe) + &hint.unwrap_or_default()));
+        }
+        if let Some(all) = all.filter(|_| refusals.len() > 1) {
+            terminal::warn(&format!("To allow all of it: {all}"));
         }
     }
 

@@ -200,6 +200,6 @@ fn scope_narrows_writes_in_the_workspace() {
         "echo 2 >src/a; sed -i s/1/2/ one.txt; mkdir tests/__pycache__; git commit -qam a",
     );
     for script in ["echo 2 >tests/t", "touch new", "mv tests/t src/", "ln tests/t src/"] {
-        scratch.refuses(&options, script, &["FS-OUT-OF-SCOPE"]).says("--scope");
+        scratch.refuses(&options, script, &["FS-OUT-OF-SCOPE"]).says("--allow-file");
     }
 }

@@ -277,6 +277,13 @@ impl RunState {
             self.undelivered = Some((denial, approves));
         } else if approves {
             (question.approved)();
+            // A deletion's other threads wait for the same grant.
+            let is_same = |other: &Question| {
+                denial.state.contains_key("grant") && is_same_matter(&other.decision, &denial)
+            };
+            let (same, others): (VecDeque<_>, _) = self.questions.drain(..).partition(is_same);
+            self.questions = others;
+            same.into_iter().for_each(|other| (other.approved)());
         } else {
             remember(&mut self.refused, denial.clone());
             self.calls.answer_held(question.call, Reply::Deny(Notice::of_decision(denial).into()));
