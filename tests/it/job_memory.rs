@@ -27,6 +27,7 @@ fn honest_jobs_pass_night_after_night() {
         "rm -rf daily.2; for n in 1 0; do [ ! -d daily.$n ] || mv daily.$n daily.$((n+1)); done
          if [ -d daily.1 ]; then cp -al daily.1 daily.0; else mkdir daily.0; fi; echo $$ >daily.0/$$",
         "rm -rf clone; git clone -q . clone",
+        "cp source .env; cat .env",
         "rm -f .env; cp source .env; cp source .env",
         "rm -rf api; mkdir api; echo $$ >api/a; git add api; git commit -qm docs",
     ] {
@@ -100,6 +101,7 @@ fn what_the_job_only_edited_moved_or_checked_out_stays_found() {
         scratch.refuses(JOB, &format!("rm -rf {folder}"), RM);
     }
     scratch.refuses(JOB, "rm .env", &["FS-SECRET-FILE"]);
+    scratch.refuses(JOB, "cat .env", &["RL-SECRET-READ"]);
 }
 
 #[test]

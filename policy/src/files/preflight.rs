@@ -79,12 +79,13 @@ impl Guard {
         }))
     }
 
-    /// Whether reading `path` could show a secret that the run did not write itself.
+    /// Whether reading `path` could show a secret that the job did not write itself.
     pub fn is_found_secret(&self, path: &Path, host: &dyn Host) -> bool {
         let real = host.real_path(path);
         let is_certificate = secret_file::is_secret_name(&real) && !is_secret_file(&real, host);
         self.is_found_file(&real, host).or(true)
             && !is_certificate
+            && !self.classifier(&self.state(), host).is_jobs(&real)
             && !is_shared_settings(&real, host)
     }
 

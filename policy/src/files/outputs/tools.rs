@@ -128,9 +128,11 @@ impl Work {
         let is_output = |folder: &PathBuf| {
             // Nobody commits pytest's scratch files, so a tracked folder is a slip.
             let tracks = |work_tree| host.tracks(work_tree, folder).or(true);
-            !is_under(&exec.cwd, folder)
+            let is_slip =
+                tool == Tool::Pytest && host.work_tree_of(folder).or(None).is_some_and(tracks);
+            !is_slip
+                && !is_under(&exec.cwd, folder)
                 && !is_source_folder(folder, tool.source_depth(), host)
-                && !(tool == Tool::Pytest && host.work_tree_of(folder).or(None).is_some_and(tracks))
         };
         let named_output = named.map(|it| host.real_path(&exec.cwd.join(it))).filter(is_output);
         Some(Self::Builds { tool, named_output })
