@@ -30,8 +30,10 @@ const SIDE_ENDINGS: &[&str] =
     &[".lock", ".tmp*", ".temp*", ".new", ".part", ".sw*", "~", "-journal", "-wal", "-shm"];
 /// System folders where a job keeps data, which takes no system-wide install.
 const SYSTEM_DATA: &[&str] = &["/var/log", "/var/backups", "/var/www", "/opt"];
-/// What an install under `~/.local` fills in turn. A package manager needs only the first two.
-const USER_INSTALL: [&str; 4] = ["lib", "bin", "include", "share/man"];
+/// What an install under `~/.local` fills in turn.
+const USER_INSTALL: &[&str] = &["lib", "bin", "include", "share/man"];
+/// The same for a package manager. To reinstall, pip moves `bin` aside as `~in`.
+const USER_PACKAGES: &[&str] = &["lib", "bin", "~*"];
 
 /// The refused call, and what is known of the process that made it.
 #[derive(Clone, Copy)]
@@ -227,7 +229,7 @@ impl Guard {
             && (path == prefix
                 || ["lib", "include"].iter().any(|it| is_under(path, &prefix.join(it))))
         {
-            let folders = &USER_INSTALL[..if installs { 2 } else { USER_INSTALL.len() }];
+            let folders = if installs { USER_PACKAGES } else { USER_INSTALL };
             return Some(Grant::All(
                 folders.iter().map(|it| Grant::Write(prefix.join(it))).collect(),
             ));
