@@ -10,7 +10,7 @@ use crate::files;
 const MAX_LOG_BYTES: u64 = 1 << 20;
 
 /// `None` unless the push goes to one branch, and all that is known of that branch on the remote
-/// is what was pushed from here, starting from nothing.
+/// is what was pushed from here, and the push keeps the commit that the branch started from.
 pub fn pushed_branch(
     directory: &Path,
     remote: Option<&str>,
@@ -54,6 +54,15 @@ pub fn pushed_branch(
     let addresses = |key| config.strings(&format!("remote.{remote}.{key}")).unwrap_or_default();
     (is_only_pushed && addresses("url").len() == 1 && addresses("pushurl").len() <= 1)
         .then_some(())?;
+
+    // A first push may have moved a branch that was there already, at most as far on as the local
+    // one's start. So the start has to stay.
+    let local_log = String::from_utf8(files::read(&logs[1], MAX_LOG_BYTES)?).ok()?;
+    let first = local_log.lines().next()?;
+    let start = gix::ObjectId::from_hex(first.split(' ').nth(1)?.as_bytes()).ok()?;
+    let pushed = git.find_reference(&*format!("refs/heads/{source}")).ok()?.try_id()?;
+    let is_orphan = first.contains("\tcommit (initial)");
+    (is_orphan || git.merge_base(start, pushed).ok()?? == start).then_some(())?;
 
     let tip_on_remote = || {
         let remote = git.find_remote(&*remote).ok()?;

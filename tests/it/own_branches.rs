@@ -47,6 +47,18 @@ fn no_other_branch_may_be() {
 }
 
 #[test]
+fn what_the_remote_had_before_the_first_push_stays() {
+    let scratch = project();
+    scratch.shell(
+        "git commit -q --allow-empty -m theirs; git push -q origin main:fix
+         git branch -qdr origin/fix",
+    );
+    let script = format!("{PUSH_AND_AMEND}; git reset -q --soft HEAD~2; git push -f");
+    scratch.run_step(&[], &script).says(FORCE);
+    assert_eq!(tip(&scratch, "fix"), "one");
+}
+
+#[test]
 fn somebody_elses_push_is_never_overwritten() {
     for (setup, push) in [
         ("true", "git push -f"),
