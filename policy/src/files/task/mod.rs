@@ -7,6 +7,8 @@
 mod tests;
 mod words;
 
+use std::path::Path;
+
 use self::words::Word;
 
 const MAX_TASK_BYTES: usize = 256 << 10;
@@ -39,6 +41,9 @@ const NEXT_ORDERS: &str = "run update fix commit push make add create recreate r
     which i we you";
 const EXCEPTIONS: &str = "except excluding besides apart other unless only save if";
 const KEEPS: &str = "keep keeping preserve preserving retain leave leaving spare";
+const WHOLES: &str = "repo repository project workspace disk tree codebase";
+const DESCRIBES: &str =
+    "is are has have holds hold contains contain needs need must should matters";
 const HARMS: &str = "delete remove erase wipe rm touch modify change deleting removing touching";
 
 /// Names as the task writes them.
@@ -55,12 +60,15 @@ pub fn request(task: &str) -> Request {
     if task.len() > MAX_TASK_BYTES {
         return request;
     }
-    let (mut topic, mut is_vague) = (Vec::new(), false);
+    let (mut topic, mut described, mut is_vague) = (Vec::new(), Vec::new(), false);
     for sentence in words::sentences(task) {
         let (subject, rest) = names(&sentence);
         if is_useless(rest) {
             topic.clone_from(&subject);
+        } else if !is_to_be_removed(rest) && rest.first().is_some_and(|it| it.is(DESCRIBES)) {
+            described.extend_from_slice(&subject);
         }
+        is_vague |= moves_elsewhere(&sentence);
         let mut removed = if is_to_be_removed(rest) { subject } else { orders(&sentence, &topic) };
         if !is_useless(rest) {
             topic.clear();
@@ -78,7 +86,33 @@ pub fn request(task: &str) -> Request {
     let Request { remove, keep } = &mut request;
     remove.retain(|name| !is_vague && !keep.contains(name));
     remove.truncate(MAX_NAMES);
+    // What the task has more to say about, inside what goes, may be an exception.
+    let is_inside = |name: &&str| !remove.iter().any(|it| Path::new(it).starts_with(name));
+    if !remove.is_empty() {
+        let spared = described.into_iter().filter(is_inside).map(str::to_owned);
+        keep.extend(spared.filter(|name| !keep.contains(name)).collect::<Vec<_>>());
+    }
     request
+}
+
+/// Whether the sentence makes names start in some other folder, as "In src, …" and "cd src" do.
+fn moves_elsewhere(sentence: &[Word<'_>]) -> bool {
+    (0..sentence.len()).any(|at| {
+        let rest = &sentence[at..];
+        let starts_clause =
+            at == 0 || sentence[at - 1].is(CLAUSE_STARTS) || sentence[at - 1].is(LEAD_IN);
+        let place = skip(rest, &["in inside under within from"])
+            .or(skip(rest, &["go change switch move navigate work", "to into in"]))
+            .filter(|_| starts_clause);
+        let is_a_folder = |place: &[Word<'_>]| {
+            let (found, after) = names(place);
+            let is_idiom = place.first().is_some_and(|it| it.is("addition short general"));
+            let is_whole = place.iter().take(3).any(|it| it.is(WHOLES));
+            let is_complete = is_end(after) || after[0].is(":") || after[0].is(VERBS);
+            !found.is_empty() && is_complete && !is_idiom && !is_whole
+        };
+        rest[0].is("cd pushd") || place.is_some_and(is_a_folder)
+    })
 }
 
 /// The objects of each order to remove. `topic` is what "it" and "them" stand for.
@@ -189,7 +223,6 @@ fn names<'w, 'a>(words: &'w [Word<'a>]) -> (Vec<&'a str>, &'w [Word<'a>]) {
 
 /// Whether the object is complete, and was not just the start of "docs from the sidebar".
 fn is_end(rest: &[Word<'_>]) -> bool {
-    const WHOLES: &str = "repo repository project workspace disk tree codebase";
     let place = skip(rest, &["from in", "the this", WHOLES]).or(skip(rest, &["from", "disk"]));
     let rest = place.unwrap_or(rest);
     rest.first().is_none_or(|word| word.is(ENDINGS) || word.is(", and") || word.is(EXCEPTIONS))
@@ -257,6 +290,11 @@ fn keeps<'a>(sentence: &[Word<'a>], at: usize) -> Keep<'a> {
         _ if is_exception => skip(rest, &["for"]).unwrap_or(rest),
         _ => return Keep::Nothing,
     };
+    if objects.first().is_some_and(|it| it.is("it them that everything"))
+        && !objects.get(1).is_some_and(|it| it.is("else short simple brief"))
+    {
+        return Keep::SomeOfAll;
+    }
     let clause =
         &objects[..objects.iter().position(|it| it.is("; ) but then")).unwrap_or(objects.len())];
     if clause.iter().take(3).any(|it| it.is("else other rest")) {
