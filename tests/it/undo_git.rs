@@ -383,3 +383,12 @@ fn undo_writes_nothing_through_a_symlink_in_the_git_directory() {
     assert!(undo(&scratch, &["--force"], 1).contains("leads out of the git directory"));
     assert!(scratch.exists("../outside/sparse-checkout"));
 }
+
+#[test]
+fn a_new_hook_is_taken_away() {
+    let scratch = scene("", "true");
+    scratch.run(&["--allow", "FS-GIT-HOOK"], "echo exit >.git/hooks/pre-push").exits(0);
+    assert!(scratch.exists(".git/hooks/pre-push"));
+    undo(&scratch, &[], 0);
+    assert!(!scratch.exists(".git/hooks/pre-push"));
+}

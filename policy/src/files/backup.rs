@@ -68,17 +68,16 @@ impl Classifier<'_> {
         let is_pointer_file = rest == Path::new("")
             && !subject.is_folder
             && subject.facts.is_none_or(|facts| facts.kind == FileKind::File);
-        if is_pointer_file
-            || (process.installs_hook(subject.path) && !self.is_own_repository(directory))
-        {
+        let is_hook = process.installs_hook(subject.path)
+            || (rest.starts_with("hooks") && process.role != Role::Git);
+        if is_pointer_file || (is_hook && !self.is_own_repository(directory)) {
             return false;
         }
         let is_found = subject.facts.is_some() && !subject.is_own;
-        let is_kept = is_found;
         // `git clean` takes a nested repository whole, and never opens it.
         let is_gits_work = process.role == Role::Git
             && !(process.git == Some(GitTask::Clean) && self.is_nested_repository(directory));
-        is_gits_work || !is_kept
+        is_gits_work || !is_found
     }
 
     fn is_nested_repository(&self, git_directory: &Path) -> bool {
