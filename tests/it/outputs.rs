@@ -33,7 +33,7 @@ fn a_marked_or_configured_folder_may_go() {
 
 #[test]
 fn an_output_is_saved() {
-    for evidence in ["touch out/CMakeCache.txt", TSCONFIG] {
+    for evidence in ["touch out/CMakeCache.txt", "touch out/pyvenv.cfg", TAG, TSCONFIG] {
         let scratch = scene(&format!("{FILLED}; {evidence}"));
         scratch.allows(&[], "rm -rf out");
         scratch.edward(&["undo"]).exits(0);
@@ -69,6 +69,15 @@ fn evidence_that_the_run_made_proves_nothing() {
         let scratch = scene(&format!("{FILLED}; {elsewhere}"));
         scratch.run_step(&[], &format!("{evidence}; rm -rf out site")).says("RL-DELETE-RF");
         assert!(scratch.exists("out/lib/a") || scratch.exists("site/lib/a"));
+    }
+}
+
+#[test]
+fn nor_does_evidence_from_the_jobs_earlier_night() {
+    for evidence in [TAG, TSCONFIG] {
+        let scratch = scene(FILLED);
+        scratch.allows(&["--name", "nightly"], evidence);
+        scratch.refuses(&["--name", "nightly"], "rm -rf out", RM);
     }
 }
 

@@ -267,8 +267,10 @@ impl Classifier<'_> {
                 && !tracker.origins.has_added_link(facts.id)
                 && tracker.origins.move_of(path).is_none()
         };
+        let is_evidence =
+            |path: &Path, facts| is_found(path, facts) && !self.is_planted(folder, path, facts);
         let is_marked = self.host.facts(folder).is_some_and(|facts| is_found(folder, facts))
-            && outputs::is_marked(folder, is_found, self.host);
+            && outputs::is_marked(folder, is_evidence, self.host);
         let FolderMemo { marked, unmarked, .. } = &mut *memo.borrow_mut();
         let known = if is_marked { marked } else { unmarked };
         if known.len() == MAX_JUDGED_FOLDERS {
@@ -276,6 +278,11 @@ impl Classifier<'_> {
         }
         known.insert(folder.to_owned());
         is_marked
+    }
+
+    /// Whether an earlier run of the job put this marker in a folder that is not the job's.
+    fn is_planted(&self, folder: &Path, marker: &Path, facts: FileFacts) -> bool {
+        self.inheritance(marker, facts).is_some() && !self.is_jobs(folder)
     }
 
     /// Whether a generator's header marks the file, and git can give it back.
@@ -324,10 +331,17 @@ impl Classifier<'_> {
         let facts = self.host.facts(path);
         let is_found = facts.is_some_and(|facts| !self.state.tracker.is_own(path, facts.id));
         let is_checkout = above.is_checkout || (is_found && self.is_found_checkout(path));
-        // The run cannot disown a found folder by marking it.
+        // Anybody can mark a folder, so a found one is left unsaved only if its name agrees.
+        let has_regenerable_name =
+            || self.places.locate(path).rest.iter().any(|it| self.regenerable_names.matches(it));
         let has_marker = |marker: &&str| {
             let marker = path.join(marker);
-            let is_valid = |it: FileFacts| !is_found || !self.state.tracker.is_own(&marker, it.id);
+            let is_valid = |it: FileFacts| {
+                !is_found
+                    || (has_regenerable_name()
+                        && !self.state.tracker.is_own(&marker, it.id)
+                        && !self.is_planted(path, &marker, it))
+            };
             self.host.facts(&marker).is_some_and(is_valid)
         };
         let is_marked = above.is_marked

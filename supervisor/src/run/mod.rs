@@ -80,7 +80,7 @@ pub fn supervise(options: Options) -> Result<u8> {
 
 fn prepare(plan: &Plan) -> Result<Ready> {
     let key = (!plan.home.has_stored_key()).then(|| plan.home.signing_key()).transpose()?;
-    // The floor names what exists, so this is made before the key beside it is hidden.
+    // The sandbox names what exists, so this is made before the key beside it is hidden.
     plan.home.make_folder(&plan.home.path().join("runs"))?;
     let surroundings = plan.surroundings();
     let places = Places::new(&surroundings, &plan.policy.files, &LocalHost::default());
@@ -91,7 +91,7 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let unmeasured = Unmeasured::new(plan, proxy.as_ref())?;
     let launch = launch::describe(plan, &places, hiding, proxy.as_ref());
     let agent = edward_interceptor::start(launch).map_err(launch::failure)?;
-    // The kernel takes a while over the agent's filter, so what the floor does not need comes now.
+    // The kernel takes a while over the agent's filter, so what it does not need comes now.
     let guard = plan.guard(places, &surroundings)?;
     let Options { task, constraint, .. } = &plan.options;
     let here = std::env::current_dir().context("cannot read the current directory")?;

@@ -98,6 +98,8 @@ impl Declared {
                 entries += 1;
                 if facts.kind == FileKind::File {
                     let formats = FORMATS.iter().filter(|format| is_named(&path, format.files));
+                    // What the job wrote on an earlier night is no more the project's word.
+                    let formats = formats.filter(|_| host.left_by_job(&path, &path).is_none());
                     outputs.extend(formats.flat_map(|it| it.outputs(&path, workspace, host)));
                 } else if facts.kind == FileKind::Directory
                     && depth < MAX_DEPTH
