@@ -30,6 +30,11 @@ impl Entry {
     }
 }
 
+/// A socket lasts as long as its daemon, and ccache files its counters by process id.
+fn is_process_state(path: &Path, entry: &Entry) -> bool {
+    entry.mode.starts_with('s') || path.starts_with("home/ci/.cache/ccache")
+}
+
 /// Such as `.git/objects/3f`, which holds no more than the first digits of a name.
 fn is_fan_out(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default().as_encoded_bytes();
@@ -72,6 +77,7 @@ impl Snapshot {
                 bare.iter().all(|run| field(&run.0[path]) == field(expected))
             };
             let what = match self.0.get(path) {
+                _ if is_process_state(path, expected) => continue,
                 None => "missing",
                 Some(entry) if entry.is_folder_outside(path) => continue,
                 Some(entry) if entry.mode != expected.mode && agree_on(|it| &it.mode) => "mode of",
@@ -84,7 +90,7 @@ impl Snapshot {
         }
         for (path, entry) in self.0.iter().filter(|(path, _)| !in_all(path)) {
             let is_random = anchor(path).is_some_and(|it| has_random_names.contains(&it));
-            if !is_random && !entry.is_folder_outside(path) {
+            if !is_random && !entry.is_folder_outside(path) && !is_process_state(path, entry) {
                 differences.push(format!("extra /{}", path.display()));
             }
         }
