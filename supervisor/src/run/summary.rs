@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use edward_console::{exit, terminal};
-use edward_core::{Action, Actor, Decision, ExitStatus, StepId, text};
+use edward_core::{Action, Actor, Decision, ExitStatus, StepId, mask, text};
 use edward_interceptor::{Ended, LaunchError};
 use edward_ledger::Run;
 use edward_ledger::changes::ChangedFile;
@@ -115,7 +115,7 @@ impl Summary<'_> {
             tokens: self.outcome.counters.usage.tokens(),
             decisions: counted.map(|action| (action, self.tally.count(action))).into(),
             allow_with: (self.tally.remedy().arguments().iter())
-                .map(|word| word.to_string_lossy().into_owned())
+                .map(|word| mask::secrets(&word.to_string_lossy()).into_owned())
                 .collect(),
         }
     }
