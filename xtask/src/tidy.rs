@@ -12,7 +12,7 @@ const MAX_LINES: usize = 500;
 const KERNEL_ABI: &[&str] = &["interceptor/src/sys/"];
 /// What each crate may use beside `core`. One that is not listed is an adapter, and uses no other.
 const GRAPH: &[(&str, &str)] = &[
-    ("supervisor", "console engine host http interceptor judge ledger meter policy"),
+    ("supervisor", "console engine host http interceptor judge ledger meter network policy"),
     ("replay", "console engine judge ledger policy"),
     ("report", "console host ledger policy"),
     ("engine", "policy"),

@@ -1,0 +1,1 @@
+//! Reads what a run sends and receives: names, hellos and database statements.
