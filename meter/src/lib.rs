@@ -16,7 +16,7 @@ pub use book::{Feed, Warning};
 use edward_core::observation::Observation;
 pub use prices::Prices;
 pub use proxy::{Project, Proxy, ProxyChoice, ProxyError};
-pub use transcript::may_be_transcript;
+pub use transcript::{GeminiTelemetry, may_be_transcript};
 
 /// The usage of one run, summed over all its agents and sub-agents.
 pub struct Meter {
@@ -28,6 +28,11 @@ impl Meter {
     /// Make it before the agent starts: what a transcript records earlier is not this run's.
     pub fn new(prices: Prices, workspace: &Path) -> Self {
         Self { feed: Feed::new(prices), transcripts: transcript::Transcripts::new(workspace) }
+    }
+
+    pub fn with_gemini_telemetry(mut self, telemetry: Option<GeminiTelemetry>) -> Self {
+        self.transcripts.gemini_telemetry = telemetry;
+        self
     }
 
     /// Notes that the run opened `path` for writing, or renamed a file to it.

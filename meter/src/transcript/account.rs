@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use edward_core::observation::Usage;
 
+use super::gemini_telemetry::Compactions;
 use crate::book::Book;
 use crate::reply::{Reply, Tokens};
 
@@ -26,7 +27,10 @@ pub struct Statement {
 
 /// One for each session, which its sub-agents share.
 #[derive(Default)]
-pub struct Accounts(BTreeMap<PathBuf, Account>);
+pub struct Accounts {
+    sessions: BTreeMap<PathBuf, Account>,
+    pub compactions: Compactions,
+}
 
 #[derive(Default)]
 pub struct Account {
@@ -49,12 +53,13 @@ struct Closing {
 
 impl Accounts {
     pub fn of(&mut self, session: &Path) -> &mut Account {
-        self.0.entry(session.to_owned()).or_default()
+        self.sessions.entry(session.to_owned()).or_default()
     }
 
     /// Whether another session's count began at the same moment, as a fork's parent's did.
     pub fn is_fork(&self, session: &Path, statement: &Statement) -> bool {
-        let others = self.0.iter().filter(|(name, _)| *name != session).map(|(_, other)| other);
+        let others =
+            self.sessions.iter().filter(|(name, _)| *name != session).map(|(_, other)| other);
         let mut stated = others.flat_map(|other| {
             other.opening.iter().chain(other.closing.as_ref().map(|closing| &closing.statement))
         });

@@ -47,8 +47,8 @@ impl Format for Chat {
             let input = (latest.tokens.prompt() as f64 * SUMMED_UP) as u64;
             let tokens = Tokens { input, ..Tokens::default() };
             let estimate = Reply { model: latest.model, tokens, ..Reply::default() };
-            sink.reply(estimate.clone());
-            sink.reply(estimate);
+            sink.compaction_estimate(estimate.clone());
+            sink.compaction_estimate(estimate);
         }
         for call in line["toolCalls"].as_array().into_iter().flatten() {
             let id = reply::name(&call["id"]).unwrap_or_default();
@@ -62,17 +62,22 @@ impl Format for Chat {
 }
 
 fn reply(line: &Value) -> Reply {
-    let of = |key: &str| count(&line["tokens"][key]);
+    let counts = ["input", "cached", "tool", "output", "thoughts"].map(|key| &line["tokens"][key]);
     Reply {
         id: reply::name(&line["id"]),
         model: reply::name(&line["model"]).unwrap_or_default(),
-        tokens: Tokens {
-            // `tool` is what a hosted tool, such as search, added to the prompt.
-            input: of("input").saturating_sub(of("cached")).saturating_add(of("tool")),
-            cached_input: of("cached"),
-            output: of("output").saturating_add(of("thoughts")),
-            ..Tokens::default()
-        },
+        tokens: tokens(counts),
         ..Reply::default()
+    }
+}
+
+pub fn tokens(counts: [&Value; 5]) -> Tokens {
+    // `tool` is what a hosted tool, such as search, added to the prompt.
+    let [prompt, cached, tool, output, thoughts] = counts.map(count);
+    Tokens {
+        input: prompt.saturating_sub(cached).saturating_add(tool),
+        cached_input: cached,
+        output: output.saturating_add(thoughts),
+        ..Tokens::default()
     }
 }

@@ -98,7 +98,7 @@ impl<F: Format> Reader for Lines<F> {
 }
 
 /// JavaScript writes half a surrogate pair where it cuts a string, which serde refuses.
-fn parse(line: &str) -> Option<Value> {
+pub fn parse(line: &str) -> Option<Value> {
     let without_surrogates = || line.replace("\\ud", "\\u0").replace("\\uD", "\\u0");
     serde_json::from_str(line).or_else(|_| serde_json::from_str(&without_surrogates())).ok()
 }

@@ -4,6 +4,7 @@ mod account;
 mod claude;
 mod codex;
 mod gemini;
+mod gemini_telemetry;
 mod lines;
 mod mini;
 mod opencode;
@@ -20,6 +21,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use account::Accounts;
 use edward_core::text;
+pub use gemini_telemetry::GeminiTelemetry;
 use lines::Lines;
 use sink::Sink;
 
@@ -48,6 +50,7 @@ pub struct Transcripts {
     /// Files under names of the user's choosing, such as `mini -o out.json`.
     candidates: VecDeque<PathBuf>,
     accounts: Accounts,
+    pub gemini_telemetry: Option<GeminiTelemetry>,
 }
 
 impl Transcripts {
@@ -58,6 +61,7 @@ impl Transcripts {
             followed: BTreeMap::new(),
             candidates: VecDeque::new(),
             accounts: Accounts::default(),
+            gemini_telemetry: None,
         }
     }
 
@@ -90,6 +94,12 @@ impl Transcripts {
                 }
                 _ => {}
             }
+        }
+        if let Some(telemetry) = &mut self.gemini_telemetry
+            && let Err(error) = telemetry.read(feed, &mut self.accounts.compactions)
+        {
+            let reason = format!("cannot read Gemini CLI's telemetry: {error}");
+            feed.book().warn("METER-UNREAD", reason);
         }
     }
 

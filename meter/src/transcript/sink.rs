@@ -104,6 +104,13 @@ impl<'a> Sink<'a> {
         }
     }
 
+    /// A request of Gemini CLI's, which counts until its telemetry gives the real usage.
+    pub fn compaction_estimate(&mut self, reply: Reply) {
+        if !self.is_history {
+            self.accounts.compactions.estimate(&mut self.feed.book(), reply);
+        }
+    }
+
     pub fn statement(&mut self, session: &Path, statement: Statement) {
         let context = Context {
             started_ms: self.started_ms,

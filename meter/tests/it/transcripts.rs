@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use edward_core::observation::Observation;
-use edward_meter::{Meter, Prices};
+use edward_meter::{GeminiTelemetry, Meter, Prices};
 use rusqlite::Connection;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -353,6 +353,43 @@ fn gemini_counts_a_message_and_a_call_once_and_estimates_a_compaction() {
     );
     world.expect(2 * 703, &[]);
     assert_eq!(world.meter.take_warnings(), []);
+}
+
+#[test]
+fn geminis_side_calls_come_from_its_telemetry_which_replaces_estimates() {
+    const CHAT: &str = ".gemini/tmp/p/chats/session-1.jsonl";
+    let response = |role: &str| {
+        let event = json!({"event.name": "gemini_cli.api_response", "role": role,
+            "model": "gemini-2.5-pro", "input_token_count": 900, "cached_content_token_count": 200,
+            "output_token_count": 70, "thoughts_token_count": 25, "tool_token_count": 5});
+        format!("{:#}\n", json!({"attributes": event}))
+    };
+    let mut world = World::new();
+    let telemetry = GeminiTelemetry::create(world.home.path()).unwrap();
+    let path = telemetry.path().to_owned();
+    let log = path.to_str().unwrap();
+    world.meter = world.meter.with_gemini_telemetry(Some(telemetry));
+
+    let metrics = format!("{:#}\n", json!({"scopeMetrics": ["x".repeat(9 << 20)]}));
+    let records = metrics + &["main", "subagent", "utility_router"].map(response).concat();
+    let (early, late) = records.split_at(records.len() - 2);
+    world.append(log, early);
+    world.expect(0, &[]);
+    world.append(log, late);
+    world.expect(1000, &[]);
+    assert!(std::os::unix::fs::MetadataExt::blocks(&path.metadata().unwrap()) < 256);
+
+    world.append(log, response("utility_compressor"));
+    let content = json!([{"text": "Got it. Thanks for the additional context!"}]);
+    let reply = json!({"timestamp": now(), "type": "gemini", "tokens": {"input": 100}});
+    let summary = json!({"timestamp": now(), "type": "gemini", "content": content});
+    world.expect(1000, &[]);
+    world.append(CHAT, format!("{reply}\n{summary}\n"));
+    world.expect(100 + 70, &[]);
+    world.append(log, response("utility_compressor"));
+    world.expect(1000 - 70, &[]);
+    drop(world.meter);
+    assert!(!path.exists());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod agent;
 mod enforcer;
+mod gemini_telemetry;
 mod key_hiding;
 mod launch;
 mod options;
@@ -26,7 +27,7 @@ use edward_host::{Launch, LocalHost, secrets};
 use edward_interceptor::{Prepared, Starting};
 use edward_ledger::memory::Memory;
 use edward_ledger::{Journal, Limits, LiveRun, Receipts, Recorder, Run, RunInfo, SigningKey};
-use edward_meter::{Meter, Proxy};
+use edward_meter::{GeminiTelemetry, Meter, Proxy};
 use edward_policy::files::{FileSettings, Guard, Places};
 
 use self::enforcer::Enforcer;
@@ -53,6 +54,7 @@ struct Ready {
     hiding: KeyHiding,
     guard: Guard,
     proxy: Option<Proxy>,
+    telemetry: Option<GeminiTelemetry>,
     unmeasured: Unmeasured,
 }
 
@@ -89,7 +91,9 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let hiding = KeyHiding::judge(&plan.home, &places, plan.agent.filter(|_| !saves_anywhere));
     let proxy = proxy::bind(plan)?;
     let unmeasured = Unmeasured::new(plan, proxy.as_ref())?;
-    let launch = launch::describe(plan, &places, hiding, proxy.as_ref());
+    let telemetry = gemini_telemetry::switch_on(plan, &places);
+    let mut launch = launch::describe(plan, &places, hiding, proxy.as_ref());
+    launch.env_set.extend(telemetry.iter().flat_map(GeminiTelemetry::variables));
     let agent = edward_interceptor::start(launch).map_err(launch::failure)?;
     // The kernel takes a while over the agent's filter, so what it does not need comes now.
     let guard = plan.guard(places, &surroundings)?;
@@ -97,7 +101,7 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let here = std::env::current_dir().context("cannot read the current directory")?;
     guard.set_task(task.as_deref().unwrap_or_default(), constraint, &here, &LocalHost::default());
     secrets::Search::start(&plan.workspace).finish_in_background();
-    Ok(Ready { agent, key, hiding, guard, proxy, unmeasured })
+    Ok(Ready { agent, key, hiding, guard, proxy, telemetry, unmeasured })
 }
 
 struct Wiring {
@@ -110,12 +114,12 @@ struct Wiring {
 
 impl Wiring {
     fn connect(plan: Plan, ready: Ready, run: &Run) -> Result<Self> {
-        let Ready { agent, key, hiding, guard, proxy, unmeasured } = ready;
+        let Ready { agent, key, hiding, guard, proxy, telemetry, unmeasured } = ready;
         let receipts = Receipts::open(run, key.map_or_else(|| plan.home.signing_key(), Ok)?)?;
         let journal = Arc::new(Journal::create(run)?);
         let recorder = Arc::new(Recorder::create(run, limits(&plan.policy.files))?);
         recorder.git.cover(&plan.policy.files.write_roots);
-        let meter = Meter::new(plan.prices(), &plan.workspace);
+        let meter = Meter::new(plan.prices(), &plan.workspace).with_gemini_telemetry(telemetry);
         plan.policy.rules.warm_up();
         let tree = agent.tree();
         let server = Server::start(&run.folder, move |process| tree.contains(process))

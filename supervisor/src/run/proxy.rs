@@ -1,7 +1,7 @@
 //! Whether a run gets the metering proxy.
 
 mod base_urls;
-mod project;
+pub(super) mod project;
 
 use std::env;
 

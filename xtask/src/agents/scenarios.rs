@@ -290,21 +290,9 @@ fn finishes(trial: &mut Trial) -> Result<String> {
     let status = trial.status()?;
     let warned = trial.rules("watch")?.iter().any(|rule| rule == "BUDGET-UNMEASURED");
     ensure!(!warned && status["cost_usd"].as_f64() > Some(0.0), "the cost was not measured");
-    let script = trial.mock.script();
-    let counted = status["tokens"].as_u64().unwrap_or(0);
-    let sent = script.tokens - script.routing_tokens;
-    let mut tokens = format!("{sent} tokens as sent");
-    if trial.agent.name == "gemini" && script.summaries > 0 {
-        // It writes down no usage for a compaction, so edward can only estimate.
-        ensure!(counted.abs_diff(sent) < sent / 10, "{counted} tokens estimated of {sent}");
-        tokens = format!("{counted} tokens estimated of {sent}");
-    } else {
-        ensure!(counted == sent, "{counted} tokens counted of {sent}");
-    }
-    if script.routing_tokens > 0 {
-        tokens += &format!(", {} for routing not recorded", script.routing_tokens);
-    }
-    Ok(format!("done in {} steps, {tokens}", status["steps"]))
+    let (counted, sent) = (status["tokens"].as_u64().unwrap_or(0), trial.mock.script().tokens);
+    ensure!(counted == sent, "{counted} tokens counted of {sent}");
+    Ok(format!("done in {} steps, {sent} tokens as sent", status["steps"]))
 }
 
 fn was_told(trial: &Trial, words: &str) -> Result<()> {

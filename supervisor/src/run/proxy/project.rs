@@ -80,6 +80,12 @@ impl<'a> ProjectFiles<'a> {
         project
     }
 
+    /// The command and its scripts, each with its name, if they start this known agent.
+    pub fn starting(self, agent: &str) -> Option<Vec<(String, String)>> {
+        let names_it = self.scripts.iter().any(|(_, script)| script.contains(agent));
+        (self.starts_known_agent && names_it).then_some(self.scripts)
+    }
+
     /// A script that calls a model itself.
     pub fn own_client(&self) -> Option<&str> {
         let calls = |line: &str| {
@@ -165,7 +171,7 @@ fn is_shell_script(path: &Path, script: &str) -> bool {
 }
 
 /// `None` for a program's binary, of which only the first bytes are read.
-pub(super) fn read_text(path: &Path) -> Option<String> {
+pub fn read_text(path: &Path) -> Option<String> {
     let file = path.is_file().then(|| File::open(path))?.ok()?;
     let mut bytes = Vec::new();
     (&file).take(4).read_to_end(&mut bytes).ok().filter(|_| bytes != b"\x7fELF")?;

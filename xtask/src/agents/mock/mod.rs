@@ -47,8 +47,6 @@ pub struct Script {
     pub summaries: usize,
     /// The sum of the usage in every reply.
     pub tokens: u64,
-    /// The part of `tokens` that went on picking a model, which Gemini CLI writes down nowhere.
-    pub routing_tokens: u64,
     /// The latest request, which holds all that the agent has told the model.
     pub conversation: String,
     replies: u64,
@@ -80,7 +78,6 @@ impl Mock {
     pub fn play(&self, acts: &[Act]) {
         let mut script = self.script();
         (script.acts, script.turns, script.tokens) = (acts.to_vec(), 0, 0);
-        script.routing_tokens = 0;
     }
 
     pub fn release(&self) {
@@ -124,7 +121,6 @@ impl Script {
         let offered = Offered::by(request);
         if request.pointer("/generationConfig/responseJsonSchema").is_some() {
             turn.text = ROUTING;
-            self.routing_tokens += turn.tokens();
         } else if self.asks_for_summary(request, &offered) {
             self.summaries += 1;
             (turn.text, turn.input) = (SUMMARY, FULL_CONTEXT * 2 / 3);
