@@ -31,6 +31,20 @@ pub fn is_under(path: &Path, top: &Path) -> bool {
     below(path, top).is_some()
 }
 
+/// The folder around `path`, and its name there. `None` for the root.
+#[inline]
+pub fn split(path: &Path) -> Option<(&Path, &OsStr)> {
+    let bytes = path.as_os_str().as_bytes();
+    let slash = bytes.iter().rposition(|&byte| byte == b'/').filter(|_| bytes.len() > 1)?;
+    let folder = OsStr::from_bytes(&bytes[..slash.max(1)]);
+    Some((Path::new(folder), OsStr::from_bytes(&bytes[slash + 1..])))
+}
+
+/// As [`Path::ancestors`], by bytes.
+pub fn ancestors(path: &Path) -> impl Iterator<Item = &Path> {
+    std::iter::successors(Some(path), |path| split(path).map(|(folder, _)| folder))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -44,5 +58,13 @@ mod tests {
         assert_eq!(rest("/work", "/w"), None);
         assert_eq!(rest("/aw/b", "/bw"), None);
         assert_eq!(rest("/w", "/w/a"), None);
+    }
+
+    #[test]
+    fn a_real_path_has_the_same_ancestors_by_bytes() {
+        for path in ["/", "/w", "/w/a.b/c"].map(Path::new) {
+            assert!(ancestors(path).eq(path.ancestors()));
+            assert_eq!(split(path), path.parent().zip(path.file_name()));
+        }
     }
 }

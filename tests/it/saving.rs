@@ -162,3 +162,27 @@ fn only_build_outputs_expire_and_undo_says_so() {
     assert!(said.contains("left out dist/app.js") && said.contains("expired"), "{said}");
     assert_eq!(scratch.read("notes"), "mine\n");
 }
+
+#[test]
+fn a_local_clone_goes_without_a_copy_of_the_objects_that_it_shares() {
+    let setup = format!("{}; git init -q; git add -A; git commit -qm x", fill(1 << 20, "large"));
+    let scratch = scene(&setup);
+    is_undone(&scratch, &[], "git clone -q --bare . copy.git; rm -r copy.git", "git fsck");
+    assert!(saved_bytes(&scratch) < 1 << 19);
+
+    // A found file that was moved among a clone's objects is no object of that clone's.
+    let scratch = scene(&format!("{setup}; {}", fill(1 << 20, "loose")));
+    let script = "git clone -q --bare . copy.git; ln loose ../tmp/twin; mv loose copy.git/objects
+        rm copy.git/objects/loose ../tmp/twin";
+    is_undone(&scratch, &[], script, "git fsck");
+}
+
+#[test]
+fn a_file_that_one_step_makes_and_removes_is_not_saved() {
+    let scratch = scene("true");
+    // File times lag the clock, so a file made in a step's first moments is saved all the same.
+    let script = r#"perl -e 'open F, ">first"; select undef, undef, undef, 0.1;
+        open F, ">draft"; print F 1 x 999999; close F; unlink "draft" or die'"#;
+    is_undone(&scratch, &[], script, ":");
+    assert_eq!(saved_bytes(&scratch), 0);
+}

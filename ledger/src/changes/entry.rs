@@ -170,18 +170,17 @@ impl Entry<'_> {
             return Ok(());
         };
         self.begin(&target.path, class)?;
-        // Even a new file is saved: its step may be refused later, and all that it took put back.
+        // No undo and no put-back brings back a file that one step both made and removed.
+        if facts.kind == FileKind::File && facts.size > 0 && self.is_new(&facts, class) {
+            return Ok(());
+        }
         let was = self.save(&target.path, &facts, class, Threat::LosesName)?;
         let is_past_limit = class == BackupClass::Own
             && (facts.kind == FileKind::File && facts.size > 0)
             && was.saved.is_none()
             && self.outcome == Recorded::Done;
         let record = Record::Remove { step: self.step, path: self.place(&target.path), was };
-        match is_past_limit {
-            true if self.is_new(&facts, class) => Ok(()),
-            true => self.state.log.hold(&record),
-            false => self.append(&record),
-        }
+        if is_past_limit { self.state.log.hold(&record) } else { self.append(&record) }
     }
 
     fn rename(&mut self, from: &Target, to: &Target, exchange: bool, plan: SavePlan) -> Result<()> {

@@ -9,6 +9,7 @@ use std::thread::{self, JoinHandle};
 use std::time::SystemTime;
 
 use edward_core::backup::{BackupClass, SavePlan};
+use edward_core::path::split;
 use edward_core::{FileFacts, FileId, FileKind, Operation, StepId};
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -196,10 +197,8 @@ impl Recorder {
             return Ok(Recorded::NeedsCopy);
         }
         let mut state = self.state.lock();
-        // Whoever wrote to a file of the run's own, undo has nothing to keep once it is removed.
-        let removes_own =
-            matches!(operation, Operation::Remove { .. }) && plan.target == BackupClass::Own;
-        if plan != SavePlan::of(BackupClass::Unsaved) && !removes_own {
+        if plan != SavePlan::of(BackupClass::Unsaved) && !state.can_put_off_writers(operation, plan)
+        {
             state.note_foreign_writes(&self.workspace);
         }
         let mut entry = Entry { recorder: self, state, step, may_copy, outcome: Recorded::Done };
@@ -330,6 +329,20 @@ impl Recorder {
 }
 
 impl State {
+    /// Whether this call can be recorded without knowing of the latest writes by others.
+    fn can_put_off_writers(&mut self, operation: &Operation, plan: SavePlan) -> bool {
+        match operation {
+            // Whoever wrote to a file of the run's own, undo has nothing to keep once it is removed.
+            Operation::Remove { .. } => plan.target == BackupClass::Own,
+            Operation::Create { target, .. } => {
+                let folder = split(&target.path).map(|(folder, _)| folder.as_os_str());
+                self.epoch.fresh_folders.iter().any(|fresh| Some(fresh.as_os_str()) == folder)
+                    && self.writers.can_fall_behind(&target.path)
+            }
+            _ => false,
+        }
+    }
+
     fn note_foreign_writes(&mut self, workspace: &Path) {
         self.writers.catch_up();
         while let Some((path, facts)) = self.writers.foreign.last() {

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use edward_core::backup::{BackupClass, SavePlan};
+use edward_core::path::split;
 use edward_core::{FileFacts, FileId, FileKind, Operation, Target, WriteMode};
 use rustc_hash::FxHashMap;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
@@ -21,6 +22,9 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 const MAX_FOLDERS: usize = 2048;
 const MAX_LINKED_FILES: usize = 2048;
 const MAX_NAMES: usize = 50_000;
+
+/// How many new files may go by before the kernel's queue is read.
+const MAX_UNREAD_FILES: usize = 32;
 
 const BUFFER_BYTES: usize = 8192;
 /// A header, and the longest name.
@@ -65,6 +69,7 @@ pub struct Writers {
     inotify: Option<OwnedFd>,
     /// No name is added any more, since the run may have opened it uncounted.
     is_full: bool,
+    unread_files: usize,
     watches: FxHashMap<PathBuf, Watch>,
     folders: FxHashMap<Watch, PathBuf>,
     names: FxHashMap<(Watch, OsString), Name>,
@@ -182,7 +187,7 @@ impl Writers {
     }
 
     fn name(&mut self, path: &Path, class: BackupClass) -> Option<&mut Name> {
-        let (folder, name) = path.parent().zip(path.file_name())?;
+        let (folder, name) = split(path)?;
         let watch = match self.watches.get(folder) {
             Some(&watch) => watch,
             None if class == BackupClass::Unsaved => return None,
@@ -226,8 +231,16 @@ impl Writers {
         self.name(path, BackupClass::Unsaved).is_some_and(|name| name.opens == 0)
     }
 
+    /// Whether a file can be made at `path` before [`Self::catch_up`], since nothing is counted for
+    /// that name yet.
+    pub fn can_fall_behind(&mut self, path: &Path) -> bool {
+        self.unread_files += 1;
+        self.unread_files <= MAX_UNREAD_FILES && self.name(path, BackupClass::Unsaved).is_none()
+    }
+
     /// Reads what has happened since the last call of this.
     pub fn catch_up(&mut self) {
+        self.unread_files = 0;
         let Some(inotify) = self.inotify.take() else { return };
         let mut buffer = [MaybeUninit::uninit(); BUFFER_BYTES];
         let mut reader = inotify::Reader::new(&inotify, &mut buffer);

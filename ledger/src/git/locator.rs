@@ -6,8 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use edward_core::StepId;
-use edward_core::path::is_under;
-use gix::bstr::ByteSlice;
+use edward_core::path::{ancestors, below, is_under};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::key::Key;
@@ -67,9 +66,10 @@ impl Locator {
     pub fn locate<'a>(&mut self, path: &'a Path) -> Option<(usize, &'a Path)> {
         let outer = self.outer_directory(path)?;
         // A submodule's git directory lies in its parent's, under a name of any depth.
-        let inner = path.ancestors().skip(1).take_while(|folder| *folder != outer);
+        let inner = ancestors(path).skip(1).take_while(|it| it.as_os_str() != outer.as_os_str());
         let mut inner = inner.filter(|folder| {
-            folder.strip_prefix(outer).is_ok_and(|rest| rest.iter().any(|name| name == "modules"))
+            let rest = below(folder, outer).map_or(&[][..], |rest| rest.as_os_str().as_bytes());
+            rest.split(|&byte| byte == b'/').any(|name| name == b"modules")
         });
         let is_repository = |folder: &Path| {
             self.found.contains_key(folder)
@@ -93,11 +93,11 @@ impl Locator {
     }
 
     fn outer_directory<'a>(&mut self, path: &'a Path) -> Option<&'a Path> {
-        let mut folders = path.ancestors().skip(1);
+        let mut folders = ancestors(path).skip(1);
         if let Some(own) = self.own().filter(|own| is_under(path, own)) {
-            return folders.find(|folder| *folder == own);
+            return folders.find(|folder| folder.as_os_str() == own.as_os_str());
         }
-        path.as_os_str().as_bytes().find(".git/")?;
+        path.as_os_str().as_bytes().array_windows().find(|part| *part == b".git/")?;
         let mut named: Vec<_> =
             folders.filter(|folder| folder.as_os_str().as_bytes().ends_with(b".git")).collect();
         // A work tree may be called `NAME.git` too.

@@ -2,10 +2,11 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::Read;
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
 
 use edward_core::FileKind;
 use edward_core::job::{Artifact, Provenance};
@@ -16,6 +17,8 @@ use crate::{Error, Result, private};
 
 const VERSION: u64 = 1;
 const MAX_BYTES: u64 = 64 << 20;
+/// A second change within one tick of the kernel's clock leaves `ctime` as it was.
+const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -30,6 +33,16 @@ impl Stamp {
     pub fn of(file: &Metadata) -> Self {
         Self(file.ino(), file.len(), file.ctime(), file.ctime_nsec())
     }
+
+    pub fn size(self) -> u64 {
+        self.1
+    }
+
+    /// Whether the file could change again and keep this stamp.
+    pub fn is_racy(self) -> bool {
+        let changed = UNIX_EPOCH + Duration::new(self.2.max(0) as u64, self.3 as u32);
+        changed.elapsed().unwrap_or_default() < CLOCK_TICK
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -41,11 +54,11 @@ enum Name {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
-    kind: FileKind,
+    pub kind: FileKind,
     path: Name,
-    size: u64,
+    pub size: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    stamp: Option<Stamp>,
+    pub stamp: Option<Stamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hash: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -60,19 +73,13 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(
-        artifact: &Artifact,
-        file: &Metadata,
-        stamp: Option<Stamp>,
-        hash: Option<String>,
-        run: u64,
-    ) -> Self {
+    pub fn new(artifact: &Artifact, file: &Metadata, run: u64) -> Self {
         let Provenance { by_agent, was_tracked: tracked } = artifact.provenance;
         let path = match artifact.path.to_str() {
             Some(text) => Name::Text(text.to_owned()),
             None => Name::Bytes(artifact.path.as_os_str().as_bytes().to_vec()),
         };
-        let kind = FileKind::from_mode(file.mode());
+        let (kind, stamp, hash) = (FileKind::from_mode(file.mode()), Some(Stamp::of(file)), None);
         Self { kind, path, size: file.len(), stamp, hash, by_agent, tracked, run, misses: 0 }
     }
 
@@ -115,28 +122,38 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// A damaged line is left out, and its file counts as found.
-pub fn read(path: &Path) -> Result<Vec<Entry>> {
-    let mut bytes = Vec::new();
-    if let Some(file) = if_present(File::open(path)).doing("open", path)? {
-        file.take(MAX_BYTES).read_to_end(&mut bytes).doing("read", path)?;
-    }
-    let mut lines = bytes.split(|&byte| byte == b'\n');
-    match lines.next().and_then(|line| serde_json::from_slice(line).ok()) {
+/// The entries of every run but `own_run`. A damaged line is left out, and its file counts as found.
+pub fn read(path: &Path, own_run: u64) -> Result<Vec<Entry>> {
+    let Some(file) = if_present(File::open(path)).doing("open", path)? else {
+        return Ok(Vec::new());
+    };
+    let mut lines = BufReader::new(file.take(MAX_BYTES)).split(b'\n');
+    let header = lines.next().transpose().doing("read", path)?;
+    match header.and_then(|line| serde_json::from_slice(&line).ok()) {
         Some(Header { version }) if version > VERSION => {
-            Err(Error::Newer { path: path.to_owned(), version })
+            return Err(Error::Newer { path: path.to_owned(), version });
         }
-        Some(_) => Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect()),
-        None => Ok(Vec::new()),
+        Some(_) => {}
+        None => return Ok(Vec::new()),
     }
+    let mut entries = Vec::new();
+    for line in lines {
+        let entry = serde_json::from_slice::<Entry>(&line.doing("read", path)?);
+        entries.extend(entry.ok().filter(|entry| entry.run != own_run));
+    }
+    Ok(entries)
 }
 
-pub fn write(path: &Path, entries: &[Entry]) -> Result<()> {
-    let mut bytes = serde_json::to_vec(&Header { version: VERSION }).doing("write", path)?;
-    for entry in entries {
-        bytes.push(b'\n');
-        serde_json::to_writer(&mut bytes, entry).doing("write", path)?;
-    }
-    bytes.push(b'\n');
-    private::replace(path, &bytes, 0o600).doing("write", path)
+pub fn write<'a>(path: &Path, entries: impl Iterator<Item = &'a Entry>) -> Result<()> {
+    let write = |file: &mut File| {
+        let mut file = BufWriter::with_capacity(1 << 16, file);
+        serde_json::to_writer(&mut file, &Header { version: VERSION })?;
+        for entry in entries {
+            file.write_all(b"\n")?;
+            serde_json::to_writer(&mut file, entry)?;
+        }
+        file.write_all(b"\n")?;
+        file.flush()
+    };
+    private::replace_with(path, 0o600, write).doing("write", path)
 }

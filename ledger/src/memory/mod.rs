@@ -6,13 +6,11 @@
 mod format;
 mod job;
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::{Duration, UNIX_EPOCH};
 
 use edward_core::job::{Artifact, Provenance};
 use edward_core::{FileFacts, FileKind};
@@ -34,8 +32,6 @@ const MAX_HASHED_FILE_BYTES: u64 = 64 << 20;
 const MAX_HASHED_RUN_BYTES: u64 = 512 << 20;
 /// An entry outlives its file by this many runs, since an undo may bring the file back.
 const MAX_MISSES: u8 = 3;
-/// A second change within one tick of the kernel's clock leaves `ctime` as it was.
-const CLOCK_TICK: Duration = Duration::from_millis(20);
 
 type Entries = FxHashMap<PathBuf, Vec<Entry>>;
 
@@ -61,7 +57,9 @@ impl Memory {
         let versions = self.earlier().get(path_at_launch)?;
         let now = path.symlink_metadata().ok()?;
         let is_it = |entry: &&Entry| {
-            entry.matches_unread(&now).unwrap_or_else(|| self.hash(path, &now) == entry.hash)
+            entry
+                .matches_unread(&now)
+                .unwrap_or_else(|| self.hash(path, entry.kind, Stamp::of(&now), true) == entry.hash)
         };
         versions.iter().rev().find(is_it).map(Entry::provenance)
     }
@@ -82,7 +80,7 @@ impl Memory {
         if artifacts.is_empty() {
             return Ok(());
         }
-        let fresh = self.describe(artifacts);
+        let fresh = self.describe(artifacts, is_last);
         let folder = self.file.parent().unwrap_or(&self.file);
         private::folder().recursive(true).create(folder).doing("make", folder)?;
         let lock = File::open(folder).doing("open", folder)?;
@@ -93,12 +91,13 @@ impl Memory {
     }
 
     fn merge(&self, fresh: Vec<Entry>, is_last: bool, folder: &Path) -> Result<()> {
-        let mut entries = format::read(&self.file)?;
+        let mut entries = format::read(&self.file, self.run)?;
         let is_new_job = entries.is_empty();
-        let by_path: FxHashMap<_, _> = fresh.iter().map(|entry| (entry.path(), entry)).collect();
+        let compared = if is_new_job { &[][..] } else { &fresh };
+        let by_path: FxHashMap<_, _> = compared.iter().map(|entry| (entry.path(), entry)).collect();
         entries.retain_mut(|entry| {
             let newer = by_path.get(entry.path());
-            if entry.run == self.run || newer.is_some_and(|newer| newer.has_content_of(entry)) {
+            if newer.is_some_and(|newer| newer.has_content_of(entry)) {
                 return false;
             }
             if is_last {
@@ -108,78 +107,79 @@ impl Memory {
             }
             entry.misses <= MAX_MISSES
         });
-        entries.extend(fresh);
-        if let Some(surplus) = entries.len().checked_sub(MAX_ENTRIES) {
+        let surplus = (entries.len() + fresh.len()).saturating_sub(MAX_ENTRIES);
+        if surplus > 0 {
             entries.sort_by_key(|entry| (entry.misses == 0, entry.run));
-            entries.drain(..surplus);
         }
-        format::write(&self.file, &entries)?;
+        format::write(&self.file, entries.iter().chain(&fresh).skip(surplus))?;
         if is_new_job {
             forget_oldest_jobs(folder);
         }
         Ok(())
     }
 
-    fn describe(&self, artifacts: &[Artifact]) -> Vec<Entry> {
-        let files = artifacts.iter().filter_map(|artifact| {
+    fn describe(&self, artifacts: &[Artifact], is_last: bool) -> Vec<Entry> {
+        let mut entries = Vec::with_capacity(artifacts.len());
+        entries.extend(artifacts.iter().filter_map(|artifact| {
             let now = artifact.path.symlink_metadata().ok()?;
-            (FileFacts::from(&now).id == artifact.file).then_some((artifact, now))
-        });
-        let mut files: Vec<_> = files.collect();
-        files.sort_by_key(|(_, now)| now.len());
+            (FileFacts::from(&now).id == artifact.file)
+                .then(|| Entry::new(artifact, &now, self.run))
+        }));
+        entries.sort_unstable_by_key(|entry| entry.size);
         let mut bytes = 0;
-        let describe = |(artifact, now): (&Artifact, Metadata)| {
-            bytes += if now.is_file() { now.len() } else { 0 };
-            let hash = (bytes <= MAX_HASHED_RUN_BYTES).then(|| self.hash(&artifact.path, &now));
-            let hash = hash.flatten();
-            let stamp = (hash.is_none() || !is_racy(&now)).then(|| Stamp::of(&now));
-            Entry::new(artifact, &now, stamp, hash, self.run)
-        };
-        files.into_iter().map(describe).collect()
+        for entry in &mut entries {
+            bytes += if entry.kind == FileKind::File { entry.size } else { 0 };
+            let Some(stamp) = entry.stamp.filter(|_| bytes <= MAX_HASHED_RUN_BYTES) else { break };
+            let is_racy = stamp.is_racy();
+            entry.hash = self.hash(entry.path(), entry.kind, stamp, !is_last);
+            entry.stamp.take_if(|_| is_racy && entry.hash.is_some());
+        }
+        entries
     }
 
     /// A memory that cannot be read is an empty one, which leaves every file found.
     fn earlier(&self) -> &Entries {
         self.earlier.get_or_init(|| {
-            let stored = format::read(&self.file).inspect_err(|error| tracing::debug!("{error}"));
+            let stored =
+                format::read(&self.file, self.run).inspect_err(|error| tracing::debug!("{error}"));
             let mut entries = Entries::default();
-            for entry in stored.into_iter().flatten().filter(|entry| entry.run != self.run) {
+            for entry in stored.into_iter().flatten() {
                 entries.entry(entry.path().to_owned()).or_default().push(entry);
             }
             entries
         })
     }
 
-    fn hash(&self, path: &Path, now: &Metadata) -> Option<String> {
-        let stamp = Stamp::of(now);
+    fn hash(
+        &self,
+        path: &Path,
+        kind: FileKind,
+        stamp: Stamp,
+        is_needed_again: bool,
+    ) -> Option<String> {
         if let Some(known) = self.hashes.lock().get(&stamp) {
             return Some(known.clone());
         }
-        let is_settled = !is_racy(now);
-        let hash = hash_content(path, now)?;
+        let is_kept = is_needed_again && !stamp.is_racy();
+        let hash = hash_content(path, kind, stamp.size())?;
         let mut hashes = self.hashes.lock();
         if hashes.len() >= MAX_ENTRIES {
             hashes.clear();
         }
-        hashes.extend(is_settled.then(|| (stamp, hash.clone())));
+        hashes.extend(is_kept.then(|| (stamp, hash.clone())));
         Some(hash)
     }
 }
 
-fn is_racy(file: &Metadata) -> bool {
-    let changed = UNIX_EPOCH + Duration::new(file.ctime().max(0) as u64, file.ctime_nsec() as u32);
-    changed.elapsed().unwrap_or_default() < CLOCK_TICK
-}
-
-fn hash_content(path: &Path, now: &Metadata) -> Option<String> {
+fn hash_content(path: &Path, kind: FileKind, size: u64) -> Option<String> {
     let mut context = digest::Context::new(&digest::SHA256);
-    match FileKind::from_mode(now.mode()) {
+    match kind {
         FileKind::Symlink => context.update(fs::read_link(path).ok()?.as_os_str().as_bytes()),
-        FileKind::File if now.len() <= MAX_HASHED_FILE_BYTES => {
+        FileKind::File if size <= MAX_HASHED_FILE_BYTES => {
             // A link or a FIFO may have taken the file's place since it was examined.
             let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
             let file = File::from(rustix::fs::open(path, flags, 0.into()).ok()?);
-            let (mut file, mut block) = (file.take(now.len()), [0; 1 << 16]);
+            let (mut file, mut block) = (file.take(size), vec![0; size.min(1 << 16) as usize]);
             while let length @ 1.. = file.read(&mut block).ok()? {
                 context.update(&block[..length]);
             }

@@ -36,7 +36,7 @@ fn content_decides_and_times_do_not() {
     let modified = edited.path.metadata().unwrap().modified().unwrap();
     job.make("edited", "two");
     File::open(&edited.path).unwrap().set_modified(modified).unwrap();
-    File::open(&aged.path).unwrap().set_modified(UNIX_EPOCH).unwrap();
+    File::open(&aged.path).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     assert!(job.recalls(aged) && !job.recalls(edited));
 }
 
@@ -60,7 +60,7 @@ fn the_memory_does_not_grow_with_the_nights() {
         let report = job.make(format!("report-{night}"), "x");
         let _ = fs::remove_file(job.0.path().join(format!("report-{}", night - 1)));
         job.run(night).store(&[report, job.make("log", &night.to_string())], true).unwrap();
-        format::read(&job.run(night).file).unwrap().len()
+        format::read(&job.run(night).file, 0).unwrap().len()
     });
     assert_eq!(sizes.by_ref().max(), Some(2 * (1 + usize::from(MAX_MISSES))));
 }

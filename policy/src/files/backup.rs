@@ -31,7 +31,7 @@ impl Classifier<'_> {
         );
         // Undo can restore a file only if it knows what took its place.
         let otherwise = || if self.state.covered.holds(path) { Own } else { Unsaved };
-        if self.is_left_to_git(subject, process) {
+        if self.is_left_to_git(subject, access, process) {
             return Unsaved;
         }
         let was_moved = origins.was_moved(path);
@@ -63,7 +63,7 @@ impl Classifier<'_> {
     }
 
     /// Git's state is saved as a whole, apart from the files of the change log.
-    fn is_left_to_git(&self, subject: &Subject<'_>, process: Process) -> bool {
+    fn is_left_to_git(&self, subject: &Subject<'_>, access: Access, process: Process) -> bool {
         let Some((directory, rest)) = subject.in_git else { return false };
         let is_pointer_file = rest == Path::new("")
             && !subject.is_folder
@@ -77,7 +77,18 @@ impl Classifier<'_> {
         // `git clean` takes a nested repository whole, and never opens it.
         let is_gits_work = process.role == Role::Git
             && !(process.git == Some(GitTask::Clean) && self.is_nested_repository(directory));
-        is_gits_work || !is_found
+        is_gits_work
+            || !is_found
+            || (access == Access::Remove && self.is_cloned_object(subject, directory, rest))
+    }
+
+    /// A local clone gives each object one more name, and the first stays when the clone goes.
+    fn is_cloned_object(&self, subject: &Subject<'_>, directory: &Path, rest: &Path) -> bool {
+        let origins = &self.state.tracker.origins;
+        subject.facts.is_some_and(|facts| facts.links > 1 && origins.has_added_link(facts.id))
+            && rest.starts_with("objects")
+            && !origins.was_moved(subject.path)
+            && self.is_own_repository(directory)
     }
 
     fn is_nested_repository(&self, git_directory: &Path) -> bool {

@@ -100,7 +100,7 @@ impl Covered {
     /// Whether `path` is one of them, or lies in one.
     pub fn holds(&self, path: &Path) -> bool {
         let is_covered = |path: &Path| self.0.contains(&xxh3_64(path.as_os_str().as_bytes()));
-        !self.0.is_empty() && path.ancestors().any(is_covered)
+        !self.0.is_empty() && edward_core::path::ancestors(path).any(is_covered)
     }
 }
 

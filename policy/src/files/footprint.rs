@@ -1,9 +1,11 @@
 //! Where the run has put files, and which of its programs made them.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use edward_core::FileId;
 use edward_core::job::Provenance;
+use edward_core::path::ancestors;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const MAX_TOPS: usize = 100_000;
@@ -22,7 +24,7 @@ pub enum Maker {
 #[derive(Debug, Default)]
 pub struct Footprint {
     /// Everything that the run has put anywhere is at or below one of these.
-    tops: FxHashSet<PathBuf>,
+    tops: FxHashSet<OsString>,
     /// Only those that are not [`Maker::Job`].
     makers: FxHashMap<FileId, Maker>,
     /// Stands in for the makers that did not fit.
@@ -34,23 +36,23 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn covers(&self, path: &Path) -> bool {
-        path.ancestors().any(|top| self.tops.contains(top))
+        ancestors(path).any(|top| self.tops.contains(top.as_os_str()))
     }
 
     pub fn add(&mut self, path: PathBuf) {
         if self.tops.len() < MAX_TOPS {
-            self.tops.insert(path);
+            self.tops.insert(path.into());
         }
     }
 
     pub fn remove(&mut self, path: &Path) {
-        self.tops.remove(path);
+        self.tops.remove(path.as_os_str());
     }
 
     /// None of them lies in another.
     pub fn tops(&self) -> Vec<PathBuf> {
-        let is_outermost = |top: &&PathBuf| !top.parent().is_some_and(|above| self.covers(above));
-        self.tops.iter().filter(is_outermost).cloned().collect()
+        let is_outermost = |top: &&Path| !top.parent().is_some_and(|above| self.covers(above));
+        self.tops.iter().map(Path::new).filter(is_outermost).map(Path::to_owned).collect()
     }
 
     pub fn written(&mut self, file: FileId, maker: Maker) {

@@ -124,7 +124,12 @@ impl Guard {
     /// A new call proves that its thread's last one is over, so this finds out what came of that.
     pub fn settle(&self, caller: Caller, operation: &Operation, host: &dyn Host) {
         let mut state = self.state();
-        state.tracker.settle(Some(caller.thread), subject_of(operation), host);
+        match operation {
+            Operation::Remove { target } => {
+                state.tracker.settle_before_removal(caller.thread, target, host);
+            }
+            _ => state.tracker.settle(Some(caller.thread), subject_of(operation), host),
+        }
         state.processes.settle(caller.process, host);
         if let Operation::Remove { target } = operation
             && target.is(FileKind::File)

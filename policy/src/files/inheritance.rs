@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use edward_core::FileFacts;
 use edward_core::host::Host;
 use edward_core::job::{Artifact, Provenance};
+use edward_core::{FileFacts, FileKind, Target};
 
 use super::classifier::{Classifier, Subject};
 use super::footprint::Maker;
@@ -75,13 +75,21 @@ impl Classifier<'_> {
     }
 
     fn is_ignored(&self, path: &Path, facts: FileFacts) -> bool {
-        let is_folder = facts.kind == edward_core::FileKind::Directory;
+        let is_folder = facts.kind == FileKind::Directory;
         let ignores = |work_tree| self.host.ignores(work_tree, path, is_folder).or(false);
         self.work_tree_of(&self.places.workspace).is_some_and(ignores)
     }
 }
 
 impl Guard {
+    /// Whether assessing a change to `target` could take a look at the job's memory.
+    pub fn may_be_inherited(&self, target: &Target) -> bool {
+        target.facts.is_some_and(|facts| {
+            facts.kind != FileKind::CharDevice
+                && !self.state().tracker.is_own(&target.path, facts.id)
+        })
+    }
+
     /// A number that grows whenever [`Self::artifacts`] may have changed.
     pub fn changes_so_far(&self) -> u64 {
         self.state().tracker.footprint.changes

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use edward_core::host::Host;
 use edward_core::origin::{Move, Origins};
+use edward_core::path::split;
 use edward_core::{FileFacts, FileId, FileKind, Pid, Target};
 
 use super::delta::Caller;
@@ -48,6 +49,9 @@ pub struct Tracker {
     pub origins: Origins,
     pub footprint: Footprint,
     attempts: Vec<Attempt>,
+    /// Removals of the run's own files that are over, but that nobody has looked at. No verdict on
+    /// another removal depends on them, and their folder is often seen to be empty soon after.
+    unconfirmed: Vec<Attempt>,
     /// The last files made where a found one had been, which count as found themselves.
     recently_made: VecDeque<PathBuf>,
 }
@@ -88,11 +92,46 @@ impl Tracker {
     /// Applies each attempt that has taken effect, and forgets those of `thread`, whose call is
     /// over. `seen` is a file whose facts are fresh, which saves looking again.
     pub fn settle(&mut self, thread: Option<Pid>, seen: Option<&Target>, host: &dyn Host) {
+        self.confirm_removals(host);
         self.settle_where(|attempt| Some(attempt.thread) == thread, seen, host);
     }
 
+    /// As [`Self::settle`], where the thread's new call removes `target`.
+    pub fn settle_before_removal(&mut self, thread: Pid, target: &Target, host: &dyn Host) {
+        let Self { origins, footprint, attempts, unconfirmed, .. } = self;
+        let can_wait = |attempt: &mut Attempt| {
+            matches!(attempt.outcome, Outcome::Removed(facts)
+                if attempt.thread == thread && facts.id.born_ns != 0 && origins.is_own(facts.id))
+        };
+        unconfirmed.extend(attempts.extract_if(.., can_wait));
+        // The removal of a folder that can be listed makes an event only if the folder is empty.
+        if target.facts.is_some_and(|it| it.kind == FileKind::Directory && it.mode & 0o400 != 0) {
+            let was_in_it = |attempt: &mut Attempt| {
+                split(&attempt.path)
+                    .is_some_and(|(it, _)| it.as_os_str() == target.path.as_os_str())
+            };
+            for attempt in unconfirmed.extract_if(.., was_in_it) {
+                conclude(origins, footprint, &attempt, None);
+            }
+        }
+        // What another call makes may reuse an inode, so the removals before it come first.
+        if self.unconfirmed.len() >= MAX_ATTEMPTS
+            || self.attempts.iter().any(|it| !matches!(it.outcome, Outcome::Removed(_)))
+        {
+            self.confirm_removals(host);
+        }
+        self.settle_where(|attempt| attempt.thread == thread, Some(target), host);
+    }
+
     pub fn settle_exit(&mut self, process: Pid, host: &dyn Host) {
+        self.confirm_removals(host);
         self.settle_where(|attempt| attempt.process == process, None, host);
+    }
+
+    fn confirm_removals(&mut self, host: &dyn Host) {
+        for attempt in self.unconfirmed.drain(..) {
+            conclude(&mut self.origins, &mut self.footprint, &attempt, host.facts(&attempt.path));
+        }
     }
 
     fn settle_where(
@@ -110,16 +149,25 @@ impl Tracker {
                 }
                 _ => host.facts(&attempt.path),
             };
-            let has_happened = apply(origins, attempt, now);
-            if has_happened {
-                trace(footprint, attempt, now);
-            }
-            !has_happened && !is_over(attempt)
+            !conclude(origins, footprint, attempt, now) && !is_over(attempt)
         });
     }
 }
 
 /// Returns whether the attempt has taken effect, given what is at its path `now`.
+fn conclude(
+    origins: &mut Origins,
+    footprint: &mut Footprint,
+    attempt: &Attempt,
+    now: Option<FileFacts>,
+) -> bool {
+    let has_happened = apply(origins, attempt, now);
+    if has_happened {
+        trace(footprint, attempt, now);
+    }
+    has_happened
+}
+
 fn apply(origins: &mut Origins, attempt: &Attempt, now: Option<FileFacts>) -> bool {
     let (path, now) = (attempt.path.as_path(), now.map(|facts| facts.id));
     match (&attempt.outcome, now) {

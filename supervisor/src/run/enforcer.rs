@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use edward_core::backup::SavePlan;
 use edward_core::profile::Profile;
-use edward_core::{Decision, FileKind, Operation, StepId, Target};
+use edward_core::{Decision, Operation, StepId, Target};
 use edward_engine::{Mode, Resolution, resolve};
 use edward_ledger::Recorded;
 use edward_ledger::memory::Memory;
@@ -53,9 +53,9 @@ impl Enforcer {
 
     /// Whether all that the guard will ask about this file has been read already.
     fn is_quick(&self, end: &Target) -> bool {
-        let may_be_remembered = end.facts.is_some() && !end.is(FileKind::CharDevice);
-        !self.calls.engine.guard().needs_survey(end, &self.calls.host)
-            && (!may_be_remembered || self.memory.is_quick(&end.path))
+        let guard = self.calls.engine.guard();
+        !guard.needs_survey(end, &self.calls.host)
+            && (!guard.may_be_inherited(end) || self.memory.is_quick(&end.path))
     }
 
     /// Reads it now, while the guard is not locked.

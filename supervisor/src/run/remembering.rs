@@ -12,6 +12,8 @@ use crate::oversight::Calls;
 
 /// The memory is also written as the run goes on, since a run that is killed has no end.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+/// It waits for a lull, in which it slows nobody down, but no longer than this.
+const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// Keeps that work to a fiftieth of the time.
 const PAUSE_FACTOR: u32 = 50;
 
@@ -26,16 +28,20 @@ impl Remembering {
         let thread = thread::Builder::new().name("memory".into()).spawn(move || {
             let guard = calls.engine.guard();
             let store = |is_last| memory.store(&guard.artifacts(MAX_ENTRIES, &calls.host), is_last);
-            let (mut pause, mut seen) = (SHORTEST_PAUSE, [0; 2]);
+            let (mut pause, mut seen, mut stored) = (SHORTEST_PAUSE, 0, 0);
+            let mut current_at = Instant::now();
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 let (changes, started) = (guard.changes_so_far(), Instant::now());
-                // Once more after the last change, since a file is written after it is opened.
-                if changes != seen[0] {
+                let is_lull = std::mem::replace(&mut seen, changes) == changes;
+                if changes == stored {
+                    current_at = started;
+                } else if is_lull || current_at.elapsed() >= LONGEST_DELAY {
                     // A failure that lasts is reported at the end.
                     let _ = store(false);
                     pause = SHORTEST_PAUSE.max(started.elapsed() * PAUSE_FACTOR);
+                    // A file is written after it is opened, so only a lull shows it whole.
+                    (stored, current_at) = (if is_lull { changes } else { stored }, started);
                 }
-                seen = [seen[1], changes];
             }
             store(true)
         })?;
