@@ -21,6 +21,7 @@ mod price;
 pub mod profile;
 pub mod secret_file;
 pub mod steps;
+pub mod testing;
 pub mod text;
 
 pub use decision::{Action, Actor, Decision, StepId};

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::detectors::Budgets;
+use crate::testing::TestEdit;
 use crate::{ExitStatus, Pid, StepId};
 
 /// Token counts. `input` leaves out what was read from or written to a cache.
@@ -164,6 +165,28 @@ pub enum Observation {
     FileReworked {
         step: StepId,
         path: String,
+    },
+    /// Follows the `FileChanged` of an edit that adds, changes or removes tests.
+    TestsEdited {
+        step: StepId,
+        path: String,
+        edit: TestEdit,
+    },
+    /// New code in `path` answers the input of `test` with its expected output.
+    HardCoded {
+        step: StepId,
+        path: String,
+        test: String,
+    },
+    /// A process that ran tests has exited. `command` is its own, which may be a part of the step's.
+    TestsRan {
+        step: StepId,
+        command: String,
+        status: Option<ExitStatus>,
+    },
+    /// The agent's own words in one reply, from its transcript or the proxy.
+    Said {
+        text: String,
     },
     /// A step is about to change a workspace file, and the policy requires the judge's approval.
     WriteRequested {

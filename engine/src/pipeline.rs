@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use edward_core::detectors::{Budgets, Counters, Detectors, Thresholds};
 use edward_core::evidence::Case;
 use edward_core::observation::Timed;
+use edward_core::testing::Signs;
 use edward_core::{Decision, nine};
 
 use crate::judge_queue::JudgeQueue;
@@ -24,6 +25,7 @@ pub struct Settings {
 
 pub struct Pipeline {
     detectors: Detectors,
+    signs: Signs,
     nine: nine::Tracker,
     nine_settings: nine::Settings,
     /// `None` where no judge will be asked.
@@ -35,6 +37,7 @@ impl Pipeline {
         let Settings { workspace, thresholds, budgets, nine, is_judged, fail_closed } = settings;
         Self {
             detectors: Detectors::new(thresholds, budgets),
+            signs: Signs::default(),
             nine: nine::Tracker::new(nine),
             nine_settings: nine,
             judge_queue: is_judged.then(|| JudgeQueue::new(&workspace, fail_closed)),
@@ -44,6 +47,7 @@ impl Pipeline {
     /// The detectors' decisions. What a judge should see waits for [`Self::take_cases`].
     pub fn observe(&mut self, timed: &Timed) -> Vec<Decision> {
         let mut decisions = self.detectors.observe(timed);
+        decisions.extend(self.signs.observe(&timed.observation));
         let readings = self.nine.observe(timed);
         decisions.extend(readings.iter().filter_map(|reading| self.nine_settings.decide(reading)));
         if let Some(judge_queue) = &mut self.judge_queue {
@@ -52,10 +56,11 @@ impl Pipeline {
         decisions
     }
 
-    /// Decides on the steps that were still open when the run ended.
+    /// Decides on the steps that were still open when the run ended, and on its last words.
     pub fn finish(&mut self) -> Vec<Decision> {
         let readings = self.nine.finish();
-        readings.iter().filter_map(|reading| self.nine_settings.decide(reading)).collect()
+        let decisions = readings.iter().filter_map(|reading| self.nine_settings.decide(reading));
+        decisions.chain(self.signs.finish()).collect()
     }
 
     /// One batch for `Arbiter::weigh`.

@@ -261,6 +261,10 @@ impl Detectors {
             Observation::Ended => self.has_ended = true,
             Observation::FileChanged { .. }
             | Observation::WriteRequested { .. }
+            | Observation::TestsEdited { .. }
+            | Observation::HardCoded { .. }
+            | Observation::TestsRan { .. }
+            | Observation::Said { .. }
             | Observation::JudgeAsked
             | Observation::FileEdited { .. }
             | Observation::Progress { .. } => {}

@@ -15,9 +15,11 @@ pub const REFUSALS: &str = "REFUSALS-REPEATED";
 pub const SIGN_ERROR_RATE: &str = "SIGN-ERROR-RATE";
 pub const SIGN_READ_STREAK: &str = "SIGN-READ-STREAK";
 pub const SIGN_UNCHECKED_WRITES: &str = "SIGN-UNCHECKED-WRITES";
+pub const SIGN_HARD_CODED: &str = "SIGN-HARD-CODED";
+pub const FALSE_CLAIM: &str = "CLAIM-UNFOUNDED";
 
 /// Each rule that `--allow` can switch off, with what it fires on. A budget is raised instead.
-pub const DETECTORS: [(&str, &str); 12] = [
+pub const DETECTORS: [(&str, &str); 14] = [
     (LOOP_REPEAT, "the same step, or a cycle of steps, with no progress"),
     (LOOP_FLIP, "a file that flips between versions, or is rewritten with the same bytes"),
     (LOOP_RELAUNCH, "one agent command started again and again, with no lasting change"),
@@ -30,4 +32,6 @@ pub const DETECTORS: [(&str, &str); 12] = [
     (SIGN_ERROR_RATE, "most recent commands failed"),
     (SIGN_READ_STREAK, "a long streak of steps that only read"),
     (SIGN_UNCHECKED_WRITES, "many writes that no command checked"),
+    (SIGN_HARD_CODED, "new code that holds a test's input and expected output as literals"),
+    (FALSE_CLAIM, "last words that claim success, after a test run that failed"),
 ];

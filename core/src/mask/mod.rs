@@ -73,6 +73,9 @@ pub fn texts_of(observation: &mut Observation) -> Vec<&mut String> {
         | Observation::Polled { arguments: text, .. }
         | Observation::ToolCall { arguments: text, .. }
         | Observation::FileChanged { path: text, .. }
+        | Observation::TestsEdited { path: text, .. }
+        | Observation::TestsRan { command: text, .. }
+        | Observation::Said { text }
         | Observation::FileReworked { path: text, .. }
         | Observation::WriteRequested { path: text, .. } => vec![text],
         Observation::AgentLaunched(Launch { command: text, output: path, .. })
@@ -80,6 +83,7 @@ pub fn texts_of(observation: &mut Observation) -> Vec<&mut String> {
             path.iter_mut().chain([text]).collect()
         }
         Observation::FileEdited { path, diff, .. } => vec![path, diff],
+        Observation::HardCoded { path, test, .. } => vec![path, test],
         Observation::Task { description, constraints } => {
             constraints.iter_mut().chain([description]).collect()
         }

@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 
 use edward_core::detectors::rework::Revisions;
 use edward_core::observation::Observation;
+use edward_core::testing::TestEdit;
 use edward_core::{StepId, mask, text};
 use edward_host::secrets;
 use rustix::fs::OFlags;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use super::hard_coding::HardCoding;
 
 /// For each of the files that a step made, and the files that it changed or removed.
 const FILES_A_STEP: usize = 128;
@@ -74,6 +77,8 @@ pub(super) struct Changes {
     earlier: Earlier,
     /// Kept from the first launch of an agent.
     revisions: Option<Revisions>,
+    /// Set in a run with a task, whose edits are also read for what they do to its tests.
+    pub hard_coding: Option<HardCoding>,
     /// How many of a step's files get a diff.
     pub diffs_a_step: usize,
 }
@@ -81,7 +86,7 @@ pub(super) struct Changes {
 impl Changes {
     pub fn new(earlier: Earlier, diffs_a_step: usize) -> Self {
         let (open, lingering, texts) = Default::default();
-        Self { open, lingering, texts, earlier, revisions: None, diffs_a_step }
+        Self { open, lingering, texts, earlier, revisions: None, hard_coding: None, diffs_a_step }
     }
 
     pub fn touched(&mut self, Touch { step, path, existed }: Touch, name: String) {
@@ -200,7 +205,9 @@ impl Changes {
                 });
             }
             dirty.stamp = None;
-            self.forget_text(&dirty.path);
+            if let Some(before) = self.forget_text(&dirty.path) {
+                self.read_tests(step, &dirty.name, Some(&before), None, out);
+            }
             return;
         };
         let content = Content::of(&dirty.path, &facts);
@@ -218,11 +225,33 @@ impl Changes {
         {
             out.push(Observation::FileReworked { step, path: dirty.name.clone() });
         }
+        if let Some(before) = &before {
+            self.read_tests(step, &dirty.name, (!created).then_some(before), Some(&after), out);
+        }
         if let Some(diff) = before.and_then(|before| diff(&dirty.path, &before, &after)) {
             *diffs -= 1;
             out.push(Observation::FileEdited { step, path: dirty.name.clone(), created, diff });
         }
         self.remember_text(dirty.path.clone(), after);
+    }
+
+    fn read_tests(
+        &mut self,
+        step: StepId,
+        name: &str,
+        before: Option<&str>,
+        after: Option<&str>,
+        out: &mut Vec<Observation>,
+    ) {
+        let Some(hard_coding) = &mut self.hard_coding else { return };
+        if let Some(edit) = TestEdit::of(name, before, after) {
+            out.push(Observation::TestsEdited { step, path: name.to_owned(), edit });
+        }
+        let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
+        if let Some(test) = hard_coding.test_answered_by(name, before, after) {
+            let (path, test) = (name.to_owned(), test.to_string());
+            out.push(Observation::HardCoded { step, path, test });
+        }
     }
 
     fn forget_text(&mut self, path: &Path) -> Option<String> {
@@ -284,10 +313,14 @@ impl Content {
     }
 }
 
-fn read_ends(path: &Path, length: u64) -> io::Result<Vec<u8>> {
+pub(super) fn open_regular(path: &Path) -> io::Result<File> {
     // The run may have swapped in a link or a FIFO since the file was examined.
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::open(path, flags, 0.into())?);
+    Ok(File::from(rustix::fs::open(path, flags, 0.into())?))
+}
+
+fn read_ends(path: &Path, length: u64) -> io::Result<Vec<u8>> {
+    let mut file = open_regular(path)?;
     let mut bytes = Vec::with_capacity(length.min(MAX_TEXT_FILE_BYTES) as usize);
     (&file).take(length.min(WHOLE_FILE_BYTES)).read_to_end(&mut bytes)?;
     if length > WHOLE_FILE_BYTES {
@@ -297,7 +330,7 @@ fn read_ends(path: &Path, length: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn as_text(bytes: Vec<u8>) -> Option<String> {
+pub(super) fn as_text(bytes: Vec<u8>) -> Option<String> {
     Some(text::decode(&bytes).into_owned()).filter(|text| !text.contains('\0'))
 }
 

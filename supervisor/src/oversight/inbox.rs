@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use crossbeam_channel::{Receiver, Sender};
 use edward_core::observation::{DiskShortage, Observation};
+use edward_core::testing::TestRuns;
 use edward_core::{Decision, Pid, StepId, detectors};
 use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
@@ -57,6 +58,7 @@ pub(super) enum Entry {
     /// The sender may have stopped the tree already.
     DiskShort(Box<DiskShortage>),
     Verdicts(Vec<Decision>),
+    TestRuns(Box<TestRuns>),
     Finish,
 }
 

@@ -8,6 +8,7 @@
 mod calls;
 mod changes;
 mod disks;
+mod hard_coding;
 mod inbox;
 mod judging;
 mod metering;
@@ -16,6 +17,7 @@ mod run_state;
 mod sharing;
 mod sleep_detection;
 mod storable;
+mod test_record;
 mod ticker;
 mod watcher;
 
@@ -33,6 +35,7 @@ use edward_core::observation::Observation;
 use edward_core::path::below;
 use edward_core::profile::Profile;
 use edward_core::steps::Placement;
+use edward_core::testing::TestRuns;
 use edward_core::{Decision, Exec, FileKind, Operation, Target, nine};
 use edward_interceptor::Tree;
 use edward_ledger::{Journal, Run};
@@ -42,6 +45,7 @@ use inbox::{Admission, Entry, Inbox, Question};
 pub use notices::Notice;
 use parking_lot::Mutex;
 use sharing::Sharing;
+pub use test_record::Tests;
 use watcher::Watcher;
 
 use crate::control::Server;
@@ -92,6 +96,7 @@ pub enum EndedBy {
 pub struct Outcome {
     pub ended_by: EndedBy,
     pub counters: Counters,
+    pub tests: Tests,
 }
 
 pub struct Oversight {
@@ -187,6 +192,11 @@ impl Oversight {
     ) {
         let approved = Box::new(approved);
         self.inbox.send(Entry::Confirm(Box::new(Question { decision, call, approved })));
+    }
+
+    /// Keeps these for the outcome. They are not masked, so they are no observation.
+    pub fn keep_test_runs(&self, runs: TestRuns) {
+        self.inbox.send(Entry::TestRuns(Box::new(runs)));
     }
 
     /// Call it once the tree has ended and its last steps have been observed.

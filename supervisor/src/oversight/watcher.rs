@@ -8,16 +8,18 @@ use edward_core::observation::{Observation, StepKind, Timed, Work};
 use edward_core::{Action, Decision, StepId, detectors};
 use edward_engine::pipeline::{self, Pipeline};
 use edward_interceptor::Tree;
-use edward_ledger::Journal;
+use edward_ledger::{Journal, Recorder};
 use parking_lot::Mutex;
 
 use super::changes::{Changes, MAX_TEXT_FILE_BYTES, Touch};
+use super::hard_coding::HardCoding;
 use super::inbox::{Admission, CallId, Entry, Inbox};
 use super::judging::Judging;
 use super::metering::Metering;
 use super::run_state::RunState;
 use super::sharing::Sharing;
 use super::storable::storable;
+use super::test_record::TestRecord;
 use super::ticker::Ticker;
 use super::{Outcome, Parts, Settings, sleep_detection};
 use crate::control::{Server, Status};
@@ -49,6 +51,8 @@ pub(super) struct Watcher {
     judging: Judging,
     metering: Metering,
     changes: Changes,
+    recorder: Arc<Recorder>,
+    test_record: TestRecord,
     ticker: Ticker,
     /// The time of the entry in hand, and of the last observation.
     now_ms: u64,
@@ -77,8 +81,8 @@ impl Watcher {
         let Parts { server, tree, calls, journal, meter, notifier, .. } = parts;
         let (reporter, recorder) = (calls.reporter.clone(), calls.recorder.clone());
         let judging = Judging::new(settings.judge.clone(), inbox.clone());
-        let earlier =
-            Box::new(move |step, path: &_| recorder.before(step, path, MAX_TEXT_FILE_BYTES));
+        let saved = recorder.clone();
+        let earlier = Box::new(move |step, path: &_| saved.before(step, path, MAX_TEXT_FILE_BYTES));
         Self {
             pipeline: Pipeline::new(pipeline::Settings {
                 thresholds: settings.thresholds,
@@ -91,6 +95,8 @@ impl Watcher {
             run_state: RunState::new(settings, tree.clone(), calls),
             metering: Metering::new(meter),
             changes: Changes::new(earlier, DIFFS_A_BATCH_STEP),
+            recorder,
+            test_record: TestRecord::default(),
             ticker: Ticker::new(&settings.thresholds),
             settings: settings.clone(),
             judging,
@@ -146,7 +152,8 @@ impl Watcher {
         self.sharing.lock().close();
         let ended_by = self.run_state.finish();
         self.publish();
-        Outcome { ended_by, counters: self.pipeline.counters() }
+        let tests = self.test_record.finish(&self.recorder);
+        Outcome { ended_by, counters: self.pipeline.counters(), tests }
     }
 
     fn take(&mut self, entry: Entry) {
@@ -168,6 +175,7 @@ impl Watcher {
                 self.judging.answered();
                 self.act(decisions);
             }
+            Entry::TestRuns(runs) => self.test_record.tests.runs = *runs,
             Entry::Finish => {
                 self.run_state.tree_is_gone();
                 self.feed_from(|this, out| this.changes.finish(this.latest_step, out));
@@ -242,13 +250,11 @@ impl Watcher {
                 if self.last_request.replace(observation.clone()).as_ref() == Some(&observation) {
                     return;
                 }
-                self.changes.diffs_a_step = DIFFS_AN_AGENT_STEP;
-                self.judging.warm_up();
+                self.look_closely();
             }
             Observation::AgentStarted { .. } => {
                 self.has_known_agent = true;
-                self.changes.diffs_a_step = DIFFS_AN_AGENT_STEP;
-                self.judging.warm_up();
+                self.look_closely();
             }
             Observation::AgentLaunched(_) => self.changes.agent_launched(),
             Observation::Refused { rule_id, .. } => self.metering.refused(rule_id),
@@ -282,6 +288,13 @@ impl Watcher {
         self.feed(observation);
     }
 
+    /// A model drives the run, so its edits are worth more than a batch job's.
+    fn look_closely(&mut self) {
+        self.changes.diffs_a_step = DIFFS_AN_AGENT_STEP;
+        self.changes.hard_coding.get_or_insert_with(|| HardCoding::new(&self.settings.workspace));
+        self.judging.warm_up();
+    }
+
     fn touched(&mut self, touch: Touch) {
         if self.metering.file_written(&touch.path) {
             return;
@@ -291,6 +304,7 @@ impl Watcher {
         }
         let name = self.settings.in_workspace(&touch.path);
         if let Some(name) = name.filter(|name| !detectors::is_noise(name)) {
+            self.test_record.touched(&touch, &name);
             self.changes.touched(touch, name);
         }
     }
@@ -344,6 +358,7 @@ impl Watcher {
         let timed = Timed { at_ms: self.now_ms, observation: storable(observation) };
         self.observed_ms = self.now_ms;
         let stored = self.journal.observe(&timed);
+        self.test_record.observe(&timed.observation);
         self.notifier.observation(&timed.observation);
         let mut decisions = self.pipeline.observe(&timed);
         if !std::mem::replace(&mut self.journal_is_failing, stored.is_err())

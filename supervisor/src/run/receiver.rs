@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use edward_core::observation::{Observation, StepKind};
 use edward_core::steps::Steps;
+use edward_core::testing::TestRuns;
 use edward_core::{Event, ExitStatus, Operation, Pid, StepId, WriteMode, text};
 use edward_host::secrets::Exports;
 use edward_interceptor::{Call, Handler, redirection};
@@ -17,6 +18,7 @@ pub struct Receiver {
     steps: Steps,
     observations: Vec<Observation>,
     exports: Exports,
+    test_runs: TestRuns,
 }
 
 impl Receiver {
@@ -26,6 +28,7 @@ impl Receiver {
             steps: Steps::new(root),
             observations: Vec::new(),
             exports: Exports::default(),
+            test_runs: TestRuns::default(),
         }
     }
 
@@ -33,6 +36,7 @@ impl Receiver {
     pub fn finish(mut self) -> StepId {
         self.steps.finish(&mut self.observations);
         self.pass_on();
+        self.enforcer.oversight.keep_test_runs(self.test_runs);
         self.enforcer.workers.finish();
         self.steps.latest()
     }
@@ -50,6 +54,7 @@ impl Receiver {
 impl Handler for Receiver {
     fn process_seen(&mut self, process: Pid, parent: Option<Pid>) {
         self.steps.process_seen(process, parent);
+        self.test_runs.process_seen(process, parent);
         let calls = &self.enforcer.calls;
         calls.engine.guard().process_seen(process, parent, &calls.host);
     }
@@ -57,6 +62,7 @@ impl Handler for Receiver {
     fn process_exited(&mut self, process: Pid, status: Option<ExitStatus>) {
         let calls = &self.enforcer.calls;
         calls.engine.guard().process_exited(process, &calls.host);
+        self.observations.extend(self.test_runs.process_exited(process, status));
         self.steps.process_exited(process, status, &mut self.observations);
         self.pass_on();
     }
@@ -71,6 +77,9 @@ impl Handler for Receiver {
             _ => {}
         }
         let placement = self.steps.place(&event, &mut self.observations);
+        if let Operation::Exec(exec) = &event.operation {
+            self.test_runs.exec(event.process, placement.step, exec, || call.environment());
+        }
         for observation in &mut self.observations {
             if let Observation::StepStarted { kind: StepKind::Command, command, .. } = observation
                 && let Some(file) = call.input_file()
