@@ -7,7 +7,7 @@ use regex::Regex;
 const MAX_NAME_BYTES: usize = 120;
 
 pub(super) fn pattern(source: &str) -> Regex {
-    Regex::new(&format!("(?-u){source}")).expect("a valid pattern")
+    Regex::new(source).expect("a valid pattern")
 }
 
 /// One line of code, without its comment.
