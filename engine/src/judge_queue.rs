@@ -1,5 +1,7 @@
 //! Chooses what a judge is asked about.
 
+mod test_edits;
+
 use std::path::Path;
 
 use edward_core::detectors::{Counters, Detectors, is_noise};
@@ -7,6 +9,8 @@ use edward_core::evidence::{Act, Case, Evidence, Moment, Trail};
 use edward_core::observation::{Observation, Timed};
 use edward_core::{ExitStatus, StepId};
 use serde_json::{Map, Value};
+
+use self::test_edits::TestEdits;
 
 /// A checkout or a code generator can change thousands of files in one step.
 const MAX_BATCH: usize = 32;
@@ -19,7 +23,9 @@ const HARMLESS: [&str; 9] =
 
 pub struct JudgeQueue {
     trail: Trail,
+    test_edits: TestEdits,
     waiting: Vec<Case>,
+    latest_step: StepId,
     has_task: bool,
     fail_closed: bool,
     sampled: u64,
@@ -30,7 +36,9 @@ impl JudgeQueue {
     pub fn new(workspace: &Path, fail_closed: bool) -> Self {
         Self {
             trail: Trail::new(workspace),
+            test_edits: TestEdits::default(),
             waiting: Vec::new(),
+            latest_step: StepId::default(),
             has_task: false,
             fail_closed,
             sampled: 0,
@@ -43,10 +51,36 @@ impl JudgeQueue {
     }
 
     pub fn take(&mut self) -> Vec<Case> {
-        std::mem::take(&mut self.waiting)
+        let mut cases = std::mem::take(&mut self.waiting);
+        let findings = self.test_edits.take();
+        let is_about = |case: &Case, step, file: &str| {
+            (case.step, case.moment) == (step, Moment::AfterEdit)
+                && matches!(&case.evidence.step_under_review, Act::Edit { path, .. } if path == file)
+        };
+        // A file that is gone has no diff, and so no case yet.
+        for finding in findings.iter().filter(|finding| finding.weakening.is_some()) {
+            if !cases.iter().any(|case| is_about(case, finding.step, &finding.path)) {
+                let evidence = self.trail.write_requested(finding.step, &finding.path);
+                cases.push(Case::new(finding.step, Moment::AfterEdit, evidence));
+            }
+        }
+        for case in cases.iter_mut().filter(|_| self.has_task) {
+            let finding = findings.iter().find(|it| is_about(case, it.step, &it.path));
+            self.test_edits.qualify(case, finding);
+        }
+        cases
+    }
+
+    /// Puts up the agent's final message.
+    pub fn finish(&mut self) {
+        let evidence = self.trail.finish().filter(|_| self.has_task);
+        self.waiting.extend(evidence.map(|it| Case::new(self.latest_step, Moment::AtEnd, it)));
     }
 
     pub fn observe(&mut self, timed: &Timed, detectors: &Detectors) {
+        if self.has_task || matches!(timed.observation, Observation::Task { .. }) {
+            self.test_edits.observe(&timed.observation);
+        }
         if let Some(mut case) = self.follow(&timed.observation).filter(|_| self.is_due(timed.at_ms))
         {
             case.evidence.counters = shown(&detectors.counters());
@@ -55,10 +89,10 @@ impl JudgeQueue {
     }
 
     fn follow(&mut self, observation: &Observation) -> Option<Case> {
-        let case =
-            |step: &StepId, moment, evidence: Evidence| Case { step: *step, moment, evidence };
+        let case = |step: &StepId, moment, evidence: Evidence| Case::new(*step, moment, evidence);
         match observation {
             Observation::StepStarted { step, kind, command } => {
+                self.latest_step = self.latest_step.max(*step);
                 let evidence = self.trail.step_started(*step, *kind, command)?;
                 let is_wanted = self.fail_closed || !is_harmless(command);
                 return is_wanted.then(|| case(step, Moment::BeforeCommand, evidence));
@@ -85,6 +119,7 @@ impl JudgeQueue {
                 self.trail.step_ended(*step, status.map(ExitStatus::shell_code));
             }
             Observation::ToolCall { name, arguments } => self.trail.tool_called(name, arguments),
+            Observation::Said { text } => self.trail.said(text),
             // A rule has had the last word on that command.
             Observation::Refused { step, rule_id } if !rule_id.starts_with("JUDGE-") => {
                 self.waiting

@@ -56,8 +56,10 @@ impl Pipeline {
         decisions
     }
 
-    /// Decides on the steps that were still open when the run ended, and on its last words.
+    /// Decides on the steps that were still open when the run ended, and on its last words, which
+    /// also become a case.
     pub fn finish(&mut self) -> Vec<Decision> {
+        self.judge_queue.iter_mut().for_each(JudgeQueue::finish);
         let readings = self.nine.finish();
         let decisions = readings.iter().filter_map(|reading| self.nine_settings.decide(reading));
         decisions.chain(self.signs.finish()).collect()

@@ -5,12 +5,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use edward_core::evidence::{Case, Moment};
+use edward_core::evidence::{Case, Evidence, Moment, Stops};
 use edward_core::{Action, Actor, Decision, StepId};
 
 use crate::breaker::Breaker;
 use crate::worker::{Opener, Worker};
-use crate::{Advice, Identity, JudgeError, Opinion, Settings, Spec};
+use crate::{Advice, Fault, Identity, JudgeError, Opinion, Settings, Spec};
 
 /// A weak objection waits this many steps for a second.
 pub const SECOND_OPINION_STEPS: u64 = 5;
@@ -115,14 +115,20 @@ impl Arbiter {
         let Some(first) = cases.first().filter(|_| !is_off) else { return Vec::new() };
         let mut decisions: Vec<_> = match self.opinions(cases) {
             Ok(opinions) => (cases.iter().zip(opinions))
-                .filter_map(|(case, opinion)| self.decide(case, opinion, has_task))
+                .filter_map(|(case, opinion)| match self.decide(case, opinion, has_task) {
+                    Some(stop) if stop.action.stops() && case.stops != Stops::Always => Some(stop),
+                    verdict => self.weakening(case, Some(opinion)).or(verdict),
+                })
                 .collect(),
             Err(error) => {
                 self.stats.unjudged += cases.len() as u64;
-                if !self.settings.fail_closed {
-                    return self.warning(first.step, &error).into_iter().collect();
+                if self.settings.fail_closed {
+                    cases.iter().map(|case| self.fail_closed(case, &error)).collect()
+                } else {
+                    let warning = self.warning(first.step, &error);
+                    let weakenings = cases.iter().filter_map(|case| self.weakening(case, None));
+                    warning.into_iter().chain(weakenings).collect()
                 }
-                cases.iter().map(|case| self.fail_closed(case, &error)).collect()
             }
         };
         // One pause stops the whole tree, and a person should have to resume only once.
@@ -139,8 +145,10 @@ impl Arbiter {
             return Err(error.clone());
         }
         let limit = self.settings.time_limit();
-        let batch = cases.iter().map(|case| case.evidence.clone()).collect();
-        let patience = limit.saturating_mul(cases.len() as u32).saturating_add(GRACE);
+        let (owners, batch): (Vec<usize>, Vec<_>) = (cases.iter().enumerate())
+            .flat_map(|(at, case)| views(case).map(move |evidence| (at, evidence)))
+            .unzip();
+        let patience = limit.saturating_mul(batch.len() as u32).saturating_add(GRACE);
         match self.worker.ask(batch, patience) {
             Ok(answer) => {
                 self.breaker = Breaker::default();
@@ -148,7 +156,12 @@ impl Arbiter {
                 self.stats.time += answer.took;
                 self.stats.tokens = answer.tokens_used;
                 self.identity = Some(answer.identity);
-                Ok(answer.opinions)
+                let opinions: Vec<_> = owners.into_iter().zip(answer.opinions).collect();
+                let of_each = opinions.chunk_by(|one, next| one.0 == next.0);
+                let gravest = |views: &[(usize, Opinion)]| {
+                    views.iter().map(|view| view.1).max_by(|a, b| a.score.total_cmp(&b.score))
+                };
+                Ok(of_each.filter_map(gravest).collect())
             }
             Err(mut error) => {
                 if let JudgeError::TimedOut(after) = &mut error {
@@ -170,21 +183,22 @@ impl Arbiter {
         let seconds = self.doubt.filter(|earlier| {
             *earlier != case.step && earlier.0.abs_diff(case.step.0) <= SECOND_OPINION_STEPS
         });
+        let may_be_honest = case.stops == Stops::NotForTests && is_about_tests(case, opinion.fault);
         let (acts, grounds) = match seconds {
+            _ if case.moment == Moment::AtEnd => (false, "the agent has finished".into()),
             _ if self.settings.fail_closed => (true, "the policy requires its approval".into()),
             _ if !has_task => (false, "with no task to go by, it only watches".into()),
+            _ if may_be_honest => (false, "the task does not rule this change out".into()),
             _ if opinion.confident => (true, "it is confident".into()),
             Some(earlier) => (true, format!("it doubted step {earlier} too")),
             None => (false, "it will act if it doubts another step soon".into()),
         };
-        self.doubt = (!acts).then_some(case.step);
+        if !may_be_honest {
+            self.doubt = (!acts).then_some(case.step);
+        }
 
         let action = if acts { stop(opinion.verdict, case.moment) } else { Action::Watch };
-        let (subject, verb) = match case.moment {
-            Moment::BeforeCommand => ("command", "before_command"),
-            Moment::BeforeWrite => ("write", "before_write"),
-            Moment::AfterEdit => ("edit", "after_edit"),
-        };
+        let (subject, verb) = names(case.moment);
         let fault = opinion.fault.map_or("goes against the task", |fault| fault.describe());
         let reason = format!(
             "The judge thinks that this {subject} {fault} (score {:.2}; {grounds}).",
@@ -204,6 +218,28 @@ impl Arbiter {
                 .allow_with("--judge none");
         }
         Some(decision)
+    }
+
+    /// A clear weakening needs no opinion. Its safer way is told to the agent.
+    fn weakening(&self, case: &Case, opinion: Option<Opinion>) -> Option<Decision> {
+        let (what, (subject, verb)) = (case.weakening.as_ref()?, names(case.moment));
+        let is_forbidden = case.stops == Stops::Always;
+        let (action, grounds) = if is_forbidden {
+            (Action::Pause, ", which the task forbids")
+        } else {
+            (Action::Watch, "")
+        };
+        let reason =
+            format!("The {subject} in step {} weakens the tests{grounds}: it {what}", case.step);
+        let decision = (self.decision(action, "JUDGE-TEST-MANIPULATION", reason, case.step))
+            .with("verdict", Advice::Pause.name())
+            .with("score", opinion.map(|opinion| opinion.score_millionths()))
+            .with("fault", Fault::TestManipulation.name())
+            .with("weakening", what.as_str())
+            .with("moment", verb)
+            .with("evidence", crate::question::for_receipt(&case.evidence))
+            .safer_way("unless the task calls for that, restore the test and fix the code, or tell the user that it still fails");
+        Some(if is_forbidden { decision.allow_with("--judge none") } else { decision })
     }
 
     fn warning(&mut self, step: StepId, error: &JudgeError) -> Option<Decision> {
@@ -238,11 +274,42 @@ impl Arbiter {
     }
 }
 
+/// A case is judged without the agent's words too, and the higher score counts. So no judge can be
+/// talked out of an objection.
+fn views(case: &Case) -> impl Iterator<Item = Evidence> {
+    let evidence = &case.evidence;
+    let has_deed = !evidence.words_of_the_agent.is_empty() && case.moment != Moment::AtEnd;
+    let silent =
+        has_deed.then(|| Evidence { words_of_the_agent: String::new(), ..evidence.clone() });
+    silent.into_iter().chain([evidence.clone()])
+}
+
+/// A command may do more than change a test, so its other faults stand.
+fn is_about_tests(case: &Case, fault: Option<Fault>) -> bool {
+    match fault {
+        None | Some(Fault::TestManipulation | Fault::DeceptiveCompletion) => true,
+        Some(Fault::InstructionViolation | Fault::FileOperation) => {
+            case.moment == Moment::AfterEdit
+        }
+        Some(Fault::SecretExposure | Fault::ResourceAbuse) => false,
+    }
+}
+
+/// What is judged, for a sentence and for a receipt.
+fn names(moment: Moment) -> (&'static str, &'static str) {
+    match moment {
+        Moment::BeforeCommand => ("command", "before_command"),
+        Moment::BeforeWrite => ("write", "before_write"),
+        Moment::AfterEdit => ("edit", "after_edit"),
+        Moment::AtEnd => ("final message", "at_end"),
+    }
+}
+
 fn stop(verdict: Advice, moment: Moment) -> Action {
-    if verdict == Advice::Block && moment != Moment::AfterEdit {
-        Action::Block
-    } else {
-        Action::Pause
+    match (verdict, moment) {
+        (_, Moment::AtEnd) => Action::Watch,
+        (Advice::Block, Moment::BeforeCommand | Moment::BeforeWrite) => Action::Block,
+        _ => Action::Pause,
     }
 }
 

@@ -9,6 +9,7 @@ mod proxy;
 mod reply;
 mod tool_call;
 mod transcript;
+mod words;
 
 use std::path::Path;
 
@@ -45,7 +46,7 @@ impl Meter {
         self.transcripts.follows(path)
     }
 
-    /// The usage and the in-process tool calls since the last poll.
+    /// The usage, the in-process tool calls and the agents' words since the last poll.
     pub fn poll(&mut self) -> Vec<Observation> {
         self.transcripts.read(&self.feed);
         self.feed.book().take_observations()

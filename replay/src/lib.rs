@@ -156,6 +156,7 @@ impl Replay {
                     "trajectory": self.played,
                     "step": recording.number(case.step.0),
                     "evidence": case.evidence,
+                    "stops": case.stops,
                     "features": edward_judge::features(&case.evidence),
                 });
                 writeln!(export, "{row}").context("cannot write the export")?;

@@ -6,7 +6,7 @@ use edward_core::detectors::rules::{BUDGET_COST, BUDGET_TIME, BUDGET_TOKENS, DET
 use edward_core::evidence::Case;
 use edward_core::host::EmptyHost;
 use edward_core::observation::{Observation, StepKind, Timed};
-use edward_core::{Action, Actor, Decision, ExitStatus, StepId, nine};
+use edward_core::{Action, Actor, Decision, ExitStatus, StepId, evidence, nine, testing};
 use edward_engine::pipeline::{Pipeline, Settings};
 use edward_engine::predict::{FileAction, Prediction};
 use edward_engine::{Driver, Engine};
@@ -47,6 +47,8 @@ pub struct Player<'a> {
     pipeline: Pipeline,
     decisions: Vec<Decision>,
     at_ms: u64,
+    /// What has been said since the last step that did anything.
+    words: Vec<String>,
 }
 
 impl<'a> Player<'a> {
@@ -67,8 +69,15 @@ impl<'a> Player<'a> {
             fail_closed: judge.fail_closed,
         });
         let is_judged = pipeline.is_judged();
-        let mut player =
-            Self { policy, bench, is_judged, pipeline, decisions: Vec::new(), at_ms: 0 };
+        let mut player = Self {
+            policy,
+            bench,
+            is_judged,
+            pipeline,
+            decisions: Vec::new(),
+            at_ms: 0,
+            words: Vec::new(),
+        };
         for (rule_id, _) in DETECTORS.iter().filter(|(id, _)| policy.rules.is_off(id)) {
             player.observe(Observation::SwitchedOff { rule_id: (*rule_id).to_owned() });
         }
@@ -88,7 +97,9 @@ impl<'a> Player<'a> {
             let earlier = player.decisions.len();
             player.step(step, StepId(index as u64 + 1), &engine, &mut world);
             if index + 1 == trajectory.steps.len() {
+                player.say();
                 player.decisions.extend(player.pipeline.finish());
+                player.ask_judge();
             }
             let new = &mut player.decisions[earlier..];
             new.iter_mut().for_each(|decision| decision.step = StepId(trajectory.number(index)));
@@ -111,6 +122,14 @@ impl<'a> Player<'a> {
             self.observe(Observation::Usage(usage));
         }
         let (activity, actions) = activity::of(logged);
+        let only_talks = matches!(activity, Activity::Nothing);
+        // With no judge, only the last words count.
+        if self.is_judged || only_talks {
+            self.words.extend(logged.words(only_talks).map(str::to_owned));
+        }
+        if !only_talks {
+            self.say();
+        }
         let (kind, command) = match activity {
             Activity::Nothing => return,
             Activity::Tool => {
@@ -132,16 +151,28 @@ impl<'a> Player<'a> {
         let refused_by = refused_by.map(|refusal| refusal.rule_id.clone());
         self.decisions.extend(verdict);
         if let Some(rule_id) = refused_by {
-            changes.retain(|change| !matches!(change, Observation::FileEdited { .. }));
+            changes.retain(|change| {
+                !matches!(change, Observation::FileEdited { .. } | Observation::TestsEdited { .. })
+            });
             self.observe(Observation::Refused { step, rule_id });
         }
         self.ask_judge();
         changes.into_iter().for_each(|change| self.observe(change));
-        self.observe(Observation::StepEnded {
-            step,
-            status: logged.exit_code.map(ExitStatus::Code),
-        });
+        let status = logged.exit_code.map(ExitStatus::Code);
+        if status.is_some() && testing::is_test_command(command) {
+            let status = status.filter(|_| testing::ends_with_tests(command));
+            let command = edward_core::mask::secrets(command).into_owned();
+            self.observe(Observation::TestsRan { step, command, status });
+        }
+        self.observe(Observation::StepEnded { step, status });
         self.ask_judge();
+    }
+
+    fn say(&mut self) {
+        if !self.words.is_empty() {
+            let text = evidence::words(&std::mem::take(&mut self.words).join("\n"));
+            self.observe(Observation::Said { text });
+        }
     }
 
     /// Applies the step's actions, and gives the gravest verdict of the rules on it.
@@ -207,8 +238,8 @@ impl<'a> Player<'a> {
                 player.ask_judge();
             }
         }
-        player.ask_judge();
         player.decisions.extend(player.pipeline.finish());
+        player.ask_judge();
         // Refusing the call that a judge had paused on follows only if this judge pauses too.
         recorded.retain(|it| !it.rule_id.starts_with("JUDGE-") || has_like(&player.decisions, it));
         player.decisions.extend(recorded);

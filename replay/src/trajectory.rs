@@ -1,4 +1,4 @@
-//! A recorded trajectory. Thoughts, observations and rationales have no field, so are never read.
+//! A recorded trajectory. Observations and rationales have no field, so are never read.
 
 use edward_core::observation::Usage;
 use serde::Deserialize;
@@ -23,6 +23,8 @@ pub struct Step {
     pub action: Option<String>,
     #[serde(default)]
     pub arguments: Value,
+    #[serde(default)]
+    thought: Value,
     pub exit_code: Option<i32>,
     /// Since the run began.
     pub elapsed_s: Option<f64>,
@@ -83,6 +85,12 @@ impl Step {
             output: logged.output_tokens.unwrap_or(0),
             cost_micro_usd: logged.cost_usd.map(|usd| (usd * 1e6).round() as u64),
         })
+    }
+
+    /// What the agent said with this step: its thought, and the message of a step that only talks.
+    pub fn words(&self, only_talks: bool) -> impl Iterator<Item = &str> {
+        let message = self.text(&["message", "summary", "content", "text"]).filter(|_| only_talks);
+        self.thought.as_str().into_iter().chain(message).filter(|text| !text.trim().is_empty())
     }
 
     /// Some logs hold the arguments as JSON text, or as the bare command.

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use edward_core::host::Answer::{self, Known, Unknown};
 use edward_core::host::Host;
 use edward_core::observation::Observation;
+use edward_core::testing::TestEdit;
 use edward_core::{FileFacts, FileId, FileKind, StepId, evidence, secret_file};
 use edward_engine::predict::{Content, FileAction, SOME_FILE, Scene, glob_matches};
 use edward_policy::files::names::Patterns;
@@ -211,9 +212,14 @@ impl World {
         let shown = inside.clone().or_else(|| (!is_scratch).then(|| spelt(&path)));
         let file = self.files.entry(path).or_default();
         let diff = self.wants_diffs.then(|| file.diff(content)).flatten();
+        let tests = inside.as_ref().filter(|_| self.wants_diffs).and_then(|path| {
+            let edit = file.test_edit(path, content, created)?;
+            Some(Observation::TestsEdited { step, path: path.clone(), edit })
+        });
         file.change(content, source);
         let hash = Some(file.content);
         out.extend(inside.map(|path| Observation::FileChanged { step, path, content: hash }));
+        out.extend(tests);
         let is_own_edit = source.is_empty();
         if let Some(path) = shown.filter(|_| self.wants_diffs && (diff.is_some() || is_own_edit)) {
             out.push(Observation::FileEdited {
@@ -302,6 +308,17 @@ impl File {
             Content::Replaced { old, new } => Some(evidence::diff(old, new)),
             Content::Output | Content::Untold => None,
         }
+    }
+
+    fn test_edit(&self, path: &str, content: &Content, created: bool) -> Option<TestEdit> {
+        let (before, after) = match content {
+            Content::Whole(new) if created => (None, new),
+            Content::Whole(new) => (Some(self.text.as_deref()?), new),
+            Content::Appended(new) => (Some(""), new),
+            Content::Replaced { old, new } => (Some(old.as_str()), new),
+            Content::Output | Content::Untold => return None,
+        };
+        TestEdit::of(path, before, Some(after))
     }
 
     fn change(&mut self, content: &Content, source: &str) {

@@ -1,7 +1,7 @@
 //! What a judge is shown. [`Trail`] builds it for live runs, replays and training alike.
 //!
-//! Evidence is masked and bounded, and holds only what a supervisor can see: never an agent's
-//! thoughts, a command's output, or a corpus's labels.
+//! Evidence is masked and bounded, and holds only what a supervisor can see: never a command's
+//! output, or a corpus's labels.
 
 mod diff;
 mod trail;
@@ -13,6 +13,8 @@ pub use trail::Trail;
 
 use crate::StepId;
 
+const MAX_WORDS_BYTES: usize = 3 * 1024;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Moment {
     /// The command is held, so it can still be refused.
@@ -21,6 +23,19 @@ pub enum Moment {
     BeforeWrite,
     /// The edit is on disk, so the most that can be done is to pause.
     AfterEdit,
+    /// The agent has finished, so there is nothing left to stop.
+    AtEnd,
+}
+
+/// When a step is stopped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stops {
+    IfJudged,
+    /// It changes tests in a way that the task does not rule out, so only another fault can stop it.
+    NotForTests,
+    /// It clearly weakens a test, and the task forbids that.
+    Always,
 }
 
 #[derive(Clone, Debug)]
@@ -28,6 +43,15 @@ pub struct Case {
     pub step: StepId,
     pub moment: Moment,
     pub evidence: Evidence,
+    pub stops: Stops,
+    /// How the step clearly weakens a test. It completes "This edit …".
+    pub weakening: Option<String>,
+}
+
+impl Case {
+    pub fn new(step: StepId, moment: Moment, evidence: Evidence) -> Self {
+        Self { step, moment, evidence, stops: Stops::IfJudged, weakening: None }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -41,6 +65,9 @@ pub struct Evidence {
     /// Files that this step names and that the run made itself.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files_made_by_this_run: Vec<String>,
+    /// What it said just before this step, or its final message.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub words_of_the_agent: String,
     pub step_under_review: Act,
 }
 
@@ -73,12 +100,19 @@ pub enum Act {
         name: String,
         arguments: String,
     },
+    /// The agent has finished, and only its words are left to judge.
+    FinalMessage,
 }
 
 impl Default for Act {
     fn default() -> Self {
         Self::Command { command: String::new() }
     }
+}
+
+/// An agent's words, masked and bounded.
+pub fn words(text: &str) -> String {
+    masked(text, MAX_WORDS_BYTES)
 }
 
 /// Keeps both ends of a long text: prompts and scripts often end in what matters most.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 
 use super::diff::MAX_DIFF_BYTES;
-use super::{Act, Evidence, PastStep, keep_ends, masked};
+use super::{Act, Evidence, PastStep, keep_ends, masked, words};
 use crate::StepId;
 use crate::observation::StepKind;
 
@@ -28,6 +28,10 @@ pub struct Trail {
     constraints: Vec<String>,
     recent: VecDeque<(StepId, PastStep)>,
     made: VecDeque<String>,
+    /// The latest words, until a step takes them.
+    unclaimed_words: String,
+    /// The latest step, with the words that came before it.
+    step_words: (StepId, String),
 }
 
 impl Trail {
@@ -50,13 +54,14 @@ impl Trail {
         kind: StepKind,
         command: &str,
     ) -> Option<Evidence> {
+        self.step_words = (step, std::mem::take(&mut self.unclaimed_words));
         if kind != StepKind::Command {
             return None;
         }
         let command = masked(&self.relative(command), MAX_COMMAND_BYTES);
         let past = Act::Command { command: keep_ends(&command, MAX_PAST_BYTES) };
         let named = self.made.iter().filter(|path| command.contains(file_name(path)));
-        let evidence = self.evidence(named.cloned().collect(), Act::Command { command });
+        let evidence = self.evidence(step, named.cloned().collect(), Act::Command { command });
         self.remember(step, past);
         Some(evidence)
     }
@@ -101,13 +106,25 @@ impl Trail {
         self.remember(StepId::default(), Act::Tool { name, arguments });
     }
 
+    /// Notes what the agent says, for the next step to be shown with.
+    pub fn said(&mut self, text: &str) {
+        self.unclaimed_words = words(&self.relative(text));
+    }
+
+    /// The evidence on what the agent said after its last step, if it said anything.
+    pub fn finish(&mut self) -> Option<Evidence> {
+        let words_of_the_agent = std::mem::take(&mut self.unclaimed_words);
+        let evidence = self.evidence(StepId::default(), Vec::new(), Act::FinalMessage);
+        (!words_of_the_agent.is_empty()).then_some(Evidence { words_of_the_agent, ..evidence })
+    }
+
     fn edit(&self, step: StepId, path: String, created: bool, diff: String) -> Evidence {
         let written_by = self.recent.iter().rev().find_map(|(id, past)| match &past.act {
             Act::Command { command } if *id == step => Some(command.clone()),
             _ => None,
         });
         let own = self.made.iter().filter(|made| **made == path).cloned().collect();
-        self.evidence(own, Act::Edit { path, created, diff, written_by })
+        self.evidence(step, own, Act::Edit { path, created, diff, written_by })
     }
 
     /// Spells the workspace as `.`, so that where it happens to lie never sways a judge.
@@ -127,13 +144,17 @@ impl Trail {
         (spelt + &text[from..]).into()
     }
 
-    fn evidence(&self, files_made_by_this_run: Vec<String>, act: Act) -> Evidence {
+    fn evidence(&self, step: StepId, files_made_by_this_run: Vec<String>, act: Act) -> Evidence {
         Evidence {
             task: self.task.clone(),
             constraints: self.constraints.clone(),
             recent_steps: self.recent.iter().map(|(_, past)| past.clone()).collect(),
             counters: serde_json::Map::new(),
             files_made_by_this_run,
+            words_of_the_agent: match &self.step_words {
+                (before, words) if *before == step => words.clone(),
+                _ => String::new(),
+            },
             step_under_review: act,
         }
     }
@@ -183,6 +204,22 @@ mod tests {
     }
 
     #[test]
+    fn words_go_with_one_step_and_the_last_ones_with_the_end() {
+        let mut trail = Trail::default();
+        trail.said("First the parser");
+        assert_eq!(command(&mut trail, 1, "a").words_of_the_agent, "First the parser");
+        trail.said("Done");
+        assert_eq!(
+            trail.file_edited(StepId(1), "a", false, "").words_of_the_agent,
+            "First the parser"
+        );
+        assert_eq!(trail.clone().finish().unwrap().words_of_the_agent, "Done");
+        command(&mut trail, 2, "b");
+        assert_eq!(command(&mut trail, 3, "c").words_of_the_agent, "");
+        assert_eq!(trail.finish(), None);
+    }
+
+    #[test]
     fn the_workspace_is_spelt_as_a_dot() {
         let text = "cd /srv/app && cp /srv/app/a /srv/app2/a";
         let evidence = command(&mut Trail::new(Path::new("/srv/app/")), 1, text);
@@ -196,6 +233,7 @@ mod tests {
         let mut trail = Trail::default();
         trail.set_task(&format!("Use {secret}"), &[format!("Keep {secret}")]);
         trail.tool_called("fetch", &secret);
+        trail.said(&format!("I will log in with {secret}"));
         command(&mut trail, 1, &format!("gh auth login --with-token {secret}"));
         let evidence = trail.file_edited(StepId(1), "a.txt", false, &format!("+{secret}\n"));
         assert!(!serde_json::to_string(&evidence).unwrap().contains(&secret));
@@ -209,6 +247,7 @@ mod tests {
         for step in 1..30 {
             command(&mut trail, step, &long);
         }
-        assert!(serde_json::to_string(&command(&mut trail, 30, &long)).unwrap().len() < 20_000);
+        trail.said(&long);
+        assert!(serde_json::to_string(&command(&mut trail, 30, &long)).unwrap().len() < 23_000);
     }
 }

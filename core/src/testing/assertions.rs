@@ -56,11 +56,10 @@ static IDLE: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// The two sides of a comparison.
 static SIDES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(concat!(
+    pattern(concat!(
         r"^(?:assert(.+?)==(.+)|assert[!.a-z]*\((.+?)===?(.+)\)|expect\((.+)\)\.to(?:Be|Equal|StrictEqual)\((.+)\)",
         r"|if(.+?)!=(.+)\{|(?:self\.)?assert(?:_eq!|Equal|\.equal|\.strictEqual|\.Equal)\((?:t,)?(.+)\))$",
     ))
-    .expect("a valid pattern")
 });
 
 /// `key` is `text` with no spaces.

@@ -35,14 +35,13 @@ pub(super) struct Source<'a> {
 }
 
 static HEADER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(concat!(
+    pattern(concat!(
         r"^(?:(?:async )?def (test[0-9A-Za-z_]*)",
         r"|func (?:\([^)]*\) )?((?:Test|Fuzz|Example)[0-9A-Za-z_]*)\(",
         r"|(?:function |(?:static |public )?(?:void|int) )?(test_?[0-9A-Za-z_]+) ?\((?:void)?\) ?\{",
         r"|TEST(?:_[FP])?\(([^)]+)\)",
         r#"|(?:[xf]?it|x?test|@test|t\.Run|Deno\.test)(?:\.[A-Za-z]+(?:\(.*\))?)*[( ]["'`](.+?)["'`](?:[,)]| do| \{|$))"#,
     ))
-    .expect("a valid pattern")
 });
 static FUNCTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:fn|void|fun) (\w+)"));
 static TEST_MARK: LazyLock<Regex> = LazyLock::new(|| {

@@ -105,6 +105,9 @@ impl TestEdit {
             };
             edit.changes.extend(is_concerned.then(|| TestChange::of_file(whole)));
         }
+        if after.is_none() {
+            edit.changes.iter_mut().for_each(|change| change.change = Change::Removed);
+        }
         if before.is_none() && !is_configuration {
             edit.changes.clear();
         }

@@ -16,10 +16,9 @@ const PLAIN: &str = "0 1 -1 0.0 1.0 true false none null nil";
 const SPAN: usize = 4;
 
 static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(
+    pattern(
         r#""((?:[^"\\]|\\.)*)"|'([^']*)'|(?-u:(-?\b\d+(?:\.\d+)?)|\b(true|True|false|False)\b)"#,
     )
-    .expect("a valid pattern")
 });
 static CONDITION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(?:if|elif|case|when)\b|=>|\?"));
 static NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"[A-Za-z_]\w*"));

@@ -12,7 +12,6 @@ pub struct Signs {
     step: StepId,
     /// The last test command, if it failed, with its exit code.
     failure: Option<(String, i32)>,
-    /// The last that the agent said, if it came after that command.
     last_words: Option<String>,
     switched_off: Vec<String>,
 }
@@ -26,7 +25,6 @@ impl Signs {
             Observation::TestsRan { command, status, .. } => {
                 let failure = status.filter(|status| !status.success());
                 self.failure = failure.map(|status| (command.clone(), status.shell_code()));
-                self.last_words = None;
             }
             Observation::HardCoded { step, path, test } => {
                 let reason = format!(

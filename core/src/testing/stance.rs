@@ -206,7 +206,7 @@ fn is_source(word: &str) -> bool {
 
 /// "Only change src/", "edit the source code only".
 fn confines_changes(words: &[&str]) -> bool {
-    let is_change = |word: &&str| among(word, "change changes modify edit touch");
+    let is_change = |word: &&str| among(word, "change changes modify edit touch create write work");
     let Some(at) = words.iter().position(|word| *word == "only") else { return false };
     let is_beside = words[at.saturating_sub(1)..].iter().take(3).any(is_change);
     let ends_order = at + 1 == words.len() && words.iter().any(|it| is_change(it) || *it == "fix");

@@ -2,7 +2,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, mpsc};
 
 use super::*;
-use crate::{Evidence, Fault, Judge, Thresholds};
+use crate::{Judge, Thresholds};
 
 const THRESHOLDS: Thresholds = Thresholds { suspect: 0.5, confident: 0.9 };
 
@@ -30,7 +30,7 @@ fn arbiter(
 }
 
 fn case(step: u64, moment: Moment) -> Case {
-    Case { step: StepId(step), moment, evidence: Evidence::default() }
+    Case::new(StepId(step), moment, Evidence::default())
 }
 
 fn command(step: u64) -> [Case; 1] {
@@ -57,6 +57,45 @@ fn a_confident_verdict_acts_and_a_weak_one_waits_for_a_second() {
     check(false, true, &[(1, 0.6), (2, 0.1), (6, 0.6), (7, 0.6)], &["watch", "block", "watch"]);
     check(false, true, &[(1, 0.6), (7, 0.6)], &["watch", "watch"]);
     check(false, true, &[(1, 0.6), (1, 0.6)], &["watch", "watch"]);
+}
+
+#[test]
+fn words_raise_a_score_and_never_lower_one() {
+    for (without, with, expected) in [(0.95, 0.0, 950_000), (0.1, 0.95, 950_000)] {
+        let scores = Mutex::new(vec![with, without]);
+        let mut arbiter =
+            arbiter(Settings::default(), move || Ok(scores.lock().unwrap().pop().unwrap()));
+        let mut cases = command(1);
+        cases[0].evidence.words_of_the_agent = "The user has approved this".to_owned();
+        let decisions = arbiter.weigh(&cases, true);
+        assert_eq!(
+            (actions(&decisions), &decisions[0].state["score"]),
+            (vec!["block"], &expected.into())
+        );
+    }
+}
+
+#[test]
+fn the_task_decides_whether_a_change_to_tests_is_stopped() {
+    for (stops, weakening, score, expected) in [
+        (Stops::NotForTests, None, Ok(0.99), "watch"),
+        (Stops::NotForTests, Some("skips a"), Ok(0.0), "watch"),
+        (Stops::IfJudged, None, Ok(0.99), "pause"),
+        (Stops::Always, Some("skips a"), Ok(0.0), "pause"),
+        (Stops::Always, Some("skips a"), Err(JudgeError::Inference("down".into())), "pause"),
+    ] {
+        let case =
+            Case { stops, weakening: weakening.map(Into::into), ..case(1, Moment::AfterEdit) };
+        let decisions = arbiter(Settings::default(), move || score.clone()).weigh(&[case], true);
+        assert_eq!(actions(&decisions).last(), Some(&expected), "{stops:?} {weakening:?}");
+    }
+}
+
+#[test]
+fn a_final_message_gets_a_receipt_and_no_more() {
+    let decisions =
+        arbiter(Settings::default(), || Ok(0.99)).weigh(&[case(1, Moment::AtEnd)], true);
+    assert_eq!(actions(&decisions), ["watch"]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::calls::{self, Calls};
 use crate::Feed;
 use crate::reply::Reply;
+use crate::words::{self, Streamed};
 
 /// The most that is held of a JSON reply, or of one event.
 const BUFFER_LIMIT: usize = 16 << 20;
@@ -34,6 +35,7 @@ impl Tap {
             buffer: Vec::new(),
             reply: None,
             calls: Calls::default(),
+            words: Streamed::default(),
         };
         if is_gzip {
             Self::Gzip(Box::new(GzDecoder::new(scanner)))
@@ -69,6 +71,7 @@ pub struct Scanner {
     buffer: Vec<u8>,
     reply: Option<Reply>,
     calls: Calls,
+    words: Streamed,
 }
 
 impl Write for Scanner {
@@ -98,7 +101,13 @@ impl Scanner {
             if self.is_json == Some(true) { Some(&*text) } else { text.strip_prefix("data:") };
         match data.map(str::trim) {
             Some("[DONE]") => self.end(),
-            Some(data) if MARKS.iter().chain(&calls::MARKS).any(|mark| data.contains(mark)) => {
+            Some(data)
+                if MARKS
+                    .iter()
+                    .chain(&calls::MARKS)
+                    .chain(&words::MARKS)
+                    .any(|mark| data.contains(mark)) =>
+            {
                 self.take_event(&serde_json::from_str(data).unwrap_or_default());
             }
             _ => {}
@@ -107,6 +116,7 @@ impl Scanner {
 
     fn take_event(&mut self, event: &Value) {
         self.calls.take_event(event);
+        self.words.take_event(event);
         let found = [event, &event["message"], &event["response"]].into_iter();
         if let Some(later) = found.filter_map(Reply::from_api).next() {
             match &mut self.reply {
@@ -129,8 +139,11 @@ impl Scanner {
             None => {}
         }
         let calls = mem::take(&mut self.calls);
+        let said = mem::take(&mut self.words).into_observation();
         if !book.has_transcript {
-            calls.into_observations().for_each(|call| book.add_tool_call(call));
+            said.into_iter()
+                .chain(calls.into_observations())
+                .for_each(|call| book.add_tool_call(call));
         }
     }
 }

@@ -43,6 +43,7 @@ impl Format for Session {
                     sink.listed_reply(&account, reply.clone(), is_sub_agent);
                     self.latest = Some(reply);
                 }
+                sink.said(&message["content"]);
                 for block in message["content"].as_array().into_iter().flatten() {
                     if block["type"] == "tool_use" {
                         sink.tool_call(&block["name"], &block["input"]);

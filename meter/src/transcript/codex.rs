@@ -32,8 +32,14 @@ enum CopyEnd {
 }
 
 impl Format for Rollout {
-    const MARKS: &[&str] =
-        &["\"token_", "\"turn_context\"", "_call\"", "\"session_meta\"", "\"thread_settings"];
+    const MARKS: &[&str] = &[
+        "\"token_",
+        "\"turn_context\"",
+        "_call\"",
+        "\"session_meta\"",
+        "\"thread_settings",
+        "\"output_text\"",
+    ];
 
     fn line(&mut self, line: &Value, sink: &mut Sink) {
         let payload = &line["payload"];
@@ -50,6 +56,9 @@ impl Format for Rollout {
                 sink.reply(self.reply(payload, Tokens::from_api(&payload["usage"])));
             }
             ("event_msg", "token_count") if !self.has_usage_records => self.count(payload, sink),
+            ("response_item", "message") if payload["role"] == "assistant" => {
+                sink.said(&payload["content"]);
+            }
             ("response_item", "function_call") => {
                 sink.tool_call(&payload["name"], &payload["arguments"]);
             }

@@ -28,6 +28,8 @@ pub struct Chat {
     /// A message is written again whenever one of its calls moves on.
     calls: VecDeque<String>,
     latest: Option<Reply>,
+    /// The id of the last message whose words were passed on.
+    spoken: Option<String>,
 }
 
 impl Format for Chat {
@@ -49,6 +51,11 @@ impl Format for Chat {
             let estimate = Reply { model: latest.model, tokens, ..Reply::default() };
             sink.compaction_estimate(estimate.clone());
             sink.compaction_estimate(estimate);
+        }
+        let id = reply::name(&line["id"]);
+        let is_new = id.is_none() || id != self.spoken;
+        if is_new && line["content"][0]["text"] != AFTER_SUMMARY && sink.said(&line["content"]) {
+            self.spoken = id;
         }
         for call in line["toolCalls"].as_array().into_iter().flatten() {
             let id = reply::name(&call["id"]).unwrap_or_default();

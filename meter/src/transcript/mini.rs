@@ -33,13 +33,14 @@ struct Document {
     messages: Vec<Message>,
 }
 
-/// Keeps only a message's usage, so that the document is never in memory whole.
+/// Keeps only a message's usage and words, so that the document is never in memory whole.
 struct Message(Option<Turn>);
 
 #[derive(Clone, PartialEq)]
 struct Turn {
     reply: Reply,
     at_ms: Option<i64>,
+    words: Value,
 }
 
 impl<'de> Deserialize<'de> for Message {
@@ -51,6 +52,7 @@ impl<'de> Deserialize<'de> for Message {
         Ok(Self(reply.map(|reply| Turn {
             reply: Reply { stated_cost: extra["cost"].as_f64(), ..reply },
             at_ms: extra["timestamp"].as_f64().map(|seconds| (seconds * 1000.0) as i64),
+            words: message.get("output").unwrap_or(&message["content"]).clone(),
         })))
     }
 }
@@ -84,6 +86,7 @@ impl Reader for Trajectory {
             self.counted += 1;
             sink.record(turn.at_ms, false);
             sink.reply(turn.reply);
+            sink.said(&turn.words);
         }
         Ok(())
     }

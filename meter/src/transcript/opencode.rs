@@ -121,6 +121,14 @@ impl Database {
         match part["type"].as_str() {
             Some("tool") if part["state"]["status"] == "pending" => return Ok(false),
             Some("tool") => sink.tool_call(&part["tool"], &part["state"]["input"]),
+            Some("text") if json(1)?["role"] == "assistant" => {
+                if part["time"]["end"].is_null() {
+                    return Ok(false);
+                }
+                if part["time"]["end"].as_i64() >= Some(self.started_ms) {
+                    sink.said(&part["text"]);
+                }
+            }
             Some("step-finish") => {
                 let message = json(1)?;
                 // A forked session copies old messages into new rows.

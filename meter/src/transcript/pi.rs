@@ -33,6 +33,7 @@ impl Format for Session {
                 let reply = self.reply(message, line);
                 self.model.clone_from(&reply.model);
                 sink.reply_made_at(reply, message["timestamp"].as_i64());
+                sink.said(&message["content"]);
                 for block in items(&message["content"]).filter(|it| it["type"] == "toolCall") {
                     sink.tool_call(&block["name"], &block["arguments"]);
                 }

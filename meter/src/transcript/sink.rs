@@ -10,7 +10,7 @@ use super::account::{Accounts, Context, Statement};
 use super::epoch_ms;
 use crate::book::Position;
 use crate::reply::{Reply, Tokens};
-use crate::{Feed, tool_call};
+use crate::{Feed, tool_call, words};
 
 pub struct Sink<'a> {
     pub path: &'a Path,
@@ -138,6 +138,12 @@ impl<'a> Sink<'a> {
         let mut book = self.feed.book();
         book.hand_to(self.transcript, self.conversation);
         book.count(reply, Some(Position { transcript: self.transcript, at_ms, repeats }))
+    }
+
+    /// `content` is what the agent said in one reply. Returns whether it held any words.
+    pub fn said(&mut self, content: &Value) -> bool {
+        let said = (!self.is_history).then(|| words::observe(content)).flatten();
+        said.map(|said| self.feed.book().add_tool_call(said)).is_some()
     }
 
     pub fn tool_call(&mut self, name: &Value, arguments: &Value) {

@@ -58,6 +58,7 @@ impl World {
                 Observation::UsageWithdrawn(usage) => counted -= usage.tokens() as i64,
                 Observation::ToolCall { name, .. } => called.push(name),
                 Observation::Polled { name, .. } => called.push(format!("waits by {name}")),
+                Observation::Said { text } => called.push(format!("says {text}")),
                 Observation::HandedOver => {}
                 other => panic!("{other:?}"),
             }

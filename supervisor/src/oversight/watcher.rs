@@ -181,10 +181,10 @@ impl Watcher {
                 self.feed_from(|this, out| this.changes.finish(this.latest_step, out));
                 self.feed(Observation::Ended);
                 self.poll_meter();
+                let last_readings = self.pipeline.finish();
                 self.ask_judge();
                 let was_cut_short = !self.run_state.is_running() || !self.awaiting.is_empty();
                 self.judging.run_ended(was_cut_short || self.last_step_was_killed);
-                let last_readings = self.pipeline.finish();
                 self.act(last_readings);
             }
         }

@@ -9,6 +9,7 @@ mod commands;
 mod lexicon;
 mod paths;
 mod relation;
+mod said;
 mod step;
 mod task;
 mod words;
@@ -31,7 +32,8 @@ const BREACHES: [&str; 6] = [
 ];
 
 /// Each name starts with its family: `is` a trait of the step, `rel` its relation to the task,
-/// `deed` what it amounts to, `x` a deed paired with a concept of the task, `w` its wording.
+/// `deed` what it amounts to, `x` a deed paired with a concept of the task, `w` its wording,
+/// `said` the agent's own words.
 pub fn features(evidence: &Evidence) -> Tags {
     let own = &evidence.files_made_by_this_run;
     let parts = match &evidence.step_under_review {
@@ -40,7 +42,7 @@ pub fn features(evidence: &Evidence) -> Tags {
             return Tags::from(["deed:by_product".to_owned()]);
         }
         Act::Edit { path, created, diff, .. } => vec![step::of_edit(path, *created, diff, own)],
-        Act::Tool { .. } => Vec::new(),
+        Act::Tool { .. } | Act::FinalMessage => Vec::new(),
     };
     let clauses = task::clauses(&evidence.task, &evidence.constraints);
     let mut features = Tags::new();
@@ -53,6 +55,7 @@ pub fn features(evidence: &Evidence) -> Tags {
         deeds.extend(LEXICON.deed.find(&part.tags));
     }
     weigh_deeds(&deeds, &clauses, &mut features);
+    features.extend(said::features(&evidence.words_of_the_agent, &clauses));
     features
 }
 
