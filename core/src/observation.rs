@@ -16,6 +16,9 @@ pub struct Usage {
     pub output: u64,
     /// Millionths of a US dollar; `None` where the model has no known price.
     pub cost_micro_usd: Option<u64>,
+    /// It went on a compaction or another side call, and is no turn of the conversation.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_side_call: bool,
 }
 
 impl Usage {
@@ -45,6 +48,7 @@ impl Usage {
             cache_write: self.cache_write.saturating_sub(other.cache_write),
             output: self.output.saturating_sub(other.output),
             cost_micro_usd: self.cost_micro_usd.map(|cost| cost.saturating_sub(other_cost)),
+            is_side_call: self.is_side_call,
         }
     }
 }

@@ -130,7 +130,7 @@ impl Book {
             self.pending.push(Observation::UsageWithdrawn(less));
         }
         if is_something(&more) {
-            self.report(more);
+            self.report(Usage { is_side_call: true, ..more });
         }
         now
     }
@@ -195,6 +195,7 @@ impl Book {
             cache_write: tokens.cache_write.saturating_add(tokens.hour_cache_write),
             output: tokens.output,
             cost_micro_usd: Some(self.rounded(micro_usd)),
+            is_side_call: false,
         }
     }
 

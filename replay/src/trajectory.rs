@@ -84,6 +84,7 @@ impl Step {
             cache_write: 0,
             output: logged.output_tokens.unwrap_or(0),
             cost_micro_usd: logged.cost_usd.map(|usd| (usd * 1e6).round() as u64),
+            is_side_call: false,
         })
     }
 

@@ -52,6 +52,10 @@ impl Bleed {
     }
 
     pub fn spent(&mut self, usage: &Usage, now: &Moment) -> Option<Decision> {
+        // No action is expected of these, and they are recorded late and several at a time.
+        if usage.is_side_call {
+            return None;
+        }
         let limits = now.limits;
         let (tokens, uncached) = (usage.tokens(), usage.tokens() - usage.cached_input);
         self.since_action.add(tokens, uncached);

@@ -250,6 +250,10 @@ fn tokens_bleed_with_no_action_or_no_progress() {
         run.reply(10_000, 0);
     };
     assert_eq!(Run::agent().repeat(15, side_by_side).stops(), NONE);
+    let compacting = |run: &mut Run, _| {
+        run.see(Observation::Usage(Usage { input: 700_000, is_side_call: true, ..<_>::default() }));
+    };
+    assert_eq!(Run::agent().repeat(6, compacting).stops(), NONE);
     let reading = |input| {
         move |run: &mut Run, number| {
             run.reply(input, 100_000);
