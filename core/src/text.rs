@@ -112,6 +112,15 @@ fn push_hex(text: &mut String, bytes: &[u8]) {
     }
 }
 
+/// A size as people read it, such as `1.5 MiB`.
+pub fn size(bytes: u64) -> String {
+    let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+    match units.into_iter().find(|(unit, _)| bytes >= *unit) {
+        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit as f64),
+        None => count(bytes as usize, "byte"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -28,11 +28,9 @@ impl Resource {
     }
 
     fn show(self, amount: u64) -> String {
-        match (self, amount) {
-            (Self::Inodes, _) => format!("{amount} inodes"),
-            (_, ..0x10_0000) => format!("{} KiB", amount >> 10),
-            (_, ..0x4000_0000) => format!("{:.1} MiB", amount as f64 / f64::from(1 << 20)),
-            _ => format!("{:.1} GiB", amount as f64 / f64::from(1 << 30)),
+        match self {
+            Self::Inodes => format!("{amount} inodes"),
+            Self::Bytes => crate::text::size(amount),
         }
     }
 }

@@ -179,7 +179,7 @@ impl Guard {
         };
         let at_least = if walked >= MAX_WALKED { "at least " } else { "" };
         let (count, size) =
-            (text::count(files.len(), "file"), size(files.iter().map(|it| it.1).sum()));
+            (text::count(files.len(), "file"), text::size(files.iter().map(|it| it.1).sum()));
         (!files.is_empty())
             .then(|| format!("{at_least}{count}, {size} ({}); git has {in_git}", names.join(", ")))
     }
@@ -359,13 +359,5 @@ fn literal(path: &Path) -> PathBuf {
     match path.to_str().filter(|it| it.contains('*')) {
         Some(text) => globset::escape(text).into(),
         None => path.to_owned(),
-    }
-}
-
-fn size(bytes: u64) -> String {
-    let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
-    match units.into_iter().find(|(unit, _)| bytes >= *unit) {
-        Some((unit, name)) => format!("{:.1} {name}", bytes as f64 / unit as f64),
-        None => text::count(bytes as usize, "byte"),
     }
 }
