@@ -25,6 +25,8 @@ const MAX_REQUEST_BYTES: u64 = 64 << 20;
 const SHELL_WORDS: [&str; 8] =
     ["bash", "shell", "terminal", "exec", "command", "run", "process", "ssh"];
 const EVENT: &str = "PreToolUse";
+const TRUST_REFUSAL: &str =
+    "edward: an agent cannot change what is trusted. Safer: ask the user to run `edward trust`.";
 
 #[derive(clap::Args)]
 #[command(
@@ -68,6 +70,9 @@ fn answer(args: Args) -> anyhow::Result<()> {
         serde_json::from_reader(BufReader::new(stdin.take(MAX_REQUEST_BYTES)))
             .context("standard input is not a PreToolUse request (see `edward hook --help`)")?;
     let Some(command) = request.as_command()? else { return Ok(()) };
+    if changes_trust(&command) {
+        return respond("deny", TRUST_REFUSAL);
+    }
     let site = request.site();
     let directory =
         edward_host::real_path(&std::path::absolute(request.cwd.unwrap_or(".".into()))?);
@@ -89,10 +94,26 @@ fn answer(args: Args) -> anyhow::Result<()> {
         .distinct_hits()
         .into_iter()
         .map(|hit| format!("edward: {} ({}). Safer: {}.", hit.reason, hit.rule_id, hit.safer_way));
+    respond(decision, &reasons.collect::<Vec<_>>().join("\n"))
+}
+
+/// `edward trust` refuses a supervised process itself, but cannot tell an agent that has only this
+/// hook from a person. No policy lifts this, since it is the policy that the command would loosen.
+fn changes_trust(shell_text: &str) -> bool {
+    shell::commands(shell_text).unwrap_or_default().iter().any(|command| {
+        let (options, operands): (Vec<_>, Vec<_>) =
+            command.argv.iter().skip(1).partition(|word| word.starts_with('-'));
+        command.program() == "edward"
+            && operands.first().is_some_and(|word| *word == "trust")
+            && !options.iter().any(|word| *word == "--help" || *word == "-h")
+    })
+}
+
+fn respond(decision: &str, reason: &str) -> anyhow::Result<()> {
     let answer = json!({"hookSpecificOutput": {
         "hookEventName": EVENT,
         "permissionDecision": decision,
-        "permissionDecisionReason": reasons.collect::<Vec<_>>().join("\n"),
+        "permissionDecisionReason": reason,
     }});
     Ok(writeln!(anstream::stdout(), "{answer}")?)
 }

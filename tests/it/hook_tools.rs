@@ -22,6 +22,9 @@ fn every_tool_that_runs_shell_is_judged() {
     for (tool, input, expected) in [
         ("Monitor", json!({"command": "rm -rf src; tail -f log"}), "deny"),
         ("Monitor", json!({"command": "tail -f log"}), ""),
+        ("Bash", json!({"command": "edward init --from && ~/bin/edward trust"}), "deny"),
+        ("Bash", json!({"command": "sh -c 'env A=1 edward trust --revoke'"}), "deny"),
+        ("Bash", json!({"command": "edward trust --help; echo edward trust"}), ""),
         ("Monitor", json!({"ws": {"url": "ws://127.0.0.1:9"}}), ""),
         ("PowerShell", json!({"command": "git push --force"}), "ask"),
         ("PowerShell", json!({"command": "if ($a) { dir }"}), ""),
