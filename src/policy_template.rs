@@ -40,8 +40,16 @@ const RELEASE_COMMANDS: &[(&str, &str)] = &[
 /// More paths than this in one folder are proposed as that folder.
 const MAX_SIBLINGS: usize = 2;
 
+const MAX_NAMED_PATHS: usize = 3;
+
+pub struct Proposal {
+    pub grants: Vec<Grant>,
+    /// A sentence for each grant that opens a whole folder.
+    pub cautions: Vec<String>,
+}
+
 /// What the runs were refused or would have been, and what the next night will be refused.
-pub fn needs(runs: &[Run], workspace: &Path) -> edward_ledger::Result<Vec<Grant>> {
+pub fn needs(runs: &[Run], workspace: &Path) -> edward_ledger::Result<Proposal> {
     let mut needs = Needs::new(edward_supervisor::policy::bounds(workspace));
     for run in runs {
         let mut grants = Vec::new();
@@ -70,7 +78,28 @@ pub fn needs(runs: &[Run], workspace: &Path) -> edward_ledger::Result<Vec<Grant>
             needs.add(&in_workspace.map_or(grant.clone(), |rest| grant.at(workspace.join(rest))));
         }
     }
-    Ok(needs.condensed(MAX_SIBLINGS))
+    let grants = needs.condensed(MAX_SIBLINGS);
+    let cautions = grants.iter().filter_map(|grant| caution(grant, &needs, workspace)).collect();
+    Ok(Proposal { grants, cautions })
+}
+
+fn caution(grant: &Grant, needs: &Needs, workspace: &Path) -> Option<String> {
+    let (folder, inside): (_, Vec<_>) = (grant.path()?, needs.inside(grant).collect());
+    let leave = match grant {
+        // Even a single refused file is mended by a root around it.
+        Grant::Write(_) if folder.is_dir() || !inside.is_empty() => "write to",
+        Grant::Delete(_) if !inside.is_empty() => "remove",
+        _ if !inside.is_empty() => "change",
+        _ => return None,
+    };
+    let mut caution =
+        format!("this lets a run {leave} anything in {}", portable(folder, workspace));
+    if !inside.is_empty() {
+        let named = inside.iter().take(MAX_NAMED_PATHS).map(|path| portable(path, workspace));
+        let more = (inside.len() > MAX_NAMED_PATHS).then(|| "…".to_owned());
+        caution += &format!(", in place of {}", named.chain(more).collect::<Vec<_>>().join(", "));
+    }
+    Some(text::printable(&caution).into_owned())
 }
 
 pub fn policy(workspace: &Path) -> String {

@@ -121,6 +121,14 @@ impl Needs {
         self.grants.get(grant).or_else(|| around(grant, &self.grants))
     }
 
+    /// The narrower needs that `grant`, one of [`Self::condensed`], is a folder around.
+    pub fn inside<'a>(&'a self, grant: &'a Grant) -> impl Iterator<Item = &'a Path> {
+        self.grants.iter().filter_map(move |need| {
+            let mut folders = need.path()?.ancestors().skip(1);
+            folders.any(|folder| need.at(folder.to_owned()) == *grant).then(|| need.path())?
+        })
+    }
+
     /// Where more than `max_siblings` paths lie side by side, a glob or their folder stands for them.
     pub fn condensed(&self, max_siblings: usize) -> Vec<Grant> {
         let mut grants: BTreeSet<_> =

@@ -11,10 +11,9 @@ use edward_console::{exit, terminal};
 use edward_core::text;
 use edward_host::workspace;
 use edward_ledger::Home;
-use edward_policy::Grant;
 use edward_policy::config::{self, FILE_NAMES};
 
-use crate::policy_template;
+use crate::policy_template::{self, Proposal};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -35,11 +34,11 @@ pub struct Args {
 
 pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     let workspace = workspace::current()?;
-    let grants = args.from.as_deref().map(|runs| needs_of(runs, &workspace)).transpose()?;
+    let proposal = args.from.as_deref().map(|runs| needs_of(runs, &workspace)).transpose()?;
     let fresh = workspace.join(FILE_NAMES[0]);
     let present = config::find(&workspace).map_err(exit::usage)?;
     let present = present.filter(|path| !args.force || *path != fresh);
-    let (path, before) = match (present, &grants) {
+    let (path, before) = match (present, &proposal) {
         (None, _) => (fresh, None),
         (Some(path), Some(_)) => {
             let before = read(&path, &workspace)?;
@@ -53,7 +52,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     let start = before.clone().unwrap_or_else(|| policy_template::policy(&workspace));
-    let wanted = grants.as_deref().unwrap_or_default();
+    let wanted = proposal.as_ref().map_or(&[][..], |proposal| &proposal.grants);
     let policy =
         policy_template::allowing(start, &path, wanted, &workspace).map_err(exit::usage)?;
     let name = text::path(&path);
@@ -63,8 +62,9 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         replace(&path, &policy).with_context(|| format!("cannot write {name}"))?;
         terminal::say(&format!("{} {name}", if before.is_some() { "added to" } else { "wrote" }));
     }
-    if grants.is_some() {
+    if let Some(proposal) = &proposal {
         std::io::stdout().write_all(policy.as_bytes())?;
+        proposal.cautions.iter().for_each(|caution| terminal::say(caution));
     }
     terminal::say(match wanted {
         [] => "next: edward run -- YOUR-AGENT",
@@ -73,7 +73,7 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn needs_of(names: &[String], workspace: &Path) -> anyhow::Result<Vec<Grant>> {
+fn needs_of(names: &[String], workspace: &Path) -> anyhow::Result<Proposal> {
     let home = Home::locate()?;
     let mut wanted: Vec<_> = names.iter().map(|name| Some(name.as_str())).collect();
     wanted.extend(wanted.is_empty().then_some(None));

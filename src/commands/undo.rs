@@ -234,5 +234,6 @@ fn conclude(
         writeln!(out, "Once you have recovered what you need from them, --force undoes the rest.")?;
     }
     undo_git::conclude(out, git)?;
-    writeln!(out, "Left out: regenerable folders (node_modules, target and the like).")
+    let marked = "node_modules, a virtual environment or Cargo's target";
+    writeln!(out, "Undo does not cover what a tool marks as its own, such as {marked}.")
 }

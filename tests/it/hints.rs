@@ -120,7 +120,11 @@ fn init_merges_runs_into_the_file_and_trust_makes_it_count() {
     };
     night(1, &["--observe", "--name", "mon"]).exits(0);
     night(2, &["--observe", "--name", "tue"]).exits(0);
-    scratch.edward(&["init", "--from", "mon", "tue"]).exits(0).says("edward trust");
+    scratch
+        .edward(&["init", "--from", "mon", "tue"])
+        .exits(0)
+        .says("edward trust")
+        .says("this lets a run write to anything in ~/out");
     let policy = scratch.read("edward-rules.yaml");
     assert!(own.lines().all(|line| policy.contains(line)) && !policy.contains("2026"), "{policy}");
     scratch.edward(&["init", "--from", "tue", "mon"]).exits(0).says("has all");
