@@ -5,7 +5,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use crate::job::Provenance;
+use crate::job::{Provenance, PushedTip};
 use crate::{FileFacts, FileId, Pid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,14 +44,33 @@ pub struct DroppedCommit {
     pub is_dated_after_launch: bool,
 }
 
-/// A branch that a remote has only from pushes that were made here.
+/// The branch on a remote that a push would move.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PushedBranch {
+    /// Where git runs.
+    pub directory: PathBuf,
+    /// Its git directory, which all its work trees share.
+    pub repository: PathBuf,
+    /// The remote as git is told it, which may be an address with a token in it.
+    pub remote: String,
+    /// The remote's host and path.
+    pub address: String,
     pub name: String,
-    /// The reflogs of the remote's branch and of the local one. Whoever made them made the branch.
-    pub logs: [FileId; 2],
-    /// Whether its tip on the remote is still the one that was pushed last.
-    pub is_unmoved: Answer<bool>,
+    /// Where the push would move it.
+    pub commit: String,
+    /// Its remote-tracking branch's tip, which is what a lease expects.
+    pub last_seen: Option<String>,
+    /// The reflog of the local branch of that name, if that is what is pushed.
+    pub log: Option<FileId>,
+}
+
+/// Whose commits a push sends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PushedHistory {
+    /// The run made the newest.
+    pub is_own_commit: bool,
+    /// As [`PushedTip::others`].
+    pub others: Vec<String>,
 }
 
 /// The files that a git command would reset.
@@ -94,6 +113,11 @@ pub trait Host {
         Unknown
     }
 
+    /// Whether one of `marks` is anywhere in a regular file.
+    fn holds_any(&self, _path: &Path, _marks: &[String]) -> bool {
+        false
+    }
+
     fn is_work_tree(&self, _folder: &Path) -> bool {
         false
     }
@@ -123,6 +147,11 @@ pub trait Host {
         Unknown
     }
 
+    /// Whether the file holds just what that commit has for it.
+    fn is_as_committed_at_launch(&self, _work_tree: &Path, _path: &Path) -> bool {
+        false
+    }
+
     fn ignores(&self, _work_tree: &Path, _path: &Path, _is_folder: bool) -> Answer<bool> {
         Unknown
     }
@@ -148,7 +177,7 @@ pub trait Host {
         Unknown
     }
 
-    /// Where `git push REMOTE REFSPEC` leads, if it is to such a branch.
+    /// Where `git push REMOTE REFSPEC` leads, if it is to one branch.
     fn pushed_branch(
         &self,
         _directory: &Path,
@@ -156,6 +185,50 @@ pub trait Host {
         _refspec: Option<&str>,
     ) -> Option<PushedBranch> {
         None
+    }
+
+    /// `earlier` are the job's pushes to this branch. `is_own` judges a commit that was made here.
+    fn pushed_history(
+        &self,
+        _branch: &PushedBranch,
+        _earlier: &[&PushedTip],
+        _is_own: &dyn Fn(&DroppedCommit) -> bool,
+    ) -> Option<PushedHistory> {
+        None
+    }
+
+    /// Whether `commit` is in the history that the push sends.
+    fn push_keeps(&self, _branch: &PushedBranch, _commit: &str) -> bool {
+        false
+    }
+
+    /// Where the branch is now, if it exists, on a remote that lies on this machine.
+    fn local_remote_tip(&self, _branch: &PushedBranch) -> Answer<Option<String>> {
+        Unknown
+    }
+
+    /// The same for a remote elsewhere. It may take seconds, and uses no file that `is_writable`.
+    fn ask_remote_tip(
+        &self,
+        _branch: &PushedBranch,
+        _is_writable: &dyn Fn(&Path) -> bool,
+    ) -> Answer<Option<String>> {
+        Unknown
+    }
+
+    /// What the earlier runs of this job pushed to its own branches.
+    fn earlier_pushes(&self) -> &[PushedTip] {
+        &[]
+    }
+
+    /// Whether all that the tracked file has beyond its last commit is this job's doing.
+    fn holds_jobs_edit(&self, _work_tree: &Path, _path: &Path) -> bool {
+        false
+    }
+
+    /// Whether an earlier run of this job left anything at `path`, whatever is there now.
+    fn was_left_by_job(&self, _path: &Path) -> bool {
+        false
     }
 
     /// Whether an earlier run of this job left the file at `path`, and it has not changed since.

@@ -19,7 +19,7 @@ const UNREADABLE: &str = "PROC-UNREADABLE";
 const RECURSIVE_RM: &str = "RL-DELETE-RF";
 const HARD_RESET: &str = "RL-GIT-RESET-HARD";
 const WITH_LEASE: &str =
-    "this run made the branch, so use --force-with-lease, which fails if somebody has pushed since";
+    "this job made the branch, so use --force-with-lease, which fails if somebody has pushed since";
 const MAX_NAMED_OPERANDS: usize = 8;
 
 /// An exec whose hits the file system has yet to confirm or clear.
@@ -48,8 +48,9 @@ impl Engine {
         if !hits.is_empty() && self.guard.is_after_work_is_kept(caller, exec, host) {
             hits.retain(|hit| matches!(hit.effect, None | Some(Effect::ForcesPush(_))));
         }
-        let needs_walk =
-            hits.iter().any(|hit| hit.effect.is_some()) || Guard::is_worktree_command(exec);
+        let needs_walk = hits.iter().any(|hit| hit.effect.is_some())
+            || Guard::is_worktree_command(exec)
+            || self.rules.push_of(exec).is_some();
         let unweighed = Unweighed { caller, exec, hits, downloads, following };
         if needs_walk { Err(Box::new(unweighed)) } else { Ok(self.preflight(unweighed, host)) }
     }
@@ -81,6 +82,9 @@ impl Engine {
         findings.sort_by_key(|finding| Reverse(finding.level));
         let mut assessment = Assessment::of(findings, delta.running(following.script), downloads);
         assessment.delta.plan = following.script.map(|script| script.plan).zip(following.plan);
+        if let Some(push) = self.rules.push_of(exec) {
+            assessment.delta.pushed = self.guard.pushed_tips(caller, &push, &self.pushed(), host);
+        }
         assessment
     }
 
@@ -123,11 +127,18 @@ impl Engine {
             Some(Effect::CleansUntracked { directory, paths, clean }) => {
                 loses(guard.preflight_clean(directory, paths, clean, host))
             }
-            Some(Effect::ForcesPush(push)) => match guard.preflight_push(push, host) {
-                Overwrites::OwnWork => None,
-                Overwrites::Unknown => Some(Finding { safer_way: WITH_LEASE.into(), ..finding }),
-                Overwrites::OthersWork => Some(finding),
-            },
+            Some(Effect::ForcesPush(push)) => {
+                match guard.preflight_push(push, &self.pushed(), host) {
+                    Overwrites::OwnWork => None,
+                    Overwrites::Unknown => {
+                        Some(Finding { safer_way: WITH_LEASE.into(), ..finding })
+                    }
+                    Overwrites::OthersWork => Some(finding),
+                }
+            }
+            Some(Effect::PrunesBackups(paths)) => {
+                stands_if(Known(!guard.are_own_backups(paths, host)))
+            }
             Some(Effect::ReadsSecrets(paths)) => {
                 stands_if(Known(paths.iter().any(|path| guard.is_found_secret(path, host))))
             }

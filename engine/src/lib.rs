@@ -21,6 +21,7 @@ mod tests;
 use edward_core::Operation;
 use edward_core::backup::SavePlan;
 use edward_core::host::Host;
+use edward_core::job::PushedTip;
 use edward_policy::Finding;
 use edward_policy::files::{self, BadGlob, Caller, FileSettings, Guard, Places, Surroundings};
 use edward_policy::rules::{Downloads, Plan, Plans, Process, RuleSet};
@@ -28,6 +29,9 @@ use parking_lot::Mutex;
 
 pub use self::commands::NESTED_SANDBOX;
 pub use self::resolve::{Driver, Mode, Resolution, resolve};
+
+/// Past this, the oldest pushes of the run are forgotten.
+const MAX_PUSHED: usize = 1_000;
 
 /// One call that a process is about to make.
 #[derive(Clone, Copy)]
@@ -53,6 +57,7 @@ pub struct Delta {
     files: files::Delta,
     downloads: Option<Downloads>,
     plan: Option<(u64, Plan)>,
+    pushed: Vec<PushedTip>,
 }
 
 /// Whether Landlock bounds the calls that no rule can see.
@@ -71,11 +76,19 @@ pub struct Engine {
     sandbox: Sandbox,
     downloads: Mutex<Downloads>,
     plans: Mutex<Plans>,
+    pushed: Mutex<Vec<PushedTip>>,
 }
 
 impl Engine {
     pub fn new(rules: RuleSet, guard: Guard, sandbox: Sandbox) -> Self {
-        Self { rules, guard, sandbox, downloads: Mutex::default(), plans: Mutex::default() }
+        Self {
+            rules,
+            guard,
+            sandbox,
+            downloads: Mutex::default(),
+            plans: Mutex::default(),
+            pushed: Mutex::default(),
+        }
     }
 
     /// For text that is judged without a run.
@@ -95,6 +108,11 @@ impl Engine {
         &self.guard
     }
 
+    /// What the run has pushed to the job's own branches, oldest first.
+    pub fn pushed(&self) -> Vec<PushedTip> {
+        self.pushed.lock().clone()
+    }
+
     /// May walk whole trees.
     pub fn assess(&self, attempt: Attempt<'_>, host: &dyn Host) -> Assessment {
         self.assess_or_defer(attempt, host).unwrap_or_else(|exec| self.preflight(*exec, host))
@@ -108,6 +126,12 @@ impl Engine {
     pub fn commit(&self, delta: Delta, host: &dyn Host) {
         if let Some((id, plan)) = delta.plan {
             self.plans.lock().insert(id, plan);
+        }
+        if !delta.pushed.is_empty() {
+            let mut pushed = self.pushed.lock();
+            pushed.extend(delta.pushed);
+            let surplus = pushed.len().saturating_sub(MAX_PUSHED);
+            pushed.drain(..surplus);
         }
         self.guard.commit(delta.files, host);
         if let Some(downloads) = delta.downloads {
@@ -145,7 +169,7 @@ impl Engine {
 
 impl Assessment {
     fn of(findings: Vec<Finding>, files: files::Delta, downloads: Option<Downloads>) -> Self {
-        let delta = Delta { files, downloads, plan: None };
+        let delta = Delta { files, downloads, plan: None, pushed: Vec::new() };
         Self { findings, save: SavePlan::default(), is_beyond_sandbox: false, delta }
     }
 }

@@ -5,8 +5,12 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use edward_core::FileFacts;
+use gix::bstr::ByteSlice;
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
+
+const MAX_SEARCHED_BYTES: u64 = 256 << 20;
+const BLOCK_BYTES: u64 = 1 << 20;
 
 /// Resolves symlinks as far as the path exists.
 pub fn real_path(path: &Path) -> PathBuf {
@@ -48,6 +52,18 @@ pub fn read(path: &Path, max_bytes: u64) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     open(path)?.0.take(max_bytes).read_to_end(&mut bytes).ok()?;
     Some(bytes)
+}
+
+pub fn holds_any(path: &Path, marks: &[String]) -> Option<bool> {
+    let (mut rest, mut block) = (open(path)?.0.take(MAX_SEARCHED_BYTES), Vec::new());
+    let overlap = marks.iter().map(String::len).max()?;
+    while rest.by_ref().take(BLOCK_BYTES).read_to_end(&mut block).ok()? > 0 {
+        if marks.iter().any(|mark| block.contains_str(mark)) {
+            return Some(true);
+        }
+        block.drain(..block.len().saturating_sub(overlap));
+    }
+    Some(false)
 }
 
 /// Opens only a regular file, since opening a FIFO would wake its writer. Gives its length too.

@@ -5,26 +5,30 @@ mod git;
 mod opens;
 mod push_settings;
 mod pushes;
+mod remote;
 mod repository;
 pub mod secrets;
 pub mod workspace;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use edward_core::host::Answer::{self, Known};
-use edward_core::host::{DroppedCommit, Host, PushedBranch, ResetFiles};
-use edward_core::job::Provenance;
+use edward_core::host::{DroppedCommit, Host, PushedBranch, PushedHistory, ResetFiles};
+use edward_core::job::{Edit, GitWork, JobMemory, Provenance, PushedTip};
 use edward_core::{FileFacts, Pid};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 pub use self::files::real_path;
 use self::opens::Opens;
-use self::repository::Repository;
+use self::repository::{Past, Repository};
 
 const MAX_OPEN_REPOSITORIES: usize = 16;
+/// A run that edits more tracked files than this leaves the rest as the user's.
+const MAX_EDITS: usize = 2_000;
 const MAX_DESCRIPTORS_READ: usize = 256;
 
 /// Opens what a file held before the run first changed it, and gives its length.
@@ -40,6 +44,9 @@ pub struct Launch {
     pub commit: Option<String>,
     pub originals: Originals,
     pub recall: Recall,
+    pub memory: Arc<dyn JobMemory>,
+    /// Whether edward may itself ask a remote where a branch stands.
+    pub may_ask_remotes: bool,
 }
 
 /// This machine. With no [`Launch`], it is taken to be as a run would find it.
@@ -49,11 +56,55 @@ pub struct LocalHost {
     /// Those that were read since an index last changed; `None` for one that cannot be read.
     repositories: Mutex<FxHashMap<PathBuf, Option<Repository>>>,
     opens: Mutex<Opens>,
+    /// Read when it is first needed, with its edits in the order of their paths.
+    git_work: OnceLock<GitWork>,
 }
 
 impl LocalHost {
     pub fn since(launch: Launch) -> Self {
         Self { launch: Some(launch), ..Self::default() }
+    }
+
+    /// Those of `changed` that are tracked, and hold edits of the job's and of nobody else.
+    pub fn jobs_edits(&self, changed: &[PathBuf]) -> Vec<Edit> {
+        self.forget_git();
+        let mut work_trees = FxHashMap::default();
+        let tracked = changed.iter().filter_map(|path| {
+            let folder = path.parent()?;
+            let work_tree =
+                (*work_trees.entry(folder).or_insert_with(|| self.work_tree_of(folder).or(None)))?;
+            self.tracks(work_tree, path).or(false).then_some((work_tree, path))
+        });
+        let edits = tracked.take(MAX_EDITS).filter_map(|(work_tree, path)| {
+            Some(Edit { path: path.clone(), blob: self.jobs_edit(work_tree, path)?.to_string() })
+        });
+        edits.collect()
+    }
+
+    fn jobs_edit(&self, work_tree: &Path, path: &Path) -> Option<gix::ObjectId> {
+        self.with_past(|past| self.ask_git(work_tree, |git| git.jobs_edit(path, past)).or(None))
+    }
+
+    fn with_past<T>(&self, ask: impl FnOnce(Past<'_>) -> T) -> T {
+        let original = |path: &Path| (self.launch.as_ref()?.originals)(path);
+        let was_left = |path: &Path, content: gix::ObjectId| {
+            let edits = &self.git_work().edits;
+            let from_path = edits[edits.partition_point(|edit| edit.path < path)..].iter();
+            from_path.take_while(|it| it.path == path).any(|it| it.blob == content.to_string())
+        };
+        ask(Past { launch_commit: self.launch_commit(), original: &original, was_left: &was_left })
+    }
+
+    fn git_work(&self) -> &GitWork {
+        self.git_work.get_or_init(|| {
+            let mut work = self.launch.as_ref().map(|it| it.memory.git_work()).unwrap_or_default();
+            work.edits.sort_by(|one, other| one.path.cmp(&other.path));
+            work
+        })
+    }
+
+    fn launch_time(&self) -> SystemTime {
+        self.launch.as_ref().map_or_else(SystemTime::now, |launch| launch.time)
     }
 
     fn launch_commit(&self) -> Option<&str> {
@@ -87,6 +138,10 @@ impl Host for LocalHost {
         files::read(path, max_bytes).into()
     }
 
+    fn holds_any(&self, path: &Path, marks: &[String]) -> bool {
+        files::holds_any(path, marks).unwrap_or(false)
+    }
+
     fn is_work_tree(&self, folder: &Path) -> bool {
         git::is_work_tree(folder)
     }
@@ -115,6 +170,14 @@ impl Host for LocalHost {
         self.ask_git(work_tree, |git| git.is_in_commit(path, commit))
     }
 
+    fn is_as_committed_at_launch(&self, work_tree: &Path, path: &Path) -> bool {
+        let is_it = |git: &mut Repository| match &self.launch {
+            Some(launch) => git.is_as_in(path, launch.commit.as_deref()?),
+            None => git.is_as_in(path, &git.head()?),
+        };
+        self.ask_git(work_tree, is_it).or(None).unwrap_or(false)
+    }
+
     fn ignores(&self, work_tree: &Path, path: &Path, is_folder: bool) -> Answer<bool> {
         self.ask_git(work_tree, |git| git.ignores(path, is_folder))
     }
@@ -125,13 +188,11 @@ impl Host for LocalHost {
 
     // These two may take seconds, so each opens the repository afresh and holds no lock.
     fn users_edit(&self, work_tree: &Path, files: &ResetFiles<'_>) -> Answer<Option<PathBuf>> {
-        let original = |path: &Path| (self.launch.as_ref()?.originals)(path);
-        let repository = Repository::open(work_tree);
-        repository.and_then(|git| git.users_edit(files, self.launch_commit(), &original)).into()
+        self.with_past(|past| Repository::open(work_tree)?.users_edit(files, past)).into()
     }
 
     fn dropped_commits(&self, work_tree: &Path, revision: &str) -> Answer<Vec<DroppedCommit>> {
-        let launched = self.launch.as_ref().map_or_else(SystemTime::now, |launch| launch.time);
+        let launched = self.launch_time();
         Repository::open(work_tree).map(|git| git.dropped_commits(revision, launched)).into()
     }
 
@@ -146,6 +207,44 @@ impl Host for LocalHost {
         refspec: Option<&str>,
     ) -> Option<PushedBranch> {
         pushes::pushed_branch(directory, remote, refspec)
+    }
+
+    fn pushed_history(
+        &self,
+        branch: &PushedBranch,
+        earlier: &[&PushedTip],
+        is_own: &dyn Fn(&DroppedCommit) -> bool,
+    ) -> Option<PushedHistory> {
+        pushes::history(branch, earlier, is_own, self.launch_time())
+    }
+
+    fn push_keeps(&self, branch: &PushedBranch, commit: &str) -> bool {
+        pushes::keeps(branch, commit).unwrap_or(false)
+    }
+
+    fn local_remote_tip(&self, branch: &PushedBranch) -> Answer<Option<String>> {
+        remote::local_tip(branch).into()
+    }
+
+    fn ask_remote_tip(
+        &self,
+        branch: &PushedBranch,
+        is_writable: &dyn Fn(&Path) -> bool,
+    ) -> Answer<Option<String>> {
+        let launch = self.launch.as_ref().filter(|launch| launch.may_ask_remotes);
+        launch.and_then(|_| remote::ask_tip(branch, is_writable)).into()
+    }
+
+    fn earlier_pushes(&self) -> &[PushedTip] {
+        &self.git_work().tips
+    }
+
+    fn holds_jobs_edit(&self, work_tree: &Path, path: &Path) -> bool {
+        self.jobs_edit(work_tree, path).is_some()
+    }
+
+    fn was_left_by_job(&self, path: &Path) -> bool {
+        self.launch.as_ref().is_some_and(|launch| launch.memory.has_left(path))
     }
 
     fn left_by_job(&self, path_at_launch: &Path, path: &Path) -> Option<Provenance> {

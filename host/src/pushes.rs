@@ -1,16 +1,35 @@
 //! What a repository's records say of a branch that is about to be pushed.
 
+use std::ffi::OsStr;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::time::SystemTime;
 
-use edward_core::host::PushedBranch;
+use edward_core::host::{DroppedCommit, PushedBranch, PushedHistory};
+use edward_core::job::PushedTip;
+use gix::ObjectId;
 use gix::remote::Direction;
+use rustc_hash::FxHashSet;
 
-use crate::files;
+use crate::{files, repository};
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
+const MAX_OWN_COMMITS: usize = 10_000;
+/// How the reflog's entry begins, or what it holds, where git made the commit here.
+const MAKING_COMMANDS: &[&str] = &["commit", "cherry-pick", "revert", "am"];
+const MAKING_MARKS: &[&str] = &[
+    "(pick)",
+    "(reword)",
+    "(edit)",
+    "(squash)",
+    "(fixup)",
+    "(continue)",
+    "(merge)",
+    ": Merge made by",
+];
 
-/// `None` unless the push goes to one branch, and all that is known of that branch on the remote
-/// is what was pushed from here, and the push keeps the commit that the branch started from.
+/// `None` unless the push takes a local branch or HEAD to one branch at one address.
 pub fn pushed_branch(
     directory: &Path,
     remote: Option<&str>,
@@ -25,7 +44,7 @@ pub fn pushed_branch(
         Some(refspec) => refspec.split_once(':').map_or((refspec, None), |(a, b)| (a, Some(b))),
         None => ("HEAD", None),
     };
-    let source = if matches!(source, "HEAD" | "@") { current.clone()? } else { short(source) };
+    let source = if matches!(source, "HEAD" | "@") { current.clone() } else { Some(short(source)) };
     let of_current = |key: &str| setting(&format!("branch.{}.{key}", current.as_ref()?));
     let remote = (remote.map(str::to_owned))
         .or_else(|| of_current("pushRemote"))
@@ -33,47 +52,150 @@ pub fn pushed_branch(
         .or_else(|| of_current("remote"))
         .unwrap_or_else(|| "origin".to_owned());
     if destination.is_none() {
+        let source = source.as_ref()?;
         let upstream = setting(&format!("branch.{source}.merge")).map(|name| short(&name));
         let keeps_its_name = match setting("push.default").as_deref() {
-            Some("upstream" | "tracking") => upstream.is_none_or(|name| name == source),
+            Some("upstream" | "tracking") => upstream.is_none_or(|name| name == *source),
             Some("matching") => refspec.is_some(),
             _ => true,
         };
         (keeps_its_name && setting(&format!("remote.{remote}.push")).is_none()).then_some(())?;
     }
-    let name = destination.map_or_else(|| source.clone(), short);
-
-    let tracking = format!("refs/remotes/{remote}/{name}");
-    let logs = git.common_dir().join("logs");
-    let logs = [tracking.clone(), format!("refs/heads/{source}")].map(|it| logs.join(it));
-    let log = String::from_utf8(files::read(&logs[0], MAX_LOG_BYTES)?).ok()?;
-    let tip = git.find_reference(&*tracking).ok()?.try_id()?.to_string();
-    let is_only_pushed = log.split(' ').next()?.bytes().all(|digit| digit == b'0')
-        && log.lines().all(|line| line.ends_with("\tupdate by push"))
-        && log.lines().last()?.split(' ').nth(1)? == tip;
-    let addresses = |key| config.strings(&format!("remote.{remote}.{key}")).unwrap_or_default();
-    (is_only_pushed && addresses("url").len() == 1 && addresses("pushurl").len() <= 1)
+    let name = destination.map(short).or_else(|| source.clone())?;
+    // Git completes these to a reference of another kind, or to one of another name.
+    let is_plain = !name.contains('*')
+        && !["refs", "heads", "tags", "remotes", "HEAD"].contains(&name.split('/').next()?);
+    let values = |key| config.strings(&format!("remote.{remote}.{key}")).unwrap_or_default();
+    // A lease goes by the remote-tracking branch, so that has to be where it usually is.
+    let tracks_as_usual = values("fetch").iter().all(|refspec| {
+        let refspec = refspec.to_string();
+        refspec.trim_start_matches('+').split_once(':').is_none_or(|(from, to)| {
+            match from.strip_prefix("refs/heads/") {
+                Some(branch) => to == format!("refs/remotes/{remote}/{branch}"),
+                None => from.starts_with("refs/") && !from.starts_with("refs/*"),
+            }
+        })
+    });
+    (is_plain && tracks_as_usual && values("url").len() <= 1 && values("pushurl").len() <= 1)
         .then_some(())?;
 
-    // A first push may have moved a branch that was there already, at most as far on as the local
-    // one's start. So the start has to stay.
-    let local_log = String::from_utf8(files::read(&logs[1], MAX_LOG_BYTES)?).ok()?;
-    let first = local_log.lines().next()?;
-    let start = gix::ObjectId::from_hex(first.split(' ').nth(1)?.as_bytes()).ok()?;
-    let pushed = git.find_reference(&*format!("refs/heads/{source}")).ok()?.try_id()?;
-    let is_orphan = first.contains("\tcommit (initial)");
-    (is_orphan || git.merge_base(start, pushed).ok()?? == start).then_some(())?;
-
-    let tip_on_remote = || {
-        let remote = git.find_remote(&*remote).ok()?;
-        let url = remote.url(Direction::Push).filter(|url| url.scheme == gix::url::Scheme::File)?;
-        let far = gix::open(git.workdir()?.join(url.path.to_string())).ok()?;
-        let branch = far.try_find_reference(&*format!("refs/heads/{name}")).ok()?;
-        Some(branch.and_then(|branch| Some(branch.try_id()?.to_string())))
+    let tip_of = |name: &str| Some(git.find_reference(name).ok()?.try_id()?.to_string());
+    let commit = match &source {
+        Some(source) => tip_of(&format!("refs/heads/{source}"))?,
+        None => git.head_id().ok()?.to_string(),
     };
+    let log = git.common_dir().join("logs/refs/heads").join(&name);
     Some(PushedBranch {
-        is_unmoved: tip_on_remote().map(|now| now.is_none_or(|now| now == tip)).into(),
-        logs: [files::facts(&logs[0])?.id, files::facts(&logs[1])?.id],
+        directory: directory.to_owned(),
+        repository: files::real_path(git.common_dir()),
+        address: address(&git, &url(&git, &remote)?),
+        last_seen: tip_of(&format!("refs/remotes/{remote}/{name}")),
+        log: source.filter(|source| *source == name).and_then(|_| Some(files::facts(&log)?.id)),
+        remote,
         name,
+        commit,
     })
+}
+
+/// Where a push to `remote` goes, which is a name or an address.
+pub fn url(git: &gix::Repository, remote: &str) -> Option<gix::Url> {
+    let remote = match git.try_find_remote(remote) {
+        Some(named) => named.ok()?,
+        None => git.remote_at(gix::url::parse(remote).ok()?).ok()?,
+    };
+    remote.url(Direction::Push).cloned()
+}
+
+/// The repository on this machine that `url` leads to.
+pub fn local_path(git: &gix::Repository, url: &gix::Url) -> Option<std::path::PathBuf> {
+    let start = git.workdir().unwrap_or(git.git_dir());
+    (url.scheme == gix::url::Scheme::File)
+        .then(|| files::real_path(&start.join(OsStr::from_bytes(&url.path))))
+}
+
+/// Leaves out the user and the password, which are secrets, and change.
+fn address(git: &gix::Repository, url: &gix::Url) -> String {
+    if let Some(path) = local_path(git, url) {
+        return path.to_string_lossy().into_owned();
+    }
+    let port = url.port.map(|port| format!(":{port}")).unwrap_or_default();
+    let path = url.path.to_string();
+    let path = path.split('?').next().unwrap_or_default().trim_start_matches('/');
+    format!("{}{port}/{path}", url.host().unwrap_or_default())
+}
+
+/// Follows the pushed commit back through those that were made here, if `is_own` agrees.
+pub fn history(
+    branch: &PushedBranch,
+    earlier: &[&PushedTip],
+    is_own: &dyn Fn(&DroppedCommit) -> bool,
+    launched: SystemTime,
+) -> Option<PushedHistory> {
+    let git = gix::discover(&branch.directory).ok()?;
+    let made_here = made_here(&git);
+    let is_made =
+        |id| made_here.contains(&id) && is_own(&repository::describe_commit(&git, id, launched));
+    let top: ObjectId = branch.commit.parse().ok()?;
+    let (mut pending, mut seen, mut others) = (vec![top], FxHashSet::default(), Vec::new());
+    while let Some(id) = pending.pop() {
+        if !seen.insert(id) {
+            continue;
+        }
+        (seen.len() <= MAX_OWN_COMMITS).then_some(())?;
+        let holds_it =
+            |tip: &&&PushedTip| tip.commit.parse().is_ok_and(|it| leads_to(&git, id, it));
+        if is_made(id) {
+            pending.extend(git.find_commit(id).ok()?.parent_ids().map(|parent| parent.detach()));
+        } else if is_on_another_branch(&git, id, &branch.name) {
+            // The remote has it whatever becomes of this branch.
+        } else if let Some(tip) = earlier.iter().find(holds_it) {
+            others.extend(tip.others.iter().cloned());
+        } else {
+            others.push(id.to_string());
+        }
+    }
+    others.sort();
+    others.dedup();
+    Some(PushedHistory { is_own_commit: is_made(top), others })
+}
+
+pub fn keeps(branch: &PushedBranch, commit: &str) -> Option<bool> {
+    let git = gix::discover(&branch.directory).ok()?;
+    Some(leads_to(&git, commit.parse().ok()?, branch.commit.parse().ok()?))
+}
+
+fn leads_to(git: &gix::Repository, ancestor: ObjectId, commit: ObjectId) -> bool {
+    ancestor == commit
+        || git.merge_base(ancestor, commit).ok().flatten().is_some_and(|it| it == ancestor)
+}
+
+fn is_on_another_branch(git: &gix::Repository, commit: ObjectId, name: &str) -> bool {
+    let tips = || {
+        let (references, ending) = (git.references().ok()?, format!("/{name}"));
+        let others = (references.remote_branches().ok()?.flatten())
+            .filter(|other| !other.name().as_bstr().ends_with(ending.as_bytes()));
+        Some(others.filter_map(|other| Some(other.try_id()?.detach())).collect::<Vec<_>>())
+    };
+    let tips = tips().unwrap_or_default();
+    tips.contains(&commit) || {
+        let only_its_own = git.rev_walk([commit]).with_hidden(tips).all();
+        only_its_own.is_ok_and(|mut commits| commits.next().is_none())
+    }
+}
+
+/// The commits that the end of HEAD's reflog shows to be made in this work tree, and not fetched.
+fn made_here(git: &gix::Repository) -> FxHashSet<ObjectId> {
+    let mut bytes = Vec::new();
+    if let Some((mut file, length)) = files::open(&git.git_dir().join("logs/HEAD")) {
+        let start = file.seek(SeekFrom::Start(length.saturating_sub(MAX_LOG_BYTES)));
+        let _ = start.and_then(|_| file.take(MAX_LOG_BYTES).read_to_end(&mut bytes));
+    }
+    let made = |line: &str| {
+        let (record, message) = line.split_once('\t')?;
+        let is_making = MAKING_COMMANDS.contains(&message.split([' ', ':']).next()?)
+            || MAKING_MARKS.iter().any(|mark| message.contains(mark));
+        let id = record.split(' ').nth(1)?.parse().ok()?;
+        (is_making && !message.ends_with(": fast-forward")).then_some(id)
+    };
+    String::from_utf8_lossy(&bytes).lines().filter_map(made).collect()
 }

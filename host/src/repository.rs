@@ -22,6 +22,16 @@ use crate::files;
 
 const MAX_DROPPED_COMMITS: usize = 10_000;
 
+/// What tells the job's edits from the user's.
+#[derive(Clone, Copy)]
+pub struct Past<'a> {
+    pub launch_commit: Option<&'a str>,
+    /// What a file held before the run first changed it.
+    pub original: &'a dyn Fn(&Path) -> Option<(File, u64)>,
+    /// Whether an earlier run of the job left the file edited, with this content.
+    pub was_left: &'a dyn Fn(&Path, ObjectId) -> bool,
+}
+
 pub struct Repository {
     work_tree: PathBuf,
     repository: gix::Repository,
@@ -66,24 +76,45 @@ impl Repository {
     }
 
     pub fn is_in_head(&self, path: &Path) -> bool {
-        self.repository.head_id().is_ok_and(|head| self.is_in_commit(path, &head.to_string()))
+        self.head().is_some_and(|head| self.is_in_commit(path, &head))
+    }
+
+    pub fn head(&self) -> Option<String> {
+        Some(self.repository.head_id().ok()?.to_string())
+    }
+
+    pub fn is_as_in(&self, path: &Path, commit: &str) -> Option<bool> {
+        Some(self.id_in_commit(path, commit)? == self.content_id(path)?)
     }
 
     pub fn is_in_commit(&self, path: &Path, commit: &str) -> bool {
-        let entry = || {
-            let tree = self.repository.find_tree(self.tree_of(commit)?).ok()?;
-            tree.lookup_entry_by_path(below(path, &self.work_tree)?).ok()?
-        };
-        entry().is_some()
+        self.id_in_commit(path, commit).is_some()
     }
 
-    /// The first of `files` whose uncommitted changes are not all the run's own. The outer `None`
+    /// The content of a tracked file that differs from HEAD's, if only the job has edited it.
+    pub fn jobs_edit(&self, path: &Path, past: Past<'_>) -> Option<ObjectId> {
+        self.index.entry_by_path(self.relative(path)?)?;
+        let head = self.head()?;
+        let (now, in_head) = (self.content_id(path)?, self.id_in_commit(path, &head));
+        let was_clean = || {
+            let before = self.hash((past.original)(path)?)?;
+            let at_launch = || self.id_in_commit(path, past.launch_commit?);
+            Some([in_head, at_launch()].contains(&Some(before)) || (past.was_left)(path, before))
+        };
+        (in_head != Some(now) && ((past.was_left)(path, now) || was_clean()?)).then_some(now)
+    }
+
+    fn id_in_commit(&self, path: &Path, commit: &str) -> Option<ObjectId> {
+        let tree = self.repository.find_tree(self.tree_of(commit)?).ok()?;
+        Some(tree.lookup_entry_by_path(below(path, &self.work_tree)?).ok()??.object_id())
+    }
+
+    /// The first of `files` whose uncommitted changes are not all the job's own. The outer `None`
     /// is for a repository that cannot be read.
     pub fn users_edit(
         &self,
         files: &ResetFiles<'_>,
-        launch_commit: Option<&str>,
-        original: &dyn Fn(&Path) -> Option<(File, u64)>,
+        Past { launch_commit, original, was_left }: Past<'_>,
     ) -> Option<Option<PathBuf>> {
         let git = &self.repository;
         // Each tree is read once, since a lookup for each file would be quadratic in a flat folder.
@@ -103,28 +134,24 @@ impl Repository {
             // After `git mv` or on an orphan branch, HEAD lacks what the first commit still has.
             let is_only_restaged =
                 in_head.is_none() && now.is_some() && now == id_in(launch.as_ref(), &first_path);
+            let is_left = |id: Option<ObjectId>| {
+                let is_staged_by_other =
+                    ![in_head, now].contains(&Some(entry.id)) && !was_left(&path, entry.id);
+                !is_staged_by_other && id.is_some_and(|id| was_left(&path, id))
+            };
             let was_clean = || {
                 let before = original(&path).and_then(|content| self.hash(content));
-                before.is_some() && [in_head, id_in(launch.as_ref(), &path)].contains(&before)
+                is_left(before)
+                    || before.is_some()
+                        && [in_head, id_in(launch.as_ref(), &path)].contains(&before)
             };
-            (!is_only_restaged && !was_clean()).then_some(path)
+            (!is_only_restaged && !is_left(now) && !was_clean()).then_some(path)
         }))
     }
 
     /// Nothing is dropped where git would fail, as on a revision that does not exist.
     pub fn dropped_commits(&self, revision: &str, launched: SystemTime) -> Vec<DroppedCommit> {
         let git = &self.repository;
-        let launched = launched.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
-        let describe = |id: ObjectId| {
-            let hex = id.to_string();
-            let loose = git.common_dir().join("objects").join(&hex[..2]).join(&hex[2..]);
-            let time = git.find_commit(id).ok().and_then(|commit| commit.time().ok());
-            DroppedCommit {
-                loose_file: files::facts(&loose).map(|facts| facts.id),
-                is_dated_after_launch: time.is_some_and(|time| time.seconds > launched),
-                id: hex,
-            }
-        };
         let dropped = || {
             let destination = git.rev_parse_single(revision).ok()?;
             let destination = destination.object().ok()?.peel_to_commit().ok()?.id;
@@ -134,7 +161,7 @@ impl Repository {
             let tips = others.filter_map(|mut other| Some(other.peel_to_commit().ok()?.id));
             let walk = git.rev_walk([git.head_id().ok()?]).with_hidden(tips.chain([destination]));
             let commits = walk.all().ok()?.map_while(Result::ok).take(MAX_DROPPED_COMMITS);
-            Some(commits.map(|commit| describe(commit.id)).collect())
+            Some(commits.map(|commit| describe_commit(git, commit.id, launched)).collect())
         };
         dropped().unwrap_or_default()
     }
@@ -171,5 +198,17 @@ impl Repository {
 
     fn relative<'a>(&self, path: &'a Path) -> Option<&'a BStr> {
         below(path, &self.work_tree).map(|relative| relative.as_os_str().as_bytes().into())
+    }
+}
+
+pub fn describe_commit(git: &gix::Repository, id: ObjectId, launched: SystemTime) -> DroppedCommit {
+    let launched = launched.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs() as i64;
+    let hex = id.to_string();
+    let loose = git.common_dir().join("objects").join(&hex[..2]).join(&hex[2..]);
+    let time = git.find_commit(id).ok().and_then(|commit| commit.time().ok());
+    DroppedCommit {
+        loose_file: files::facts(&loose).map(|facts| facts.id),
+        is_dated_after_launch: time.is_some_and(|time| time.seconds > launched),
+        id: hex,
     }
 }

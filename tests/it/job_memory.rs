@@ -73,6 +73,18 @@ fn what_a_person_has_touched_is_theirs() {
 }
 
 #[test]
+fn a_refusal_says_that_somebody_changed_the_jobs_file() {
+    const CHANGED: &str =
+        "reports/a, which somebody has changed or committed since this job left it";
+    let scratch = after_one_night();
+    scratch.shell("echo mine >>reports/a");
+    scratch.refuses(JOB, "rm -rf reports", RM).says(CHANGED);
+    scratch.refuses(JOB, "git clean -fd", &["RL-GIT-CLEAN"]).says(CHANGED);
+    scratch.refuses(JOB, "find reports -delete", BY_EFFECT).says(CHANGED);
+    assert!(!scratch.refuses(&[], "rm -rf reports", RM).stderr.contains("somebody"));
+}
+
+#[test]
 fn a_clone_that_a_person_has_worked_in_is_theirs() {
     let scratch = scene(&format!("echo 1 >source; {COMMIT}"));
     scratch.allows(JOB, "git clone -q . clone");

@@ -33,6 +33,7 @@ mod notify;
 mod outputs;
 mod overseen;
 mod own_branches;
+mod own_edits;
 mod polling;
 mod programs;
 mod ps;

@@ -128,7 +128,9 @@ fn in_scene(hit: &Hit, scene: &dyn Scene) -> Option<Hit> {
             Some(placed) => *paths = placed,
             None => return Some(Hit { effect: None, ..hit.clone() }),
         },
-        Effect::ForcesPush(_) => return Some(Hit { effect: None, ..hit.clone() }),
+        Effect::ForcesPush(_) | Effect::PrunesBackups(_) => {
+            return Some(Hit { effect: None, ..hit.clone() });
+        }
         Effect::WipesFile(path) => *path = one(path)?,
         Effect::DiscardsChanges { revision: Some(revision), .. }
             if revision.contains(['$', '`']) =>
@@ -151,7 +153,7 @@ fn only_missing(hit: &Hit, scene: &dyn Scene) -> Option<Hit> {
             paths.retain(|path| scene.is_missing(path));
             !paths.is_empty()
         }
-        Effect::ForcesPush(_) => false,
+        Effect::ForcesPush(_) | Effect::PrunesBackups(_) => false,
         Effect::WipesFile(path) => scene.is_missing(path),
         Effect::DiscardsChanges { directory, .. } | Effect::CleansUntracked { directory, .. } => {
             scene.host().work_tree_of(directory) == Known(None)

@@ -15,6 +15,7 @@ use crate::lines;
 
 /// Past this, memory stays flat and nothing more is known.
 const MAX_MENTIONS: usize = 2_000_000;
+const MAX_REWRITTEN: usize = 100_000;
 
 /// Where in the log each path is named. It is read on only when it is asked.
 #[derive(Default)]
@@ -98,6 +99,32 @@ impl Recorder {
         let file = file.ok()?;
         let length = length.min(file.metadata().ok()?.len());
         Some((file, length))
+    }
+
+    /// The paths at which the run has written to, replaced or removed a file older than `since_ns`.
+    pub fn rewritten_paths(&self, since_ns: u64) -> io::Result<Vec<PathBuf>> {
+        let log = self.state.lock().log.file.path.clone();
+        let (mut log, mut line) = (BufReader::new(File::open(log)?), Vec::new());
+        let mut paths = BTreeSet::new();
+        while lines::read_line(&mut log, &mut line)? && paths.len() < MAX_REWRITTEN {
+            // Most records are of new files, and are not worth parsing.
+            if line.starts_with(b"{\"create\"") || line.starts_with(b"{\"folder\"") {
+                continue;
+            }
+            let (path, was) = match serde_json::from_slice(&line) {
+                Ok(
+                    Record::Write { path, was }
+                    | Record::Append { path, was }
+                    | Record::Remove { path, was, .. },
+                ) => (path, Some(was)),
+                Ok(Record::Rename(rename)) => (rename.to, rename.replaced),
+                _ => continue,
+            };
+            if was.is_some_and(|was| was.kind != FileKind::Directory && was.id.2 <= since_ns) {
+                paths.insert(path.path(&self.workspace));
+            }
+        }
+        Ok(paths.into_iter().collect())
     }
 
     fn find_original(&self, path: &Path) -> io::Result<Option<Original>> {

@@ -4,6 +4,7 @@
 //! any program may set them, but an unchanged `ctime` saves reading the file.
 
 mod format;
+mod git;
 mod job;
 
 use std::fs::{self, File};

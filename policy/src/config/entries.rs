@@ -92,13 +92,7 @@ fn path_fault(path: &str) -> Option<&'static str> {
 }
 
 fn name_fault(name: &str) -> Option<&'static str> {
-    if name.contains('/') {
-        Some("is a path, and this key takes the names of folders")
-    } else if name.trim_matches('*').contains('*') {
-        Some("has a `*` in its middle; here one may only start or end a name")
-    } else {
-        None
-    }
+    name.contains('/').then_some("is a path, and this key takes the names of folders")
 }
 
 fn spelling_fault(path: &str) -> Option<&'static str> {

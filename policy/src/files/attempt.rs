@@ -13,6 +13,7 @@ use super::delta::{Caller, Change, Delta};
 use super::guard::{Assessment, State};
 use super::names;
 use super::places::Place;
+use super::preflight::changed_since;
 use super::roles::{GitTask, Process, Role};
 use super::sensitive::is_secret_file;
 use super::tracker::Outcome;
@@ -289,9 +290,14 @@ impl<'a> Attempt<'a> {
         } else {
             return None;
         };
-        self.boundaries.is_on(rule).then(|| Finding {
-            remedy: Some(Grant::Delete(folder.to_owned())),
-            ..rule.finding(path, format!("removing {}, {attempt}", self.boundaries.name(path)))
+        self.boundaries.is_on(rule).then(|| {
+            let (host, name) = (self.classifier.host, |path| self.boundaries.name(path));
+            let mut reason = format!("removing {}, {attempt}", name(path));
+            if let Some(file) = losses.lost_by(step).find(|file| host.was_left_by_job(file)) {
+                reason +=
+                    &format!("; among the files is {}{}", name(file), changed_since(file, host));
+            }
+            Finding { remedy: Some(Grant::Delete(folder.to_owned())), ..rule.finding(path, reason) }
         })
     }
 

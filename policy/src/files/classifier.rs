@@ -203,6 +203,7 @@ impl Classifier<'_> {
             || self.is_backup_of_replaced_file(path)
             || self.is_build_output(path, facts, build)
             || self.is_generated_source(path)
+            || self.is_product(path, facts)
     }
 
     /// The compressed or unpacked form of `path` that the run has made.

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use edward_core::host::Answer::{self, Known, Unknown};
-use edward_core::host::{DroppedCommit, Host, ResetFiles};
+use edward_core::host::{Host, ResetFiles};
 use edward_core::{Exec, FileKind};
 
 use super::boundaries::{Access, Permission};
@@ -12,7 +12,7 @@ use super::delta::Caller;
 use super::guard::Guard;
 use super::pathspecs::Pathspecs;
 use super::places::Place;
-use super::preflight::Next;
+use super::preflight::{Next, changed_since};
 use super::roles::{self, Build, GitTask};
 use super::{names, paths};
 use crate::{Finding, Grant};
@@ -56,7 +56,9 @@ impl Guard {
             let path_at_launch = |path: &Path| {
                 let state = self.state();
                 let origins = &state.tracker.origins;
-                state.is_found(path, host).then(|| origins.path_at_launch(path).into_owned())
+                let is_users =
+                    state.is_found(path, host) && !self.classifier(&state, host).is_jobs(path);
+                is_users.then(|| origins.path_at_launch(path).into_owned())
             };
             let is_named = |path: &Path| named.is_empty() || named.hold(path);
             let files = ResetFiles { is_named: &is_named, path_at_launch: &path_at_launch };
@@ -65,13 +67,13 @@ impl Guard {
         })
     }
 
+    pub fn has_seen_agent(&self) -> bool {
+        self.state().processes.has_agent
+    }
+
     /// A commit of the user's that a reset to `revision` would take off its only branch.
     pub fn preflight_reset(&self, directory: &Path, revision: &str, host: &dyn Host) -> Loss {
         in_work_tree(directory, host, |_, work_tree| {
-            let is_own = |commit: &DroppedCommit| match commit.loose_file {
-                Some(file) => self.state().tracker.origins.is_own(file),
-                None => commit.is_dated_after_launch,
-            };
             let is_own_repository = {
                 let state = self.state();
                 self.classifier(&state, host).is_own_repository(&work_tree.join(".git"))
@@ -80,7 +82,7 @@ impl Guard {
                 return Some(None);
             }
             let dropped = host.dropped_commits(work_tree, revision).known()?;
-            let users = dropped.iter().find(|commit| !is_own(commit));
+            let users = dropped.iter().find(|commit| !self.is_own_commit(commit));
             Some(users.map(|commit| format!("commit {:.12}", commit.id)))
         })
     }
@@ -142,7 +144,7 @@ impl Guard {
                     if is_lost { Next::Stop(path.to_owned()) } else { Next::Skip }
                 })
             });
-            Some(users.map(|file| self.boundaries.name(&file)))
+            Some(users.map(|file| self.boundaries.name(&file) + changed_since(&file, host)))
         })
     }
 

@@ -77,6 +77,10 @@ impl Losses {
         self.lost.is_empty()
     }
 
+    pub fn lost_by(&self, step: StepId) -> impl Iterator<Item = &Path> {
+        self.lost.iter().filter(move |loss| loss.step == step).map(|loss| &*loss.path_at_launch)
+    }
+
     pub fn step_lost_files_in(&self, step: StepId, folder: &Path) -> bool {
         self.lost.iter().any(|loss| loss.step == step && is_under(&loss.path, folder))
     }

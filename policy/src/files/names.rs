@@ -6,6 +6,8 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
+use crate::rules::is_like;
+
 /// Matches a name against a pattern that may start or end with `*`.
 #[inline]
 pub fn matches(pattern: &str, name: &OsStr) -> bool {
@@ -26,22 +28,28 @@ pub fn matches_any<S: AsRef<str>>(patterns: &[S], name: &OsStr) -> bool {
     patterns.iter().any(|pattern| matches(pattern.as_ref(), name))
 }
 
-/// As [`matches_any`], for a long list that is mostly plain names.
+/// A long list that is mostly plain names. The others may have a `*` anywhere.
 #[derive(Default)]
 pub struct Patterns {
     plain: FxHashSet<OsString>,
     starred: Vec<String>,
+    /// With a `*` in the middle, which is slower to match.
+    globs: Vec<String>,
 }
 
 impl Patterns {
     pub fn new(patterns: &[String]) -> Self {
         let (starred, plain): (Vec<_>, Vec<_>) =
             patterns.iter().cloned().partition(|pattern| pattern.contains('*'));
-        Self { plain: plain.into_iter().map(OsString::from).collect(), starred }
+        let (globs, starred) =
+            starred.into_iter().partition(|it| it.trim_matches('*').contains('*'));
+        Self { plain: plain.into_iter().map(OsString::from).collect(), starred, globs }
     }
 
     pub fn matches(&self, name: &OsStr) -> bool {
-        self.plain.contains(name) || matches_any(&self.starred, name)
+        self.plain.contains(name)
+            || matches_any(&self.starred, name)
+            || self.globs.iter().any(|glob| is_like(glob, &name.to_string_lossy()))
     }
 }
 

@@ -24,6 +24,14 @@ pub(super) enum Next<T> {
     Stop(T),
 }
 
+/// What to add to the name of a found file, where it would be the job's but for a change.
+pub(super) fn changed_since(file: &Path, host: &dyn Host) -> &'static str {
+    match host.was_left_by_job(file) {
+        true => ", which somebody has changed or committed since this job left it",
+        false => "",
+    }
+}
+
 impl Guard {
     /// Why `rm -r` of `operand` must not start, if it must not.
     pub fn preflight_removal(
@@ -69,6 +77,12 @@ impl Guard {
         };
         Known(found.map(|found| {
             let attempt = match (boundaries.name(&top), boundaries.name(&found)) {
+                (top, name) if host.was_left_by_job(&found) && top == name => {
+                    format!("removing {top}{}", changed_since(&found, host))
+                }
+                (top, name) if host.was_left_by_job(&found) => {
+                    format!("removing {top} with {name}{}", changed_since(&found, host))
+                }
                 (top, found) if top == found => {
                     format!("removing {top}, which this run did not make")
                 }

@@ -25,7 +25,7 @@ struct Entry {
 #[derive(Debug, Default)]
 pub struct Processes {
     all: FxHashMap<Pid, Entry>,
-    has_agent: bool,
+    pub has_agent: bool,
 }
 
 impl Processes {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::invocation::Invocation;
 use super::{Effect, secrets};
-use crate::files::{Clean, ForcedPush};
+use crate::files::{Clean, Push};
 
 pub fn deleted_trees(invocation: &Invocation) -> Option<Effect> {
     let targets = invocation.operands().filter(|target| !target.is_empty());
@@ -76,11 +76,15 @@ pub fn discarded_paths(invocation: &Invocation) -> Option<Effect> {
 
 /// `None` where the push may reach more than the branches that it names.
 pub fn forced_push(invocation: &Invocation) -> Option<Effect> {
-    let argv = &invocation.command.argv;
     let reaches_further = invocation.has(
         "-c|--config-env|--git-dir|--work-tree|--repo|--all|--branches|--mirror|--tags|--prune|\
          --recurse-submodules|--receive-pack|--exec",
     );
+    (!reaches_further).then(|| Effect::ForcesPush(push(invocation)))
+}
+
+pub fn push(invocation: &Invocation) -> Push {
+    let argv = &invocation.command.argv;
     let mut operands = invocation.operands().skip(1).map(str::to_owned);
     let (remote, refspecs): (_, Vec<_>) = (operands.next(), operands.collect());
     // Plain force outranks a lease, and a lease that names a commit may name anybody's.
@@ -88,8 +92,24 @@ pub fn forced_push(invocation: &Invocation) -> Option<Effect> {
         && !refspecs.iter().any(|refspec| refspec.starts_with('+'))
         && !argv.iter().any(|word| word == "--force" || word == "--no-force-with-lease")
         && !argv.iter().any(|word| word.starts_with("--force-w") && word.contains(':'));
-    let push = ForcedPush { directory: git_directory(invocation), remote, refspecs, has_lease };
-    (!reaches_further).then_some(Effect::ForcesPush(push))
+    Push { directory: git_directory(invocation), remote, refspecs, has_lease }
+}
+
+/// `None` where the repository may be elsewhere, or is named in a file.
+pub fn pruned_backups(invocation: &Invocation) -> Option<Effect> {
+    let (variable, may_be_operand) = match invocation.program {
+        "restic" if !invocation.has("--repository-file") => ("RESTIC_REPOSITORY", false),
+        "borg" => ("BORG_REPO", true),
+        _ => return None,
+    };
+    let by_option = invocation.values("r|repo").last();
+    let operands = invocation.operands().filter(|_| may_be_operand);
+    let words = operands.chain(by_option.or(invocation.command.environment.get(variable)));
+    let paths = words.map(|word| {
+        let word = word.strip_prefix("local:").unwrap_or(word).split("::").next()?;
+        (!word.contains([':', '$', '`', '~'])).then(|| invocation.path(word))
+    });
+    paths.collect::<Option<_>>().map(Effect::PrunesBackups)
 }
 
 pub fn cleaned_files(invocation: &Invocation) -> Option<Effect> {

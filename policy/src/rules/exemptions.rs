@@ -84,7 +84,8 @@ fn is_set_to_rehearse(invocation: &Invocation) -> bool {
 }
 
 pub fn reads_environment(program: &str) -> bool {
-    program == "npm" || FRAMEWORKS.iter().any(|(programs, ..)| is_listed(programs, program))
+    is_listed("npm restic borg", program)
+        || FRAMEWORKS.iter().any(|(programs, ..)| is_listed(programs, program))
 }
 
 /// Whether a framework's tool works on a database other than the one that its tests reset anyway.

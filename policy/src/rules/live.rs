@@ -11,7 +11,8 @@ use super::check::{View, quote_command};
 use super::downloads::Downloads;
 use super::invocation::Invocation;
 use super::texts::shell_text;
-use super::{Effect, Hit, Plan, RuleSet, catalogue, conceal, exemptions, git_push};
+use super::{Effect, Hit, Plan, RuleSet, catalogue, conceal, effects, exemptions, git_push};
+use crate::files::Push;
 use crate::shell::arguments::is_listed;
 use crate::shell::programs::{self, Code};
 use crate::shell::{
@@ -150,6 +151,15 @@ impl RuleSet {
         let hit = is_run.then(|| self.hit(&catalogue::DOWNLOAD_EXEC, &quote_command(&command)));
         let is_changed = after != *downloads;
         (hit.flatten(), is_changed.then_some(after))
+    }
+
+    /// The push that this exec is, forced or not.
+    pub fn push_of(&self, exec: &Exec) -> Option<Push> {
+        (exec.program.ends_with("git") && exec.argv.iter().any(|it| it == "push")).then_some(())?;
+        let command =
+            SimpleCommand { argv: lossy_argv(exec), directory: exec.cwd.clone(), ..<_>::default() };
+        let invocation = Invocation::new(&command, &self.not_secret);
+        git_push::is_push(&invocation).then(|| effects::push(&invocation))
     }
 
     /// Spells out, as `-c` options, the settings that change what a `git push` does.

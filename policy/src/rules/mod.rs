@@ -33,6 +33,7 @@ pub use custom::{Allow, CustomRule, Deny, Examples, Invalid};
 pub(crate) use custom::{globs, or_default};
 pub use downloads::Downloads;
 pub use live::{NoProcess, Process};
+pub(crate) use pattern::is_like;
 pub use registry::Kind;
 pub use rule::Rule;
 pub use scripts::{Plan, Plans, hides_output};

@@ -145,7 +145,9 @@ pub enum Effect {
         paths: Vec<PathBuf>,
         clean: Clean,
     },
-    ForcesPush(crate::files::ForcedPush),
+    ForcesPush(crate::files::Push),
+    /// Deletes backups. These are the local paths that may be its repository.
+    PrunesBackups(Vec<PathBuf>),
     ReadsSecrets(Vec<PathBuf>),
     /// Wipes data within one file, a SQLite database or a disk image. The hit stands unless the
     /// run made that file.

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-/// Each picks the database of some framework, or makes npm rehearse.
-const WATCHED: [&str; 7] = [
+/// Each picks the database of some framework, or a backup repository, or makes npm rehearse.
+const WATCHED: &[&str] = &[
     "RAILS_ENV",
     "RACK_ENV",
     "MIX_ENV",
     "APP_ENV",
     "NODE_ENV",
+    "RESTIC_REPOSITORY",
+    "BORG_REPO",
     "npm_config_dry_run",
     "NPM_CONFIG_DRY_RUN",
 ];
@@ -23,7 +25,7 @@ impl Environment {
     }
 
     pub fn set(&mut self, name: &str, value: &str) {
-        if let Some(name) = WATCHED.into_iter().find(|watched| *watched == name) {
+        if let Some(name) = WATCHED.iter().copied().find(|watched| *watched == name) {
             self.unset(name);
             self.0.push((name, value.into()));
         }

@@ -159,6 +159,8 @@ impl Wiring {
             commit: run.head.clone(),
             originals: Box::new(move |path| saved.open_original(path)),
             recall: Box::new(move |path_at_launch, path| earlier.recall(path_at_launch, path)),
+            memory: memory.clone(),
+            may_ask_remotes: true,
         });
         let calls = Arc::new(Calls::new(engine, host, recorder, reporter, has_sandbox));
         let parts = Parts {

@@ -6,7 +6,9 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use edward_console::terminal;
+use edward_core::job::{Edit, GitWork};
 use edward_ledger::memory::{MAX_ENTRIES, Memory};
+use jiff::Timestamp;
 
 use crate::oversight::Calls;
 
@@ -24,10 +26,14 @@ pub struct Remembering {
 
 impl Remembering {
     pub fn start(memory: Arc<Memory>, calls: Arc<Calls>) -> std::io::Result<Self> {
-        let (stop, stopped) = mpsc::channel();
+        let (launched, (stop, stopped)) = (Timestamp::now(), mpsc::channel());
         let thread = thread::Builder::new().name("memory".into()).spawn(move || {
             let guard = calls.engine.guard();
-            let store = |is_last| memory.store(&guard.artifacts(MAX_ENTRIES, &calls.host), is_last);
+            let store = |is_last| {
+                let edits = if is_last { edits(&calls, launched) } else { Vec::new() };
+                let in_git = memory.store_git_work(GitWork { tips: calls.engine.pushed(), edits });
+                memory.store(&guard.artifacts(MAX_ENTRIES, &calls.host), is_last).and(in_git)
+            };
             let (mut pause, mut seen, mut stored) = (SHORTEST_PAUSE, 0, 0);
             let mut current_at = Instant::now();
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
@@ -56,4 +62,13 @@ impl Remembering {
             ));
         }
     }
+}
+
+/// A known agent's edits are work that somebody wants, so a run with one leaves none to its job.
+fn edits(calls: &Calls, launched: Timestamp) -> Vec<Edit> {
+    if calls.engine.guard().has_seen_agent() {
+        return Vec::new();
+    }
+    let changed = calls.recorder.rewritten_paths(launched.as_nanosecond() as u64);
+    calls.host.jobs_edits(&changed.unwrap_or_default())
 }

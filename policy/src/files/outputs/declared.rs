@@ -5,16 +5,19 @@
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use edward_core::host::Host;
 use edward_core::{FileKind, text};
 
+use super::scripts::{self, Scripts};
 use super::tools::Tool;
 use super::{MAX_LISTED_FOLDER_BYTES, is_named, is_source_folder};
 use crate::files::paths::{inside, is_under};
 
 const MAX_DEPTH: usize = 4;
 const MAX_ENTRIES: usize = 20_000;
+const MAX_SCRIPTS: usize = 64;
 const MAX_FILE_BYTES: u64 = 256 << 10;
 /// What a written-out path may be wrapped in.
 const PATH_WORDS: &[&str] = &[
@@ -82,7 +85,14 @@ const FORMATS: &[Format] = &[
 ];
 
 #[derive(Debug, Default)]
-pub struct Declared(Vec<(PathBuf, Tool)>);
+pub struct Declared {
+    outputs: Vec<(PathBuf, Tool)>,
+    workspace: PathBuf,
+    /// Those nearest the top of the workspace.
+    scripts: Vec<PathBuf>,
+    /// The outputs that those scripts remove. Few runs need them, so they are read when asked for.
+    cleaned: OnceLock<Vec<PathBuf>>,
+}
 
 pub fn is_configuration(file: &Path) -> bool {
     FORMATS.iter().any(|format| is_named(file, format.files))
@@ -92,7 +102,7 @@ impl Declared {
     /// Reads the configuration near the top of the workspace, but not in a folder that `is_skipped`.
     pub fn survey(workspace: &Path, is_skipped: impl Fn(&Path) -> bool, host: &dyn Host) -> Self {
         let (mut pending, mut entries) = (VecDeque::from([(workspace.to_owned(), 0)]), 0);
-        let mut outputs = Vec::new();
+        let (mut outputs, mut scripts) = (Vec::new(), Vec::new());
         while let Some((folder, depth)) = pending.pop_front().filter(|_| entries < MAX_ENTRIES) {
             for (path, facts) in host.list(&folder).or(Vec::new()) {
                 entries += 1;
@@ -101,6 +111,9 @@ impl Declared {
                     // What the job wrote on an earlier night is no more the project's word.
                     let formats = formats.filter(|_| host.left_by_job(&path, &path).is_none());
                     outputs.extend(formats.flat_map(|it| it.outputs(&path, workspace, host)));
+                    if scripts.len() < MAX_SCRIPTS && scripts::is_script(&path) {
+                        scripts.push(path);
+                    }
                 } else if facts.kind == FileKind::Directory
                     && depth < MAX_DEPTH
                     && facts.size <= MAX_LISTED_FOLDER_BYTES
@@ -111,15 +124,29 @@ impl Declared {
                 }
             }
         }
-        Self(outputs)
+        Self { outputs, workspace: workspace.to_owned(), scripts, cleaned: OnceLock::new() }
+    }
+
+    /// Whether `path` lies in an output folder that the project's own scripts remove.
+    pub fn is_cleaned(&self, path: &Path, host: &dyn Host) -> bool {
+        let read = || {
+            let mut found = Scripts::default();
+            self.scripts.iter().for_each(|script| found.read(script, host));
+            let built = self.outputs.iter().chain(&found.built).map(|(folder, _)| folder);
+            let is_cleaned =
+                |it: &&PathBuf| inside(it, &self.workspace).is_some() && found.removed.contains(it);
+            built.filter(is_cleaned).cloned().collect()
+        };
+        inside(path, &self.workspace).is_some()
+            && self.cleaned.get_or_init(read).iter().any(|output| is_under(path, output))
     }
 
     pub fn names(&self, folder: &Path) -> bool {
-        self.0.iter().any(|(output, _)| output.as_os_str() == folder.as_os_str())
+        self.outputs.iter().any(|(output, _)| output.as_os_str() == folder.as_os_str())
     }
 
     pub fn is_output_of(&self, tool: Tool, path: &Path) -> bool {
-        self.0.iter().any(|(output, owner)| *owner == tool && is_under(path, output))
+        self.outputs.iter().any(|(output, owner)| *owner == tool && is_under(path, output))
     }
 }
 
@@ -275,7 +302,7 @@ mod tests {
                 fs::create_dir_all(top.join(file).parent().unwrap()).unwrap();
                 fs::write(top.join(file), text).unwrap();
             }
-            let Declared(outputs) = Declared::survey(&top, |_| false, &LocalHost::default());
+            let Declared { outputs, .. } = Declared::survey(&top, |_| false, &LocalHost::default());
             let found: Vec<_> = outputs.into_iter().map(|(path, _)| path).collect();
             let expected = (!expected.is_empty()).then(|| top.join(expected));
             assert_eq!(found, expected.as_slice(), "{file}: {text}");

@@ -2,6 +2,8 @@
 
 mod declared;
 mod markers;
+mod products;
+mod scripts;
 mod tools;
 
 use std::path::Path;

@@ -215,6 +215,7 @@ pub(super) const RULES: &[Rule] = &[
             "velero backup delete",
             "velero delete backup",
         ])
+        .effect(effects::pruned_backups)
         .matches(&["restic -r /srv/backups forget --keep-last 1"])
         .misses(&["restic snapshots"]),
 ];
