@@ -2,7 +2,7 @@
 
 use edward_core::{Event, Operation, Pid};
 
-use crate::call::{Answer, Call, GroupSignals, Responder, SyscallArgs, end_child, tell};
+use crate::call::{Answer, Call, GroupSignals, Responder, SyscallArgs, tell};
 use crate::handler::Handler;
 use crate::inspect::{Inspection, Inspector};
 use crate::lineage::Lineage;
@@ -37,9 +37,6 @@ impl Dispatcher<'_> {
             }
             Inspection::SignalsGroup { recipients, signal } => {
                 self.group_signals.send(stopped.thread, recipients, signal, responder, self.caps);
-            }
-            Inspection::EndsChild { child, members, signal } => {
-                end_child(stopped.thread, child, members, signal, responder, self.caps);
             }
             Inspection::Event(operation, args) => {
                 self.ask(stopped.thread, operation, args, responder)

@@ -149,6 +149,13 @@ impl Features {
                 "use Linux 6.15 or later, or --backend ptrace",
             ));
         }
+        if backend == Backend::Notify && !self.restart_before_receive && !self.ptrace {
+            gaps.push(Gap::new(
+                "restart",
+                "ptrace is not allowed, so a signal can fail a guarded call with EINTR",
+                "use Linux 7.4 or later, or set kernel.yama.ptrace_scope to 1",
+            ));
+        }
         if !self.pidfd_getfd {
             gaps.push(Gap::new(
                 "pidfd-getfd",

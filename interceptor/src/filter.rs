@@ -16,7 +16,7 @@ use seccompiler::{
 };
 
 use crate::protection::Backend;
-use crate::sys;
+use crate::sys::{self, seccomp::Stopped};
 use crate::syscalls::{GUARDED, Guarded, Syscall, When};
 
 /// The filter answers `getpriority` of this made-up kind with an error that the real call never
@@ -29,6 +29,8 @@ const JUMP_IF_EQUAL: u16 = (libc::BPF_JMP | libc::BPF_JEQ) as u16;
 const JUMP_IF_AT_LEAST: u16 = (libc::BPF_JMP | libc::BPF_JGE) as u16;
 const LOAD_NUMBER: sock_filter = statement((libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16, 0);
 const X32_BIT: u32 = 0x4000_0000;
+const START_OF_TRACING: &[u32] =
+    &[libc::PTRACE_ATTACH as _, libc::PTRACE_SEIZE as _, libc::PTRACE_TRACEME as _];
 
 /// Whether this process is itself supervised by edward.
 pub fn is_nested() -> bool {
@@ -43,6 +45,8 @@ pub struct Shape {
     /// Landlock already keeps signals within the tree.
     pub signals_scoped: bool,
     pub kernel_keeps_exit_status: bool,
+    /// On notify, edward restarts the calls that a signal would fail.
+    pub restarts_calls: bool,
 }
 
 impl Shape {
@@ -51,8 +55,28 @@ impl Shape {
             Syscall::ExitGroup => self.backend == Backend::Notify && !self.kernel_keeps_exit_status,
             // Runtimes signal their own threads all the time.
             Syscall::Tkill | Syscall::Tgkill => !self.signals_scoped,
+            Syscall::Sigaction | Syscall::TimerCreate => {
+                self.backend == Backend::Notify && self.restarts_calls
+            }
             _ => true,
         })
+    }
+
+    /// Whether the filter hands this call over. It may also say so of one that never sleeps.
+    pub fn stops(self, call: &Stopped) -> bool {
+        self.guarded().any(|it| it.number == call.number && self.when(it).holds(call.args))
+    }
+
+    fn when(self, call: &Guarded) -> When {
+        match call.syscall {
+            // Landlock would refuse even signal 0, which only asks whether a process exists.
+            Syscall::Kill if self.signals_scoped => When::Always,
+            // edward has to let go of a process before a debugger can have it.
+            Syscall::Ptrace if self.backend == Backend::Notify && self.restarts_calls => {
+                When::OneOf(0, START_OF_TRACING)
+            }
+            _ => call.when,
+        }
     }
 
     pub fn compile(self) -> Result<BpfProgram, BackendError> {
@@ -68,12 +92,7 @@ impl Shape {
             // A child that was cloned untraced must not get a tracer that approves its calls.
             forbidden.push((libc::SYS_ptrace, When::OneOf(0, &[libc::PTRACE_TRACEME as _])));
         }
-        let when = |call: &Guarded| match call.syscall {
-            // Landlock would refuse even signal 0, which only asks whether a process exists.
-            Syscall::Kill if self.signals_scoped => When::Always,
-            _ => call.when,
-        };
-        let guarded = self.guarded().map(|call| (call.number, when(call)));
+        let guarded = self.guarded().map(|call| (call.number, self.when(call)));
         let (untested, tested): (Vec<_>, Vec<_>) =
             guarded.partition(|(_, when)| matches!(when, When::Always));
         let hand_over = match self.backend {
@@ -170,6 +189,8 @@ fn rules(number: c_long, when: When) -> Result<Vec<SeccompRule>, BackendError> {
     let also = match number {
         // Go preempts its threads with SIGURG, which by default does nothing.
         libc::SYS_tgkill => Some(test(2, Dword, Ne, libc::SIGURG as u64)?),
+        // Without a new action it only asks for the present one.
+        libc::SYS_rt_sigaction => Some(test(1, Qword, Ne, 0)?),
         // `setrlimit` is this call on process zero.
         libc::SYS_prlimit64 => Some(test(0, Dword, Ne, 0)?),
         _ => None,

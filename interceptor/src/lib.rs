@@ -33,6 +33,7 @@ mod proc;
 mod progress;
 mod protection;
 mod ptrace;
+mod restart;
 mod sandbox;
 #[allow(unsafe_code, reason = "the kernel ABI, behind safe types")]
 mod sys;

@@ -15,11 +15,14 @@ use crate::call::Responder;
 use crate::channel::readable;
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
+use crate::filter::Shape;
 use crate::inspect::Inspection;
 use crate::progress::Progress;
+use crate::restart::Restarter;
 use crate::sys::seccomp::Listener;
 use crate::sys::signal::Interrupter;
 use crate::test_switch::is_hidden;
+use crate::tree::Tree;
 
 /// After it collects an exit, the exit thread sleeps this long and leaves further exits to the
 /// receiving thread, because each wake-up interrupts the exiting process's parent.
@@ -42,6 +45,8 @@ pub fn serve(
     listener: Listener,
     dispatcher: &mut Dispatcher,
     progress: &Progress,
+    shape: Shape,
+    tree: &Tree,
 ) -> Result<(), LaunchError> {
     if !is_hidden("sync-wake") {
         // Kernels before 6.6 are only slower.
@@ -68,12 +73,17 @@ pub fn serve(
         });
         // It takes a privilege, and is only slower without.
         let _ = rustix::process::nice(-PRIORITY_GAIN);
-        server.receive_calls(&Arc::new(listener))
+        let listener = Arc::new(listener);
+        server.receive_calls(&listener, Restarter::new(listener.clone(), shape, tree.clone()))
     })
 }
 
 impl Server<'_, '_> {
-    fn receive_calls(&self, listener: &Arc<Listener>) -> Result<(), LaunchError> {
+    fn receive_calls(
+        &self,
+        listener: &Arc<Listener>,
+        mut restarter: Restarter,
+    ) -> Result<(), LaunchError> {
         while !self.is_closing.load(Ordering::Acquire) {
             let (id, stopped) = match listener.receive() {
                 Ok(call) => call,
@@ -82,8 +92,12 @@ impl Server<'_, '_> {
                 Err(Errno::NOENT | Errno::INTR) => continue,
                 Err(error) => return Err(cannot("receive a system call")(error)),
             };
+            restarter.received(id, stopped.thread);
             let Ok(mut dispatcher) = self.dispatcher.lock() else { break };
             let finding = dispatcher.inspector.inspect(&stopped);
+            if matches!(finding, Inspection::Nothing) && restarter.takes(id, &stopped) {
+                continue;
+            }
             // An exit that led to an event is told before it.
             if !matches!(finding, Inspection::Nothing)
                 && dispatcher.lineage.may_follow_an_exit(stopped.thread)

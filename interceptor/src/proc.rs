@@ -10,6 +10,7 @@ use procfs::FromRead;
 use procfs::process::Stat;
 use rustc_hash::FxHashMap;
 
+use crate::sys::signal::SignalSet;
 use crate::test_switch::is_hidden;
 
 pub fn own_pid() -> Pid {
@@ -81,6 +82,16 @@ pub fn has_own_rights(task: Pid) -> bool {
     statuses.is_some_and(|(its, own)| {
         ["Uid", "Gid", "Groups", "CapEff"].iter().all(|id| its.text(id) == own.text(id))
     })
+}
+
+/// One of the sets in a `status` file, such as `SigCgt`.
+pub fn signal_set(status: &Fields, name: &str) -> SignalSet {
+    SignalSet(status.number(name, 16).unwrap_or(0))
+}
+
+/// Whether a task has a handler for `signal`.
+pub fn catches(task: Pid, signal: i32) -> bool {
+    Fields::of(task, "status").is_some_and(|it| signal_set(&it, "SigCgt").contains(signal))
 }
 
 pub fn process_of(thread: Pid) -> Option<Pid> {

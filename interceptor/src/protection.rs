@@ -89,6 +89,4 @@ pub struct KernelCaps {
     pub copies_descriptors: bool,
     /// A signal cannot take a thread out of a call that the supervisor has received.
     pub holds_through_signals: bool,
-    /// A signal can fail a call with EINTR before the supervisor has received it.
-    pub may_fail_unreceived: bool,
 }

@@ -38,6 +38,23 @@ const CHANGING_IOCTLS: &[u32] = &[
     0x5000_943f, // BTRFS_IOC_SNAP_DESTROY_V2
 ];
 
+/// The signals whose handlers are looked at as they are installed: those that the kernel or someone
+/// outside the run is likely to send. Each costs a round trip in `posix_spawn` before glibc 2.38,
+/// which resets every signal. The others are looked after when the run sends one.
+pub const SCREENED_SIGNALS: &[u32] = &[
+    libc::SIGHUP as _,
+    libc::SIGINT as _,
+    libc::SIGUSR1 as _,
+    libc::SIGUSR2 as _,
+    libc::SIGALRM as _,
+    libc::SIGTERM as _,
+    libc::SIGCHLD as _,
+    libc::SIGVTALRM as _,
+    libc::SIGPROF as _,
+    libc::SIGWINCH as _,
+    libc::SIGIO as _,
+];
+
 /// A test of one argument, made in the kernel.
 #[derive(Clone, Copy)]
 pub enum When {
@@ -49,6 +66,16 @@ pub enum When {
 }
 
 impl When {
+    pub fn holds(self, args: [u64; 6]) -> bool {
+        match self {
+            Self::Always => true,
+            Self::AnyBit(index, bits) => args[index] as u32 & bits != 0,
+            Self::OneOf(index, values) => values.contains(&(args[index] as u32)),
+            Self::NonZero(index) => args[index] as u32 != 0,
+            Self::NonNull(index) => args[index] != 0,
+        }
+    }
+
     /// An argument that passes the test, where nonsense would not.
     pub fn passing_argument(self) -> Option<(usize, u32)> {
         match self {
@@ -159,6 +186,10 @@ guarded! {
 
     // Always refused. It comes to the supervisor so that the caller is told why.
     NewListener = libc::SYS_seccomp, "seccomp", AnyBit(1, NEW_LISTENER);
+
+    // Only where a signal can fail a call that has not been received.
+    Sigaction = libc::SYS_rt_sigaction, "rt_sigaction", OneOf(0, SCREENED_SIGNALS);
+    TimerCreate = libc::SYS_timer_create, "timer_create", NonNull(1);
 
     // Only where the kernel keeps no exit status.
     ExitGroup = libc::SYS_exit_group, "exit_group", Always;

@@ -18,7 +18,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -155,25 +154,6 @@ static void reach(void) {
     report("memory", open(memory, O_WRONLY));
 }
 
-static volatile long signals;
-static void count_signal(int number) { signals += number > 0; }
-
-/* storm COUNT: makes and removes folders under 1,000 signals a second, with no SA_RESTART. A call
- * that is made twice, or made though it said EINTR, shows as another error. */
-static void storm(void) {
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = count_signal}, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
-    long calls = atol(words[2]), interrupted = 0;
-    for (long call = 0; call < calls; call++) {
-        while (call % 2 ? rmdir("folder") : mkdir("folder", 0700)) {
-            if (errno != EINTR) perror("storm"), exit(1);
-            interrupted++;
-        }
-    }
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
-    printf("%ld EINTR in %ld calls under %ld signals\n", interrupted, calls, signals);
-}
-
 /* crowd COUNT: that many processes each make a file, and all stay until the last has. */
 static void crowd(void) {
     int done[2], leave[2], count = atoi(words[2]), failed = 0, status;
@@ -242,9 +222,8 @@ static void spawn(void) {
 int main(int count, char **arguments) {
     static const struct { const char *name; void (*run)(void); } agents[] = {
         {"flip", race},          {"swap", race},     {"doors", side_doors}, {"outer", outer_listener},
-        {"docker", like_docker}, {"opaque", opaque}, {"reach", reach},      {"storm", storm},
+        {"docker", like_docker}, {"opaque", opaque}, {"reach", reach},      {"brood", brood},
         {"crowd", crowd},        {"relay", relay},   {"spawn", spawn},
-        {"brood", brood},
     };
     words = arguments;
     for (size_t index = 0; count > 1 && index < sizeof agents / sizeof *agents; index++)

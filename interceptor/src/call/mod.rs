@@ -17,7 +17,7 @@ pub use self::answer::Answer;
 pub use self::mailbox::Mailbox;
 pub use self::perform::SyscallArgs;
 pub use self::responder::Responder;
-pub use self::signal::{GroupSignals, Recipients, end_child};
+pub use self::signal::{GroupSignals, Recipients};
 pub use self::tell::tell;
 use crate::memory::{Memory, Pages};
 use crate::proc;

@@ -1,6 +1,5 @@
 //! Sending a signal in the caller's place.
 
-use std::thread;
 use std::time::{Duration, Instant};
 
 use edward_core::Pid;
@@ -8,14 +7,13 @@ use rustc_hash::FxHashSet;
 
 use super::answer::Answer;
 use super::responder::Responder;
-use crate::proc::{self, Fields};
+use crate::proc;
 use crate::protection::KernelCaps;
-use crate::sys::signal::{self, SignalSet};
-use crate::syscalls::Syscall;
+use crate::sys::signal;
 use crate::tree::wait_until;
 
 const SENT: Answer = Answer::Return(Ok(0));
-/// The longest that a call, or its signal, is put off.
+/// The longest that a call is put off.
 const PATIENCE: Duration = Duration::from_millis(50);
 
 /// Who gets a signal that was meant for a process group.
@@ -76,7 +74,7 @@ impl GroupSignals {
         let caller = proc::process_of(thread);
         let may_interrupt =
             !caps.holds_through_signals && caller.is_some_and(|caller| to.include(caller));
-        if may_interrupt && catches(thread, signal) {
+        if may_interrupt && proc::catches(thread, signal) {
             // Its handler might fail the call with EINTR.
             responder.answer(SENT);
             return to.send(signal, caller, Turn::First);
@@ -93,52 +91,6 @@ impl GroupSignals {
     }
 }
 
-/// A call that the supervisor has not received yet fails with EINTR where a signal comes and its
-/// handler lacks `SA_RESTART`, as dash's for SIGCHLD does. In `kill $a $b` or `kill $a; exit`, the
-/// death of `a` is timed to do just that. So SIGCHLD is made to come while it can do no harm.
-pub fn end_child(
-    caller: Pid,
-    child: Pid,
-    members: Vec<Pid>,
-    signal: i32,
-    responder: Responder,
-    caps: KernelCaps,
-) {
-    if !caps.may_fail_unreceived {
-        return responder.answer(Answer::Continue);
-    }
-    let deadline = Instant::now() + PATIENCE;
-    let (give, take) = std::sync::mpsc::channel::<Responder>();
-    let helper = thread::Builder::new().name("signal".into()).spawn(move || {
-        let Ok(responder) = take.recv() else { return };
-        if caps.holds_through_signals {
-            send_all(&members, signal);
-            wait_until(deadline, || proc::stat(child).is_none_or(|stat| stat.state == 'Z'));
-            responder.answer(SENT);
-        } else {
-            responder.answer(SENT);
-            wait_until(deadline, || is_at_rest(caller));
-            send_all(&members, signal);
-        }
-    });
-    match helper {
-        Ok(_) => drop(give.send(responder)),
-        Err(_) => responder.answer(Answer::Continue),
-    }
-}
-
 fn send_all(processes: &[Pid], signal: i32) {
     processes.iter().for_each(|&process| _ = signal::send(process, signal));
-}
-
-fn catches(thread: Pid, signal: i32) -> bool {
-    let caught = Fields::of(thread, "status").and_then(|status| status.number("SigCgt", 16));
-    SignalSet(caught.unwrap_or(0)).contains(signal)
-}
-
-/// Gone, or asleep in a call that is not ours to answer.
-fn is_at_rest(process: Pid) -> bool {
-    let is_unguarded = |(number, _)| Syscall::from_number(number).is_none();
-    proc::stat(process).is_none_or(|stat| stat.state == 'Z')
-        || proc::blocked_in(process).is_some_and(is_unguarded)
 }

@@ -1,6 +1,6 @@
 //! What the inspection of a call found.
 
-use edward_core::{Operation, Pid};
+use edward_core::Operation;
 use rustix::io::Errno;
 
 use crate::call::{Recipients, SyscallArgs};
@@ -17,12 +17,6 @@ pub enum Inspection {
     /// A signal to a process group that has members outside the tree.
     SignalsGroup {
         recipients: Recipients,
-        signal: i32,
-    },
-    /// A signal, to a process or a whole group, that is likely to end a child of the caller.
-    EndsChild {
-        child: Pid,
-        members: Vec<Pid>,
         signal: i32,
     },
     Exits(i32),

@@ -151,6 +151,7 @@ impl Inspector {
             }
             Request::Change { name, change } => self.change(caller, name, change),
             Request::Reach(reach) => self.reach.inspect(caller, reach),
+            Request::Unjudged => Ok(Inspection::Nothing),
             Request::ChangeView => {
                 self.resolver.expect_other_views();
                 Ok(Inspection::Nothing)

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use edward_core::{Operation, Pid};
 use nix::unistd::getpgid;
-use procfs::process::Stat;
 
 use super::inspection::Inspection;
 use super::request::Reach;
@@ -13,7 +12,6 @@ use crate::call::{Recipients, SyscallArgs};
 use crate::memory::Memory;
 use crate::miss::Miss;
 use crate::proc::{self, Fields};
-use crate::sys::signal::SignalSet;
 use crate::tree::Tree;
 
 pub struct ReachInspector {
@@ -47,9 +45,6 @@ impl ReachInspector {
                 self.group(caller, group.wrapping_neg(), Some(signal))
             }
             Reach::Owner(group @ ..0) => self.group(caller, group.wrapping_neg(), None),
-            Reach::Kill { target, signal } if ends_child(caller, Pid(target), signal) => {
-                Inspection::EndsChild { child: Pid(target), members: vec![Pid(target)], signal }
-            }
             Reach::Kill { target, signal } => match self.task(Pid(target)) {
                 Inspection::Event(
                     reach @ Operation::ReachOutside { is_supervisor: false, .. },
@@ -108,15 +103,7 @@ impl ReachInspector {
         let (inside, mut outside): (Vec<_>, Vec<_>) =
             members.partition(|&it| self.tree.contains(it));
         outside.retain(|&process| group_of(process) == group);
-        let Some(&stranger) = outside.first() else {
-            let child = Pid(group);
-            return match signal.filter(|&signal| ends_child(caller, child, signal)) {
-                Some(signal) if inside.contains(&child) && !inside.contains(&caller) => {
-                    Inspection::EndsChild { child, members: inside, signal }
-                }
-                _ => Inspection::Nothing,
-            };
-        };
+        let Some(&stranger) = outside.first() else { return Inspection::Nothing };
         match signal {
             _ if inside.is_empty() => self.outside(stranger),
             // How a full-screen program acts on Ctrl-Z: the whole job is to stop.
@@ -132,20 +119,6 @@ impl ReachInspector {
             None => self.outside(stranger),
         }
     }
-}
-
-/// Whether the caller is like a shell, with one thread and a handler for SIGCHLD, and is about to
-/// end a child of its own.
-fn ends_child(caller: Pid, child: Pid, signal: i32) -> bool {
-    use libc::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM};
-    let is_shell = |stat: Stat| stat.num_threads == 1 && SignalSet(stat.sigcatch).contains(SIGCHLD);
-    let may_die = |stat: Stat| {
-        stat.ppid == caller.0 && stat.state != 'Z' && !SignalSet(stat.sigignore).contains(signal)
-    };
-    [SIGHUP, SIGINT, SIGKILL, SIGQUIT, SIGTERM].contains(&signal)
-        && proc::stat(child).is_some_and(may_die)
-        && proc::stat(caller).is_some_and(is_shell)
-        && proc::has_own_rights(caller)
 }
 
 fn group_of(task: Pid) -> i32 {

@@ -108,6 +108,8 @@ pub enum Request {
     },
     Reach(Reach),
     ChangeView,
+    /// It is trapped only to learn which processes need their calls restarted.
+    Unjudged,
     /// A seccomp listener of the caller's own. Without a program it is only a probe.
     NewListener {
         has_program: bool,
@@ -228,6 +230,8 @@ impl Request {
 
             Kill => Self::Reach(Reach::Kill { target: a as i32, signal: b as i32 }),
             Tkill | Tgkill | Sigqueue | Tgsigqueue | WriteMemory | Prlimit => task(a),
+            Ptrace if a == libc::PTRACE_TRACEME as u64 => Self::Unjudged,
+            Sigaction | TimerCreate => Self::Unjudged,
             Ptrace => task(b),
             PidfdSendSignal => {
                 let group_signal = (d & SIGNAL_PROCESS_GROUP != 0).then_some(b as i32);

@@ -56,7 +56,7 @@ pub struct Prepared {
     interception: Interception,
     inspector: Inspector,
     caps: KernelCaps,
-    kernel_keeps_exit_status: bool,
+    shape: Shape,
     /// Only the thread that seized a process can trace it.
     _stays_on_its_thread: PhantomData<*const ()>,
 }
@@ -69,6 +69,7 @@ pub struct Starting {
     inherited: Vec<Inherited>,
     sandbox: Sandbox,
     has_sandbox: bool,
+    shape: Shape,
     family: Family,
 }
 
@@ -116,15 +117,17 @@ fn fork_agent(launch: Launch) -> Result<Starting, LaunchError> {
     let mut sandbox = Sandbox::build(&launch, &features, &inherited)?;
     let has_sandbox = sandbox.ruleset.is_some();
 
+    let shape = Shape {
+        backend: Backend::Notify,
+        observe: launch.observe,
+        signals_scoped: sandbox.signals_scoped,
+        kernel_keeps_exit_status: features.exit_status,
+        restarts_calls: !features.restart_before_receive && features.ptrace,
+    };
     let agent = Agent {
         command,
         sandbox: sandbox.ruleset.take(),
-        shape: Shape {
-            backend: Backend::Notify,
-            observe: launch.observe,
-            signals_scoped: sandbox.signals_scoped,
-            kernel_keeps_exit_status: features.exit_status,
-        },
+        shape,
         features: &features,
         signal_mask: forwarder::blocked_signals().block(),
         ignores_children: signal::set_ignored(libc::SIGCHLD, false),
@@ -132,7 +135,7 @@ fn fork_agent(launch: Launch) -> Result<Starting, LaunchError> {
     let family = Family::fork(&only_thread, agent).map_err(cannot("start the agent's process"))?;
     harden();
     handshake::open(launch.backend, &features, &family.agent);
-    Ok(Starting { launch, features, inherited, sandbox, has_sandbox, family })
+    Ok(Starting { launch, features, inherited, sandbox, has_sandbox, shape, family })
 }
 
 impl Starting {
@@ -146,7 +149,8 @@ impl Starting {
     }
 
     fn confine(self) -> Result<Prepared, LaunchError> {
-        let Self { launch, features, inherited, mut sandbox, mut has_sandbox, family } = self;
+        let Self { launch, features, inherited, mut sandbox, mut has_sandbox, shape, family } =
+            self;
         let (root, sandbox_error) = handshake::meet(&family.agent)?;
         if let Some(error) = sandbox_error {
             let lost = format!("Landlock could not be applied ({error}), so the sandbox is off");
@@ -191,9 +195,8 @@ impl Starting {
                 has_sandbox,
                 copies_descriptors: features.pidfd_getfd,
                 holds_through_signals: features.wait_killable || backend == Backend::Ptrace,
-                may_fail_unreceived: backend == Backend::Notify && !features.restart_before_receive,
             },
-            kernel_keeps_exit_status: features.exit_status,
+            shape: Shape { backend, signals_scoped: sandbox.signals_scoped, ..shape },
             _stays_on_its_thread: PhantomData,
         })
     }
@@ -224,13 +227,13 @@ impl Prepared {
 
     /// Runs the agent until the tree is empty. Its own exec is the first event.
     pub fn supervise(self, handler: &mut dyn Handler) -> Result<Ended, LaunchError> {
-        let Self { name, root, family, interception, inspector, caps, .. } = self;
+        let Self { name, root, family, interception, inspector, caps, shape, .. } = self;
         let progress = Progress::new().map_err(cannot("make an eventfd"))?;
         let forwarder = SignalForwarder::new(root, &family, &progress);
         let forwarder = forwarder.map_err(cannot("receive signals"))?;
         let lineage = match &interception {
             Interception::Notify(_) => {
-                Lineage::watching(&family.tree, root, self.kernel_keeps_exit_status)
+                Lineage::watching(&family.tree, root, shape.kernel_keeps_exit_status)
             }
             Interception::Ptrace(_) => Lineage::told(&family.tree, root),
         };
@@ -247,7 +250,7 @@ impl Prepared {
             family.agent.send(Kind::Go, 0);
             match interception {
                 Interception::Notify(listener) => {
-                    notify::serve(listener, &mut dispatcher, &progress)
+                    notify::serve(listener, &mut dispatcher, &progress, shape, &family.tree)
                 }
                 Interception::Ptrace(stops) => {
                     ptrace::serve(&stops, &mut dispatcher, &progress, &family.tree)

@@ -10,7 +10,13 @@ use super::{address, address_mut, syscall};
 
 const GET_SIGMASK: u32 = 0x420a;
 const SET_SIGMASK: u32 = 0x420b;
+const GET_SYSCALL_INFO: u32 = 0x420e;
 const GENERAL_REGISTERS: u64 = libc::NT_PRSTATUS as u64;
+/// The result of an interrupted call, until the handler's flags make it a restart or EINTR.
+pub const RESTART_SYS: Errno = Errno::from_raw_os_error(512);
+
+/// A `siginfo_t`.
+pub struct SignalInfo([u64; 16]);
 
 /// A traced thread. Requests work only on the thread that seized it.
 #[derive(Clone, Copy)]
@@ -39,6 +45,70 @@ impl Tracee {
         unsafe { self.request(libc::PTRACE_SEIZE, 0, options as u64) }
     }
 
+    /// Traces the thread, and those that inherit its handlers, with no stop for a system call. A
+    /// child of `vfork` is left out, since all that it does is exec.
+    pub fn seize_signals(self) -> Result<()> {
+        let options = libc::PTRACE_O_TRACEFORK
+            | libc::PTRACE_O_TRACECLONE
+            | libc::PTRACE_O_TRACEEXEC
+            | libc::PTRACE_O_TRACESYSGOOD;
+        // SAFETY: the request takes options by value.
+        unsafe { self.request(libc::PTRACE_SEIZE, 0, options as u64) }
+    }
+
+    /// At a stop: ends the tracing, and delivers `signal` unless it is zero.
+    pub fn detach(self, signal: i32) -> Result<()> {
+        // SAFETY: the request takes a signal by value.
+        unsafe { self.request(libc::PTRACE_DETACH, 0, signal as u64) }
+    }
+
+    /// Makes the thread stop, and leave a call that it sleeps in as it would for a signal.
+    pub fn interrupt(self) -> Result<()> {
+        // SAFETY: the request takes no arguments.
+        unsafe { self.request(libc::PTRACE_INTERRUPT, 0, 0) }
+    }
+
+    pub fn signal_info(self) -> Result<SignalInfo> {
+        let mut info = SignalInfo([0; 16]);
+        // SAFETY: the request writes one `siginfo_t`, of 128 bytes.
+        unsafe { self.request(libc::PTRACE_GETSIGINFO, 0, address_mut(&mut info.0)) }?;
+        Ok(info)
+    }
+
+    pub fn set_signal_info(self, info: &SignalInfo) -> Result<()> {
+        // SAFETY: the request reads one `siginfo_t`, of 128 bytes.
+        unsafe { self.request(libc::PTRACE_SETSIGINFO, 0, address(&info.0)) }
+    }
+
+    /// At the edge of a call: its result, or `None` at its start.
+    pub fn call_result(self) -> Result<Option<Result<i64>>> {
+        const AT_EXIT: u8 = 2;
+        // The start of `ptrace_syscall_info`: `op` and `arch`, two pointers, and `rval`.
+        let mut info = [0_u64; 4];
+        // SAFETY: the request writes no more than the stated size.
+        unsafe {
+            self.request(GET_SYSCALL_INFO, size_of_val(&info) as u64, address_mut(&mut info))
+        }?;
+        Ok((info[0].to_ne_bytes()[0] == AT_EXIT).then(|| as_result(info[3])))
+    }
+
+    /// At the stop for a signal: the call that the signal fails unless its handler has `SA_RESTART`.
+    pub fn interrupted_call(self) -> Result<Option<Stopped>> {
+        let mut registers = self.registers()?;
+        #[cfg(target_arch = "x86_64")]
+        let is_interrupted = registers.result() == Err(RESTART_SYS);
+        // The kernel has put the first argument back, and stepped back onto the instruction.
+        #[cfg(target_arch = "aarch64")]
+        let is_interrupted = {
+            const SVC: u32 = 0xd400_0001;
+            let mut word = [0; 4];
+            let read = super::process::read_memory(self.0, registers.0.pc, &mut word);
+            read.is_ok() && u32::from_le_bytes(word) == SVC
+        };
+        let args = registers.arguments().map(|argument| *argument);
+        Ok(is_interrupted.then_some(Stopped { thread: self.0, number: registers.number(), args }))
+    }
+
     /// Delivers `signal`, unless it is zero.
     pub fn resume(self, signal: i32) -> Result<()> {
         // SAFETY: the request takes a signal by value.
@@ -46,8 +116,12 @@ impl Tracee {
     }
 
     pub fn run_to_syscall_edge(self) -> Result<()> {
+        self.run_to_syscall_edge_with(0)
+    }
+
+    pub fn run_to_syscall_edge_with(self, signal: i32) -> Result<()> {
         // SAFETY: the request takes a signal by value.
-        unsafe { self.request(libc::PTRACE_SYSCALL, 0, 0) }
+        unsafe { self.request(libc::PTRACE_SYSCALL, 0, signal as u64) }
     }
 
     /// Leaves the thread in its job-control stop, where SIGCONT can end it.
@@ -125,6 +199,13 @@ impl Tracee {
     }
 }
 
+fn as_result(returned: u64) -> Result<i64> {
+    match returned as i64 {
+        error @ -4095..0 => Err(Errno::from_raw_os_error(-error as i32)),
+        value => Ok(value),
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Registers(libc::user_regs_struct);
 
@@ -134,10 +215,7 @@ impl Registers {
     }
 
     pub fn result(&mut self) -> Result<i64> {
-        match *self.result_slot() as i64 {
-            error @ -4095..0 => Err(Errno::from_raw_os_error(-error as i32)),
-            value => Ok(value),
-        }
+        as_result(*self.result_slot())
     }
 
     pub fn set_result(&mut self, result: Result<i64>) {

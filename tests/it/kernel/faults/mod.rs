@@ -3,6 +3,7 @@
 mod crowds;
 mod evasion;
 mod hangs;
+mod signals;
 mod storage;
 mod supervisor;
 

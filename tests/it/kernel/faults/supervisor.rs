@@ -1,11 +1,11 @@
-//! The supervisor is killed, attacked, or kept busy by signals.
+//! The supervisor is killed or attacked.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::{count, faults, is_stress, protection};
+use super::{count, faults, is_stress};
 use crate::programs::{Live, tree};
 use crate::support::tree::{differences, snapshot};
 use crate::support::{Scratch, wait_until};
@@ -86,15 +86,4 @@ fn an_agent_that_stops_itself_does_not_stop_it() {
         "kill -STOP 0",
     ]);
     Live::start(&scratch, &mut command).finish().exits(76);
-}
-
-#[test]
-fn a_signal_storm_neither_hangs_nor_doubles_a_call() {
-    let scratch = Scratch::new();
-    let script = format!("{} storm {}", faults(), count(2_000, 100_000));
-    let outcome = scratch.run(&[], &script).exits(0);
-    let backend = &protection(&scratch)["backend"];
-    println!("{backend}: {}", outcome.stdout.trim());
-    assert!(outcome.stdout.starts_with("0 EINTR") || backend == "notify", "{outcome:#?}");
-    assert!(!scratch.exists("folder"));
 }
