@@ -190,7 +190,10 @@ impl Entry<'_> {
         let strays = &self.state.strays;
         let carries_strays = strays.any_under(&from.path) || exchange && strays.any_under(&to.path);
         if source == BackupClass::Unsaved && target == BackupClass::Unsaved && !carries_strays {
-            return Ok(());
+            return match to.facts {
+                None => self.create_uncovered(&to.path, moved.kind == FileKind::Directory),
+                Some(_) => Ok(()),
+            };
         }
         let fresh = &mut self.state.epoch.fresh_folders;
         if (source, target, exchange) == (BackupClass::Own, BackupClass::Unsaved, false)
