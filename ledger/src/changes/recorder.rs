@@ -334,6 +334,10 @@ impl State {
         match operation {
             // Whoever wrote to a file of the run's own, undo has nothing to keep once it is removed.
             Operation::Remove { .. } => plan.target == BackupClass::Own,
+            Operation::SetAttribute { target, .. } => {
+                plan.target == BackupClass::Own
+                    && target.facts.is_some_and(|it| it.id.born_ns > self.epoch.began_ns)
+            }
             Operation::Create { target, .. } => {
                 let folder = split(&target.path).map(|(folder, _)| folder.as_os_str());
                 self.epoch.fresh_folders.iter().any(|fresh| Some(fresh.as_os_str()) == folder)

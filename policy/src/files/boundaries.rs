@@ -392,8 +392,8 @@ fn git_rule(
     access: Access,
     role: Role,
 ) -> Option<&'static FileRule> {
-    let name = subject.path.file_name()?;
-    let first = rest.iter().next();
+    let (_, name) = paths::split(subject.path)?;
+    let first = paths::descend(subject.path, rest).next().map(|(first, _)| first);
     let is_hook = first.is_some_and(|first| {
         first == "hooks"
             || (first == "modules" && rest.parent().is_some_and(|folder| folder.ends_with("hooks")))

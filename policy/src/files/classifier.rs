@@ -100,7 +100,7 @@ impl Covered {
     /// Whether `path` is one of them, or lies in one.
     pub fn holds(&self, path: &Path) -> bool {
         let is_covered = |path: &Path| self.0.contains(&xxh3_64(path.as_os_str().as_bytes()));
-        !self.0.is_empty() && edward_core::path::ancestors(path).any(is_covered)
+        !self.0.is_empty() && paths::ancestors(path).any(is_covered)
     }
 }
 
@@ -127,7 +127,7 @@ impl Classifier<'_> {
         if self.declared.get().is_none() && self.calls_for_survey(path, facts) {
             self.declared.get_or_init(|| survey(self.places, self.regenerable_names, self.host));
         }
-        let innermost = if is_folder { path } else { path.parent().unwrap_or(path) };
+        let innermost = paths::split(path).filter(|_| !is_folder).map_or(path, |(above, _)| above);
         let folder = match (tracker.origins.move_of(path), located.place) {
             (Some((top, moved)), _) if moved.disposable => {
                 let folder = self.folder(top, innermost);
@@ -383,7 +383,8 @@ impl Classifier<'_> {
         located: Located<'p>,
     ) -> Option<(&'p Path, &'p Path)> {
         if located.place == Place::GitDirectory {
-            let directory = path.ancestors().nth(located.rest.iter().count())?;
+            let directory =
+                paths::ancestors(path).nth(paths::descend(path, located.rest).count())?;
             return Some((directory, located.rest));
         }
         let is_bare = |folder: &Path| {

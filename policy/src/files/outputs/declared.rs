@@ -13,6 +13,7 @@ use edward_core::{FileKind, text};
 use super::scripts::{self, Scripts};
 use super::tools::Tool;
 use super::{MAX_LISTED_FOLDER_BYTES, is_named, is_source_folder};
+use crate::files::names::matches_any;
 use crate::files::paths::{inside, is_under};
 
 const MAX_DEPTH: usize = 4;
@@ -95,7 +96,8 @@ pub struct Declared {
 }
 
 pub fn is_configuration(file: &Path) -> bool {
-    FORMATS.iter().any(|format| is_named(file, format.files))
+    let is_one = |name| FORMATS.iter().any(|format| matches_any(format.files, name));
+    file.file_name().is_some_and(is_one)
 }
 
 impl Declared {
