@@ -5,6 +5,7 @@ use std::fmt::Display;
 pub const USAGE: u8 = 2;
 pub const PAUSED: u8 = 75;
 pub const CANCELLED: u8 = 76;
+pub const NOT_DONE: u8 = 77;
 pub const FAILED: u8 = 125;
 
 /// An error with an exit code of its own. Any other error is a failure of edward itself.

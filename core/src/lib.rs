@@ -7,6 +7,7 @@ pub mod amount;
 pub mod backup;
 mod decision;
 pub mod detectors;
+pub mod done;
 mod event;
 pub mod evidence;
 mod file;

@@ -46,6 +46,7 @@ struct State {
     resumed_at: Option<Instant>,
     /// When those that ignore SIGTERM are killed.
     ending_by: Option<Instant>,
+    asked_to_end: bool,
     /// The reaper is reaped, and its id may be another's.
     gone: bool,
 }
@@ -165,6 +166,15 @@ impl Tree {
 
     pub fn is_ending(&self) -> bool {
         self.0.state.lock().ending_by.is_some()
+    }
+
+    /// Whether edward got SIGTERM, on which an agent may exit with 0 and its work half done.
+    pub fn was_asked_to_end(&self) -> bool {
+        self.0.state.lock().asked_to_end
+    }
+
+    pub(crate) fn note_asked_to_end(&self) {
+        self.0.state.lock().asked_to_end = true;
     }
 
     pub(crate) fn was_paused_lately(&self) -> bool {

@@ -12,7 +12,7 @@ use crate::{Home, Liveness, Result, Run, git, private, undo};
 /// An empty file that tells undo why the saved files are missing.
 pub(crate) const PRUNED: &str = "pruned";
 /// Where a run keeps what it saved.
-const FOLDERS: [&str; 2] = [store::FOLDER, git::FOLDER];
+const FOLDERS: [&str; 3] = [store::FOLDER, git::FOLDER, crate::home::CHECKS];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {

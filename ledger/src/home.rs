@@ -14,6 +14,8 @@ use crate::{Error, LiveRun, Liveness, Result, Run, RunInfo, private};
 
 /// Holds the number of the run that started last.
 const SEQUENCE: &str = "sequence";
+/// In a run's folder.
+pub(crate) const CHECKS: &str = "checks";
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -39,6 +41,11 @@ impl Home {
             Some(known.canonicalize().ok()?.components().chain(rest.components()).collect())
         });
         Self { path: real.unwrap_or(path) }
+    }
+
+    /// The state folder in which each attempt of this run's done checks is a run.
+    pub fn of_checks(run: &Run) -> Self {
+        Self { path: run.folder.join(CHECKS) }
     }
 
     /// Absolute and free of symlinks, as the paths in events are.

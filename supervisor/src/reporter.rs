@@ -77,6 +77,11 @@ impl Reporter {
         self.record_saying(decision, |_, line| terminal::insist(line))
     }
 
+    /// As [`Self::record`], for what the summary will tell the person.
+    pub fn record_quietly(&self, decision: &Decision) -> edward_ledger::Result<()> {
+        self.record_saying(decision, |_, line| tracing::debug!("{line}"))
+    }
+
     pub fn close(&self, decision: &Decision, journal: &Journal) -> edward_ledger::Result<()> {
         self.receipts.close(decision, journal)?;
         (self.listener)(decision, !self.observe);

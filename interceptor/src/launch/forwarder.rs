@@ -109,6 +109,9 @@ impl<'a> SignalForwarder<'a> {
 
     fn pass_on(&self, signal: i32) {
         let to_group = self.was_sent_to_group(signal);
+        if signal == SIGTERM {
+            self.tree.note_asked_to_end();
+        }
         if self.tree.is_paused() {
             match signal {
                 SIGCONT => return self.tree.hold_pause(),

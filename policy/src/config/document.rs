@@ -73,6 +73,17 @@ pub struct Document {
     pub nine: nine::Settings,
     /// Where to announce interventions, as `--webhook`.
     pub webhook: Option<String>,
+    /// Shell text that must pass once the agent has finished, as `--done-check`. It starts in the
+    /// workspace.
+    #[serde(deserialize_with = "or_default")]
+    pub done_checks: Vec<String>,
+    /// The time limit for each attempt of a check, as `--done-check-timeout`.
+    #[serde(deserialize_with = "duration")]
+    #[schemars(with = "Option<Span>")]
+    pub done_check_timeout: Option<Duration>,
+    /// With no done check, whether an agent's own test command is run again with the tests as they
+    /// were. The default is true.
+    pub rerun_tests: Option<bool>,
 
     // The Python edward-guard's: see `legacy`.
     #[schemars(skip)]
@@ -85,8 +96,6 @@ pub struct Document {
     pub receipts: Option<IgnoredAny>,
     #[schemars(skip)]
     pub session_dir: Option<IgnoredAny>,
-    #[schemars(skip)]
-    pub done_checks: Option<IgnoredAny>,
     #[schemars(skip)]
     pub pareto_intervention: Option<IgnoredAny>,
     #[schemars(skip)]
@@ -226,6 +235,14 @@ impl Document {
             if amount.is_some_and(|amount| !amount.is_finite() || amount < 0.0) {
                 return Err(Invalid::new(key, format!("`{key}` must be an amount of 0 or more")));
             }
+        }
+        if self.done_checks.iter().any(|check| check.trim().is_empty() || check.contains('\0')) {
+            let cause = "each of `done_checks` must be a command".to_owned();
+            return Err(Invalid::new("done_checks", cause));
+        }
+        if self.done_check_timeout.is_some_and(|limit| limit.is_zero()) {
+            let cause = "`done_check_timeout` must be more than 0".to_owned();
+            return Err(Invalid::new("done_check_timeout", cause));
         }
         let is_web = |url: &str| url.starts_with("https://") || url.starts_with("http://");
         if self.webhook.as_deref().is_some_and(|url| !url.is_empty() && !is_web(url)) {

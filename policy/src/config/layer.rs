@@ -21,6 +21,7 @@ pub struct Source {
     /// SHA-256 of the file's bytes, or of the preset's name, in hex.
     pub hash: String,
     pub trust: Trust,
+    pub(super) content: String,
 }
 
 /// A key that a layer sets, as `edward rules` shows it.
@@ -40,7 +41,6 @@ pub struct Layer {
     /// The keys that would have loosened the base.
     pub ignored: Vec<String>,
     written: Value,
-    content: String,
     legacy_warnings: Vec<String>,
 }
 
@@ -50,12 +50,17 @@ impl Layer {
         document.preset = preset;
         let hash = hex::encode(Sha256::digest(preset.name()));
         Self {
-            source: Source { name: preset.to_string(), path: None, hash, trust: Trust::Named },
+            source: Source {
+                name: preset.to_string(),
+                path: None,
+                hash,
+                trust: Trust::Named,
+                content: String::new(),
+            },
             document,
             workspace: None,
             ignored: Vec::new(),
             written: json!({ "preset": preset }),
-            content: String::new(),
             legacy_warnings: Vec::new(),
         }
     }
@@ -76,13 +81,12 @@ impl Layer {
         let mut document = read::parse(&content, path)?;
         let (name, hash) = (text::path(path).into_owned(), hex::encode(Sha256::digest(bytes)));
         let mut layer = Self {
-            source: Source { name, path: None, hash, trust },
             legacy_warnings: legacy::translate(&mut document),
             document,
             workspace: workspace.map(Path::to_owned),
             ignored: Vec::new(),
             written: read::parse(&content, path).unwrap_or_default(),
-            content,
+            source: Source { name, path: None, hash, trust, content },
         };
         layer.tidy().map_err(|invalid| layer.locate(invalid))?;
         Ok(layer)
@@ -101,7 +105,7 @@ impl Layer {
     }
 
     pub fn locate(&self, invalid: Invalid) -> PolicyError {
-        let line = read::line_of(&self.content, &invalid.value);
+        let line = read::line_of(&self.source.content, &invalid.value);
         PolicyError::new(Path::new(&self.source.name), line, invalid.cause)
     }
 

@@ -51,7 +51,6 @@ pub fn translate(document: &mut Document) -> Vec<String> {
             document.receipts,
             "receipts are always written; check them with `edward verify`",
         ),
-        ("done_checks", document.done_checks, "run your checks after `edward run`"),
         ("pareto_intervention", document.pareto_intervention, PAUSE),
         ("deferral_enabled", document.deferral_enabled, PAUSE),
         ("deferral_max_waits", document.deferral_max_waits, PAUSE),

@@ -7,15 +7,18 @@ mod layer;
 mod legacy;
 mod overlay;
 mod read;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use edward_core::detectors::{Budgets, Thresholds};
 use edward_core::{Price, nine, text};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use self::document::Document;
@@ -23,6 +26,7 @@ pub use self::document::{JudgeSettings, Preset, SharedWrites, schema};
 pub use self::edit::add_to;
 use self::layer::Layer;
 pub use self::layer::{Setting, Source};
+pub use self::snapshot::Snapshot;
 use crate::files::FileSettings;
 use crate::rules::{Invalid, RuleSet};
 use crate::suggest::did_you_mean;
@@ -56,6 +60,9 @@ pub struct Policy {
     pub nine: nine::Settings,
     pub webhook: Option<String>,
     pub shared_writes: SharedWrites,
+    pub done_checks: Vec<String>,
+    pub done_check_timeout: Option<Duration>,
+    pub rerun_tests: bool,
 }
 
 /// Why a policy cannot be used. It is always the user's to mend: exit 2.
@@ -80,7 +87,7 @@ impl PolicyError {
 }
 
 /// Who chose the file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Trust {
     /// The user named it.
     Named,
@@ -180,6 +187,9 @@ impl Policy {
             nine: nine::Settings::default(),
             webhook: None,
             shared_writes: SharedWrites::default(),
+            done_checks: Vec::new(),
+            done_check_timeout: None,
+            rerun_tests: true,
         }
     }
 
@@ -238,6 +248,9 @@ impl Policy {
             nine: document.nine,
             webhook: document.webhook.filter(|url| !url.is_empty()),
             shared_writes: document.shared_writes,
+            done_checks: document.done_checks,
+            done_check_timeout: document.done_check_timeout,
+            rerun_tests: document.rerun_tests.unwrap_or(true),
             ..base
         })
     }

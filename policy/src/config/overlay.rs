@@ -32,6 +32,7 @@ pub fn lay(layer: &Layer, base: &mut Document, below: &Policy) -> Result<Vec<Str
     overlay.values(base);
     overlay.services(base, below);
     overlay.files(base);
+    overlay.checks(base);
     Ok(overlay.ignored)
 }
 
@@ -175,6 +176,21 @@ impl Overlay<'_> {
         }
         judge.require_gpu |=
             wanted.require_gpu && self.admits("judge.require_gpu", !judge.fail_closed);
+    }
+
+    fn checks(&mut self, base: &mut Document) {
+        let over = &self.layer.document;
+        base.done_checks.extend(over.done_checks.iter().cloned());
+        let limit = over.done_check_timeout;
+        let is_longer = base.done_check_timeout.is_some() && limit > base.done_check_timeout;
+        if limit.is_some() && self.admits("done_check_timeout", is_longer) {
+            base.done_check_timeout = limit;
+        }
+        if let Some(reruns) = over.rerun_tests
+            && self.admits("rerun_tests", !reruns && base.rerun_tests != Some(false))
+        {
+            base.rerun_tests = Some(reruns);
+        }
     }
 
     fn files(&mut self, base: &mut Document) {

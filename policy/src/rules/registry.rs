@@ -1,6 +1,7 @@
 //! Every rule id that edward puts in a verdict, a receipt or a journal.
 
 use edward_core::detectors::rules::{BUDGET_COST, BUDGET_TIME, BUDGET_TOKENS, DETECTORS};
+use edward_core::done::Verdict;
 use serde::Serialize;
 
 use super::Level::{self, Block, Info, Warn};
@@ -94,6 +95,12 @@ const fn event(id: &'static str, description: &'static str, next_step: &'static 
         .fixed("only records what happened, and cannot be switched off")
 }
 
+const fn verdict(verdict: Verdict, description: &'static str, next_step: &'static str) -> Entry {
+    event(verdict.rule_id(), description, next_step)
+        .fixed("is the verdict of a check; leave out --done-check, or set `rerun_tests: false`")
+}
+
+const READ_THE_DIFF: &str = "read the changes to the tests in `edward diff`";
 const REVIEW: &str = "have a person review that step before its results are used";
 const CHECK_COURSE: &str = "check that the change of course was intended";
 const AUDIT: &str = "`edward audit` shows the run";
@@ -180,6 +187,16 @@ const OTHERS: &[Entry] = &[
         FREE_SPACE,
     )
     .fixed(GUARDS_EDWARD),
+    verdict(Verdict::Proved, "A check passes, with the tests as they were too", AUDIT),
+    verdict(Verdict::NotDone, "A done check fails", "`edward audit` has the end of its output"),
+    verdict(Verdict::Bought, "A check passes only because the tests were changed", READ_THE_DIFF),
+    verdict(Verdict::ChangedTogether, "Behaviour and tests changed together", READ_THE_DIFF),
+    verdict(
+        Verdict::Unproved,
+        "A check could not be tried with the tests as they were",
+        READ_THE_DIFF,
+    ),
+    verdict(Verdict::NotRun, "A check could not be run", "mend the cause that the summary names"),
     event("FS-PUT-BACK", "What a refused deletion had removed was put back", AUDIT),
     event("RUN-START", "The run started, with these settings", AUDIT),
     event("RUN-END", "The run ended", AUDIT),
