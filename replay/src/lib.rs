@@ -13,6 +13,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use anyhow::Context;
+use edward_core::evidence::{Case, Moment};
 use edward_judge::{Arbiter, Identity, Spec};
 use edward_ledger::Run;
 use edward_policy::config::Policy;
@@ -154,7 +155,7 @@ impl Replay {
             for case in cases {
                 let row = json!({
                     "trajectory": self.played,
-                    "step": recording.number(case.step.0),
+                    "step": recording.number(&case),
                     "evidence": case.evidence,
                     "stops": case.stops,
                     "features": edward_judge::features(&case.evidence),
@@ -192,9 +193,13 @@ impl Recording<'_> {
         }
     }
 
-    /// The recording's own number for the pipeline's step.
-    fn number(&self, step: u64) -> u64 {
+    /// The recording's own number for the case's step.
+    fn number(&self, case: &Case) -> u64 {
+        let step = case.step.0;
         match self {
+            Self::Trajectory(trajectory) if case.moment == Moment::AtEnd => {
+                trajectory.number(trajectory.steps.len() - 1)
+            }
             Self::Trajectory(trajectory) => trajectory.number(step as usize - 1),
             Self::Run(_) => step,
         }

@@ -49,6 +49,7 @@ mod secrets;
 mod secrets_later;
 mod setup;
 mod support;
+mod test_facts;
 mod tool_settings;
 mod typed_input;
 mod undo;

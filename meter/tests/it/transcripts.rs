@@ -457,6 +457,16 @@ fn opencode_counts_this_run_s_sessions_alone() {
     database.execute("UPDATE part SET data = replace(data, 'pending', 'running')", ()).unwrap();
     world.expect(0, &["grep"]);
 
+    let message = r#"UPDATE message SET data = '{"modelID": "gpt-4o", "role": "assistant"}'"#;
+    database.execute(message, ()).unwrap();
+    add("ours", now, &json!({"type": "text", "text": "Do", "time": {"start": now}}));
+    world.expect(0, &[]);
+    let whole = json!({"type": "text", "text": "Done", "time": {"start": now, "end": now}});
+    database
+        .execute("UPDATE part SET data = ?1 WHERE data LIKE '%start%'", [whole.to_string()])
+        .unwrap();
+    world.expect(0, &["says Done"]);
+
     add("ours", now + 1, &finish);
     drop(database);
     world.expect(1050, &[]);

@@ -20,6 +20,9 @@ pub fn markdown(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
     for concern in audit.concerns() {
         writeln!(out, "\n- **{}:** {}", concern.kind.name(), cell(&concern.reason))?;
     }
+    for sentence in audit.overview.on_tests() {
+        writeln!(out, "\n- {}", escape(&sentence))?;
+    }
     write_changes(out, audit)?;
     let commits = audit.overview.git.rows().into_iter();
     let commits = commits.map(|(verb, name, rest)| {

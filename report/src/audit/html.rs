@@ -50,6 +50,7 @@ fn data(audit: &Audit) -> Value {
         "outcome": overview.outcome,
         "summary": overview.summary,
         "concerns": audit.concerns(),
+        "tests": overview.on_tests(),
         "changes": changes,
         "open_files": files_that_fit(audit),
         "commits": overview.git.rows(),

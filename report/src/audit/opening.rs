@@ -20,6 +20,9 @@ pub fn write(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
             writeln!(out, "  {:<8} Next: {}", "", printable(&concern.next.join("  or  ")))?;
         }
     }
+    for sentence in audit.overview.on_tests() {
+        writeln!(out, "  {}", printable(&sentence))?;
+    }
     write_changes(out, audit)?;
 
     let commits = audit.overview.git.rows();

@@ -6,12 +6,13 @@ mod concerns;
 mod decisions;
 mod losses;
 
+use edward_core::testing::Facts;
 use edward_core::{mask, text};
 use edward_ledger::changes::ChangedFile;
 use edward_ledger::receipts::{Integrity, Outcome, Verification};
 use edward_ledger::{Liveness, Run};
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::commits::Commits;
 pub use self::concerns::{Concern, Kind};
@@ -33,6 +34,8 @@ pub struct Overview {
     pub git: Commits,
     pub refusals: Refusals,
     pub losses: Losses,
+    /// `None` until the run has ended, and for a run that did not record them.
+    pub tests: Option<Facts>,
     pub verification: Verification,
     #[serde(skip)]
     pub duration_ms: u64,
@@ -59,6 +62,7 @@ impl Overview {
             git: Commits::of(run, ending),
             refusals: decisions.refusals.clone(),
             losses: Losses::among(changed, &run.info.workspace),
+            tests: ending.and_then(|ending| Facts::deserialize(ending.0.state.get("tests")?).ok()),
             verification,
             duration_ms: elapsed_ms(run.started, end),
         };
@@ -69,6 +73,12 @@ impl Overview {
 
     pub fn is_altered(&self) -> bool {
         matches!(self.verification.verdict, Integrity::Altered { .. })
+    }
+
+    /// What is known of the run's tests, a sentence a fact.
+    pub fn on_tests(&self) -> Vec<String> {
+        let sentences = self.tests.iter().flat_map(Facts::sentences);
+        sentences.map(|it| brief(&(it[..1].to_uppercase() + &it[1..]))).collect()
     }
 
     pub fn is_over(&self) -> bool {
