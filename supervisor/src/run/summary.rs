@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use edward_console::{exit, terminal};
+use edward_core::testing::Facts;
 use edward_core::{Action, Actor, Decision, ExitStatus, StepId, mask, text};
 use edward_interceptor::{Ended, LaunchError};
 use edward_ledger::Run;
@@ -49,6 +50,7 @@ pub struct RunResult<'a> {
     decisions: BTreeMap<Action, u64>,
     /// The arguments of `edward run` that would allow all that was refused.
     allow_with: Vec<String>,
+    tests: &'a Facts,
 }
 
 /// The closing decision of a run that edward could not see through.
@@ -114,6 +116,7 @@ impl Summary<'_> {
             steps: self.last_step.0,
             tokens: self.outcome.counters.usage.tokens(),
             decisions: counted.map(|action| (action, self.tally.count(action))).into(),
+            tests: &self.outcome.tests.facts,
             allow_with: (self.tally.remedy().arguments().iter())
                 .map(|word| mask::secrets(&word.to_string_lossy()).into_owned())
                 .collect(),
@@ -137,6 +140,9 @@ impl Summary<'_> {
         self.print_dropped_commits();
         self.print_unsaved();
         self.print_refusals();
+        for sentence in self.outcome.tests.facts.sentences() {
+            terminal::say(&sentence);
+        }
         let mut facts = vec![text::count(self.last_step.0 as usize, "step")];
         let tokens = self.outcome.counters.usage.tokens();
         facts.extend((tokens > 0).then(|| format!("{} tokens", amount::short(tokens))));
