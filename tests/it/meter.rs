@@ -149,3 +149,28 @@ fn tls_upstream_is_checked() {
         server.wait().unwrap();
     }
 }
+
+#[test]
+fn gemini_is_given_a_telemetry_file_unless_its_user_has_a_say() {
+    let run = |setup: &str, command: &[&str]| {
+        let scratch = Scratch::new();
+        scratch.write("gemini", "#!/bin/sh\nenv | grep ^GEMINI_TELEMETRY_\nexit 0\n");
+        scratch.shell(&format!("chmod +x gemini; mkdir ~/.gemini; {setup}"));
+        let outcome =
+            scratch.edward(&[&["run", "--max-cost", "1", "--"], command].concat()).exits(0);
+        assert_eq!(scratch.tmp.read_dir().unwrap().count(), 0);
+        outcome
+    };
+    for command in [&["./gemini"][..], &["sh", "-c", "./gemini -p hello"]] {
+        let given = run("true", command).stdout;
+        assert!(given.contains("_OUTFILE=/") && given.contains("_LOG_PROMPTS=false"), "{given}");
+    }
+    assert_eq!(run("cp gemini other", &["./other"]).stdout, "");
+    for (setup, command) in [
+        (r#"echo '{"telemetry": {"enabled": false}}' >~/.gemini/settings.json"#, "./gemini"),
+        ("echo GEMINI_TELEMETRY_TARGET=gcp >.env", "./gemini"),
+        ("true", "unset GEMINI_TELEMETRY_ENABLED; ./gemini"),
+    ] {
+        assert_eq!(run(setup, &["sh", "-c", command]).says("side calls").stdout, "");
+    }
+}
