@@ -1,12 +1,15 @@
 //! The policy file that `edward init` writes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use edward_core::net::Role;
+use edward_core::observation::Observation;
 use edward_core::{Action, secret_file, text};
 use edward_ledger::Run;
 use edward_ledger::changes::Net;
 use edward_policy::config::{self, PolicyError};
+use edward_policy::network::allowed_host;
 use edward_policy::{Grant, Needs};
 use serde_json::Value;
 
@@ -72,6 +75,7 @@ pub fn needs(runs: &[Run], workspace: &Path) -> edward_ledger::Result<Proposal> 
         let made = run.changed_files()?.into_iter().filter(|file| file.change == Net::Created);
         let secrets = made.map(|file| file.path).filter(|path| secret_file::is_secret_name(path));
         grants.extend(secrets.map(Grant::File));
+        grants.extend(hosts_of(run)?);
         for grant in grants {
             let in_workspace =
                 grant.path().and_then(|it| it.strip_prefix(&run.info.workspace).ok());
@@ -81,6 +85,17 @@ pub fn needs(runs: &[Run], workspace: &Path) -> edward_ledger::Result<Proposal> 
     let grants = needs.condensed(MAX_SIBLINGS);
     let cautions = grants.iter().filter_map(|grant| caution(grant, &needs, workspace)).collect();
     Ok(Proposal { grants, cautions })
+}
+
+/// The hosts that the run reached, since a list that left them out would refuse them.
+fn hosts_of(run: &Run) -> edward_ledger::Result<BTreeSet<Grant>> {
+    let contacts = run.journal()?.flatten().filter_map(|timed| match timed.observation {
+        Observation::Connected(it) if it.role == Role::Host && !it.refused => Some(it),
+        _ => None,
+    });
+    // A name that was masked is no host any more.
+    let hosts = contacts.map(|it| it.endpoint()).filter(|it| allowed_host(it).is_ok());
+    Ok(hosts.map(Grant::Host).collect())
 }
 
 fn caution(grant: &Grant, needs: &Needs, workspace: &Path) -> Option<String> {
@@ -126,6 +141,7 @@ pub fn allowing(
         let (key, entry) = match grant {
             Grant::Rule(id) => (("allow", "rules"), id.clone()),
             Grant::Command(command) => (("allow", "exact_commands"), command.clone()),
+            Grant::Host(host) => (("network", "allow"), host.clone()),
             Grant::Write(path) => (("files", "write_roots"), portable(path, workspace)),
             Grant::Delete(path) => (("files", "allow_delete"), portable(path, workspace)),
             Grant::File(path) | Grant::Scope(path) => {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::net::Connection;
 use crate::{FileKind, Target};
 
 /// A process or thread id, as the supervisor sees it.
@@ -106,6 +107,7 @@ pub enum Operation {
         target: Target,
         attribute: Attribute,
     },
+    Connect(Connection),
     /// Signals, traces or sets limits on a process that is not the run's own.
     ReachOutside {
         process: Pid,
@@ -125,7 +127,7 @@ impl Operation {
             | Self::SetAttribute { target, .. }
             | Self::Rename { to: target, .. }
             | Self::Link { to: target, .. } => Some(target),
-            Self::Exec(_) | Self::ReachOutside { .. } | Self::Unreadable => None,
+            Self::Exec(_) | Self::Connect(_) | Self::ReachOutside { .. } | Self::Unreadable => None,
         }
     }
 }

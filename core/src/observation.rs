@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::detectors::Budgets;
+use crate::net::Contact;
 use crate::testing::TestEdit;
 use crate::{ExitStatus, Pid, StepId};
 
@@ -217,6 +218,8 @@ pub enum Observation {
         step: StepId,
         rule_id: String,
     },
+    /// A step connected to something outside the run, or was refused that.
+    Connected(Contact),
     /// A detector was switched off, as by `--allow`.
     SwitchedOff {
         rule_id: String,

@@ -9,6 +9,7 @@
 //! Nothing here does I/O or reads a clock. Facts about the machine come from a [`Host`].
 
 mod commands;
+mod connections;
 mod judge_queue;
 pub mod pipeline;
 pub mod predict;
@@ -24,6 +25,7 @@ use edward_core::host::Host;
 use edward_core::job::PushedTip;
 use edward_policy::Finding;
 use edward_policy::files::{self, BadGlob, Caller, FileSettings, Guard, Places, Surroundings};
+use edward_policy::network::HostGuard;
 use edward_policy::rules::{Downloads, Plan, Plans, Process, RuleSet};
 use parking_lot::Mutex;
 
@@ -73,6 +75,7 @@ pub enum Sandbox {
 pub struct Engine {
     rules: RuleSet,
     guard: Guard,
+    hosts: HostGuard,
     sandbox: Sandbox,
     downloads: Mutex<Downloads>,
     plans: Mutex<Plans>,
@@ -84,6 +87,7 @@ impl Engine {
         Self {
             rules,
             guard,
+            hosts: HostGuard::default(),
             sandbox,
             downloads: Mutex::default(),
             plans: Mutex::default(),
@@ -148,6 +152,7 @@ impl Engine {
         let only = |finding| Assessment::of(vec![finding], files::Delta::none(caller), None);
         Ok(match operation {
             Operation::Exec(exec) => return self.assess_exec(attempt, exec, host),
+            Operation::Connect(connection) => self.assess_connection(attempt, connection, host),
             Operation::ReachOutside { process, is_supervisor } => {
                 only(Guard::reach_outside(*process, *is_supervisor))
             }

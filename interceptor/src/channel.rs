@@ -2,13 +2,15 @@
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::io::{Result, retry_on_intr};
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketFlags, SocketType,
 };
+
+use crate::sys::socket;
 
 /// Each kind carries one number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +64,20 @@ impl Channel {
 
     /// A peer that is gone shows at the next `receive`.
     pub fn send(&self, kind: Kind, value: i32) {
-        self.send_with(kind, value, None);
+        // Not by `sendmsg`, which the agent's filter stops.
+        let [a, b, c, d] = value.to_ne_bytes();
+        let _ =
+            retry_on_intr(|| net::send(&self.0, &[kind as u8, a, b, c, d], SendFlags::NOSIGNAL));
+    }
+
+    /// From under the filter, which lets a message with its `pass` through.
+    pub fn send_listener(&self, listener: BorrowedFd, pass: u64) {
+        let fields = [libc::SOL_SOCKET, libc::SCM_RIGHTS, listener.as_raw_fd()];
+        let control =
+            [&20_u64.to_ne_bytes()[..], fields.map(i32::to_ne_bytes).as_flattened()].concat();
+        let data = [Kind::Filtered as u8, 0, 0, 0, 0];
+        let message = socket::Message { to: &[], data: &data, control: &control };
+        let _ = retry_on_intr(|| socket::send(self.0.as_fd(), &message, libc::MSG_NOSIGNAL, pass));
     }
 
     pub fn send_with(&self, kind: Kind, value: i32, file: Option<BorrowedFd>) {

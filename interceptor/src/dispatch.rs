@@ -38,6 +38,7 @@ impl Dispatcher<'_> {
             Inspection::SignalsGroup { recipients, signal } => {
                 self.group_signals.send(stopped.thread, recipients, signal, responder, self.caps);
             }
+            Inspection::Deferred(finish) => finish(responder),
             Inspection::Event(operation, args) => {
                 self.ask(stopped.thread, operation, args, responder)
             }
@@ -52,7 +53,7 @@ impl Dispatcher<'_> {
         &mut self,
         thread: Pid,
         operation: Operation,
-        args: SyscallArgs,
+        mut args: SyscallArgs,
         responder: Responder,
     ) {
         // What was read from a thread that has left its call is not what it asked for.
@@ -62,6 +63,12 @@ impl Dispatcher<'_> {
         }
         match self.lineage.introduce(thread, self.handler) {
             Some(process) => {
+                if let SyscallArgs::Socket(call) = &mut args {
+                    for operation in call.others.drain(..).map(Operation::Connect) {
+                        let call = Call::unanswerable(process, thread, self.caps);
+                        self.handler.call(Event { process, thread, operation }, call);
+                    }
+                }
                 let call = Call::new(responder, process, thread, args, self.caps);
                 self.handler.call(Event { process, thread, operation }, call);
             }

@@ -47,6 +47,10 @@ pub struct Shape {
     pub kernel_keeps_exit_status: bool,
     /// On notify, edward restarts the calls that a signal would fail.
     pub restarts_calls: bool,
+    pub pins_addresses: bool,
+    /// A `sendmsg` with this in its unused fourth argument is not stopped. It carries the listener,
+    /// before anyone could answer it, and is gone from the tree with the first exec.
+    pub pass: u64,
 }
 
 impl Shape {
@@ -55,6 +59,7 @@ impl Shape {
             Syscall::ExitGroup => self.backend == Backend::Notify && !self.kernel_keeps_exit_status,
             // Runtimes signal their own threads all the time.
             Syscall::Tkill | Syscall::Tgkill => !self.signals_scoped,
+            Syscall::Socket => self.pins_addresses,
             Syscall::Sigaction | Syscall::TimerCreate => {
                 self.backend == Backend::Notify && self.restarts_calls
             }
@@ -71,6 +76,7 @@ impl Shape {
         match call.syscall {
             // Landlock would refuse even signal 0, which only asks whether a process exists.
             Syscall::Kill if self.signals_scoped => When::Always,
+            Syscall::Sendmsg => When::Unless(3, self.pass),
             // edward has to let go of a process before a debugger can have it.
             Syscall::Ptrace if self.backend == Backend::Notify && self.restarts_calls => {
                 When::OneOf(0, START_OF_TRACING)
@@ -185,6 +191,7 @@ fn rules(number: c_long, when: When) -> Result<Vec<SeccompRule>, BackendError> {
         }
         When::NonZero(index) => vec![test(index, Dword, Ne, 0)],
         When::NonNull(index) => vec![test(index, Qword, Ne, 0)],
+        When::Unless(index, value) => vec![test(index, Qword, Ne, value)],
     };
     let also = match number {
         // Go preempts its threads with SIGURG, which by default does nothing.

@@ -21,4 +21,6 @@ pub struct Launch {
     pub hide: Vec<PathBuf>,
     /// No Landlock sandbox, and nothing is refused that the handler does not refuse.
     pub observe: bool,
+    /// The handler goes by a list of hosts, so edward makes each connection itself.
+    pub pins_addresses: bool,
 }

@@ -7,8 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, AccessFs, PathBeneath, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
-    RulesetError, Scope,
+    ABI, AccessFs, AccessNet, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
+    RulesetCreatedAttr, RulesetError, Scope,
 };
 use rustix::fs::{FileType, Mode, OFlags};
 
@@ -63,8 +63,7 @@ impl Sandbox {
         if features.landlock_abi >= REFER {
             let readable = readable_without(&launch.hide);
             let roots = launch.write_roots.iter().chain(inherited.iter().map(|file| &file.path));
-            match ruleset(features.landlock_abi, roots, &launch.socket_folders, readable.as_deref())
-            {
+            match ruleset(features, launch, roots, readable.as_deref()) {
                 Ok(ruleset) => {
                     let signals_scoped = features.landlock_abi >= SIGNAL_SCOPE;
                     let hidden = readable.is_some();
@@ -84,11 +83,12 @@ impl Sandbox {
 }
 
 fn ruleset<'a>(
-    abi: u32,
+    features: &Features,
+    launch: &Launch,
     roots: impl Iterator<Item = &'a PathBuf>,
-    socket_folders: &[PathBuf],
     readable: Option<&[PathBuf]>,
 ) -> Result<RulesetCreated, RulesetError> {
+    let (abi, socket_folders) = (features.landlock_abi, &launch.socket_folders);
     let level = if abi >= TRUNCATE { ABI::V3 } else { ABI::V2 };
     let write = AccessFs::from_write(level);
     let mut ruleset = Ruleset::default().handle_access(write)?;
@@ -97,6 +97,14 @@ fn ruleset<'a>(
     }
     if abi >= SIGNAL_SCOPE {
         ruleset = ruleset.scope(Scope::Signal)?;
+    }
+    // edward makes these calls itself. One that reaches the kernel was passed as another kind of
+    // socket's, and its descriptor was swapped since.
+    if launch.pins_addresses {
+        ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+        if features.pidfd_getfd {
+            ruleset = ruleset.handle_access(AccessNet::ConnectSendUdp)?;
+        }
     }
     let mut ruleset = ruleset.create()?;
     // For a file, the crate leaves out the rights that only a folder can have.

@@ -63,6 +63,8 @@ pub enum When {
     OneOf(usize, &'static [u32]),
     NonZero(usize),
     NonNull(usize),
+    /// The argument is not this.
+    Unless(usize, u64),
 }
 
 impl When {
@@ -73,6 +75,7 @@ impl When {
             Self::OneOf(index, values) => values.contains(&(args[index] as u32)),
             Self::NonZero(index) => args[index] as u32 != 0,
             Self::NonNull(index) => args[index] != 0,
+            Self::Unless(index, value) => args[index] != value,
         }
     }
 
@@ -158,6 +161,17 @@ guarded! {
     #[cfg(target_arch = "x86_64")] Chmod = libc::SYS_chmod, "chmod", Always;
     #[cfg(target_arch = "x86_64")] Chown = libc::SYS_chown, "chown", Always;
     #[cfg(target_arch = "x86_64")] Lchown = libc::SYS_lchown, "lchown", Always;
+
+    Connect = libc::SYS_connect, "connect", Always;
+    Sendto = libc::SYS_sendto, "sendto", NonNull(4);
+    // Their addresses are behind a pointer, out of the filter's reach.
+    Sendmsg = libc::SYS_sendmsg, "sendmsg", Always;
+    Sendmmsg = libc::SYS_sendmmsg, "sendmmsg", Always;
+    // As resolvers read a name server's answer.
+    Recvfrom = libc::SYS_recvfrom, "recvfrom", NonNull(4);
+    Recvmsg = libc::SYS_recvmsg, "recvmsg", OneOf(2, &[0]);
+    // Only under a list of hosts.
+    Socket = libc::SYS_socket, "socket", Always;
 
     Kill = libc::SYS_kill, "kill", NonZero(1);
     Tkill = libc::SYS_tkill, "tkill", NonZero(1);

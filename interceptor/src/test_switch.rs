@@ -18,6 +18,7 @@ mod enabled {
     const INTRODUCED: &[(&str, (u32, u32))] = &[
         ("children", (3, 5)),
         ("ptrace", (3, 5)),
+        ("sock-diag", (3, 5)),
         ("namespaces", (3, 8)),
         ("notify", (5, 0)),
         ("pidfd-getfd", (5, 6)),

@@ -1,1 +1,7 @@
 //! Reads what a run sends and receives: names, hellos and database statements.
+
+pub mod dns;
+pub mod names;
+pub mod proxy;
+pub mod relay;
+pub mod resolved;

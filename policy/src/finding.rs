@@ -32,9 +32,12 @@ pub enum About {
     File(PathBuf),
     /// A removal that halts its step: no more found files may go, and those that went come back.
     Removal(PathBuf),
-    /// A cache outside the roots that the caller does without, so nobody needs to be told.
+    /// A cache outside the roots, or an agent's telemetry. The caller does without, so nobody needs
+    /// to be told.
     OptionalCache,
     Process(edward_core::Pid),
+    /// The other end of a connection: `host:port`, or a socket's path.
+    Host(String),
 }
 
 /// The narrowest allowance that would let a call through.
@@ -49,6 +52,8 @@ pub enum Grant {
     Delete(PathBuf),
     Scope(PathBuf),
     System,
+    /// One host and port.
+    Host(String),
     /// Each of these, since the call names several paths.
     All(Vec<Grant>),
 }
@@ -79,15 +84,18 @@ impl Finding {
     pub fn path(&self) -> Option<&Path> {
         match &self.about {
             About::File(path) | About::Removal(path) => Some(path),
-            About::Command { .. } | About::OptionalCache | About::Process(_) => None,
+            About::Command { .. } | About::OptionalCache | About::Process(_) | About::Host(_) => {
+                None
+            }
         }
     }
 
-    /// Whether a person's yes can lift it: it takes only paths, which edward can open up at once.
+    /// Whether a person's yes can lift it: it takes only paths and hosts, which edward can open up at once.
     pub fn is_approvable(&self) -> bool {
-        let is_path =
-            |it: &Grant| matches!(it, Grant::File(_) | Grant::Write(_) | Grant::Delete(_));
-        self.remedy.as_ref().is_some_and(|remedy| remedy.parts().iter().all(is_path))
+        let can_open = |it: &Grant| {
+            matches!(it, Grant::File(_) | Grant::Write(_) | Grant::Delete(_) | Grant::Host(_))
+        };
+        self.remedy.as_ref().is_some_and(|remedy| remedy.parts().iter().all(can_open))
     }
 
     pub fn decision(&self, step: StepId) -> Decision {
@@ -105,6 +113,7 @@ impl Finding {
                 .with("category", category.name()),
             About::File(path) | About::Removal(path) => decision.with("path", text::path(path)),
             About::Process(process) => decision.with("process", process.0),
+            About::Host(host) => decision.with("host", host.as_str()),
             About::OptionalCache => decision,
         }
     }
@@ -147,7 +156,7 @@ impl Grant {
             Self::File(path) | Self::Write(path) | Self::Delete(path) | Self::Scope(path) => {
                 Some(path)
             }
-            Self::Rule(_) | Self::Command(_) | Self::System | Self::All(_) => None,
+            Self::Rule(_) | Self::Command(_) | Self::System | Self::Host(_) | Self::All(_) => None,
         }
     }
 
@@ -158,7 +167,9 @@ impl Grant {
             Self::Write(_) => Self::Write(path),
             Self::Delete(_) => Self::Delete(path),
             Self::Scope(_) => Self::Scope(path),
-            Self::Rule(_) | Self::Command(_) | Self::System | Self::All(_) => self.clone(),
+            Self::Rule(_) | Self::Command(_) | Self::System | Self::Host(_) | Self::All(_) => {
+                self.clone()
+            }
         }
     }
 
@@ -171,6 +182,7 @@ impl Grant {
             Self::Write(path) => ("--allow-write", path.as_ref()),
             Self::Delete(path) => ("--allow-delete", path.as_ref()),
             Self::Scope(path) => ("--scope", path.as_ref()),
+            Self::Host(host) => ("--allow-host", host.as_ref()),
             Self::System => return vec!["--allow-system".as_ref()],
             Self::All(parts) => return parts.iter().flat_map(Self::arguments).collect(),
         };
@@ -187,6 +199,7 @@ impl Grant {
                 "--allow-file" => |path| Self::File(path.into()),
                 "--allow-write" => |path| Self::Write(path.into()),
                 "--allow-delete" => |path| Self::Delete(path.into()),
+                "--allow-host" => Self::Host,
                 "--scope" => |path| Self::Scope(path.into()),
                 other => {
                     grants.extend((other == "--allow-system").then_some(Self::System));

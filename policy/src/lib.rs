@@ -4,6 +4,7 @@ pub mod config;
 pub mod files;
 mod finding;
 mod needs;
+pub mod network;
 pub mod proof;
 pub mod rules;
 pub mod shell;

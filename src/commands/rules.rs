@@ -115,6 +115,7 @@ fn list(rules: &[Summary], out: &mut impl Write) -> io::Result<()> {
         let heading = match group[0].kind {
             Kind::RedLine => "Red lines",
             Kind::File => "Rules on files, in a live run",
+            Kind::Connection => "Rules on connections, in a live run",
             Kind::Detector => "Detectors, in a live run",
             Kind::Budget => "Budgets",
             Kind::Judge => "The judge",

@@ -265,6 +265,7 @@ impl Detectors {
             | Observation::HardCoded { .. }
             | Observation::TestsRan { .. }
             | Observation::Said { .. }
+            | Observation::Connected(_)
             | Observation::JudgeAsked
             | Observation::FileEdited { .. }
             | Observation::Progress { .. } => {}

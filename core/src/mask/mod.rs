@@ -82,6 +82,12 @@ pub fn texts_of(observation: &mut Observation) -> Vec<&mut String> {
         | Observation::DiskShort(DiskShortage { mount: text, file: path, .. }) => {
             path.iter_mut().chain([text]).collect()
         }
+        Observation::Connected(contact) => contact
+            .host
+            .iter_mut()
+            .chain(&mut contact.address)
+            .chain([&mut contact.program])
+            .collect(),
         Observation::FileEdited { path, diff, .. } => vec![path, diff],
         Observation::HardCoded { path, test, .. } => vec![path, test],
         Observation::Task { description, constraints } => {

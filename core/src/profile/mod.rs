@@ -1,6 +1,7 @@
 //! What edward knows of each agent, as data. Any other program works with no profile.
 
 mod agents;
+pub mod model_api;
 mod transcript;
 mod wrapper;
 

@@ -99,6 +99,10 @@ pub(super) fn is_incidental(
         | Operation::Rename { to: target, .. }
         | Operation::Link { to: target, .. } => target,
         Operation::Exec(_) | Operation::ReachOutside { .. } => return false,
+        // An agent's requests to its model lie between its steps, and every shell asks local daemons.
+        Operation::Connect(connection) => {
+            return profile.is_some() || connection.port().is_none() || !connection.leaves_run();
+        }
         Operation::Unreadable => return true,
     };
     let is_stream =

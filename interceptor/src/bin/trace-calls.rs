@@ -99,6 +99,7 @@ fn describe(operation: &Operation) -> String {
         }
         Operation::ReachOutside { is_supervisor: true, .. } => "reach supervisor".into(),
         Operation::ReachOutside { process, .. } => format!("reach {process}"),
+        Operation::Connect(connection) => format!("connect {connection}"),
         Operation::Unreadable => "unreadable".into(),
     }
 }

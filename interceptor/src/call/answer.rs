@@ -12,6 +12,13 @@ pub enum Answer {
         file: OwnedFd,
         close_on_exec: bool,
     },
+    /// A copy of this socket takes the place of the caller's descriptor `number`.
+    Replaced {
+        number: i32,
+        file: OwnedFd,
+        close_on_exec: bool,
+        result: Result<i64>,
+    },
 }
 
 impl Answer {

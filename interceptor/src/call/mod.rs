@@ -20,6 +20,7 @@ pub use self::responder::Responder;
 pub use self::signal::{GroupSignals, Recipients};
 pub use self::tell::tell;
 use crate::memory::{Memory, Pages};
+use crate::net::Route;
 use crate::proc;
 use crate::protection::KernelCaps;
 use crate::sys::process::share_descriptor;
@@ -45,8 +46,29 @@ impl Call {
         Self { responder: Some(responder), process, thread, args, caps }
     }
 
+    /// For an event that shares its system call with another, which holds the answer.
+    pub(crate) fn unanswerable(process: Pid, thread: Pid, caps: KernelCaps) -> Self {
+        Self { responder: None, process, thread, args: SyscallArgs::None, caps }
+    }
+
+    /// How a connection is made once it is allowed.
+    pub fn set_route(&mut self, route: Route) {
+        if let SyscallArgs::Socket(call) = &mut self.args {
+            call.route = route;
+        }
+    }
+
+    /// Whether it is `connect`, rather than a send to an address.
+    pub fn is_connect(&self) -> bool {
+        matches!(&self.args, SyscallArgs::Socket(call) if call.sending.is_none())
+    }
+
     pub fn allow(mut self) {
-        let answer = match self.args {
+        let answer = match std::mem::take(&mut self.args) {
+            SyscallArgs::Socket(call) => match self.responder.take() {
+                Some(responder) => return call.release(responder),
+                None => return,
+            },
             // The Landlock sandbox keeps signals within the tree, so one that may leave is sent from here.
             SyscallArgs::Signal { process, signal } if self.can_act_for_caller() => {
                 Answer::Return(crate::sys::signal::send(process, signal).map(|()| 0))
@@ -131,6 +153,11 @@ impl Call {
             responder.answer(answer);
         }
     }
+}
+
+/// Writes `line` to the stderr of a process that is not held in a call, else to edward's.
+pub fn tell_process(process: Pid, line: String) {
+    tell(Some(process), line, true);
 }
 
 impl Drop for Call {

@@ -10,6 +10,7 @@ use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, RenameFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
 use super::answer::Answer;
+use crate::net::SocketCall;
 use crate::proc::Fields;
 
 /// What a call says beyond its `Operation`.
@@ -41,6 +42,7 @@ pub enum SyscallArgs {
         process: Pid,
         signal: i32,
     },
+    Socket(Box<SocketCall>),
 }
 
 /// `None` where the caller has to make the call itself.

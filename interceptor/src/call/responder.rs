@@ -20,7 +20,15 @@ impl Responder {
             (Self::Notify(listener, id), Answer::Continue) => listener.let_continue(id),
             (Self::Notify(listener, id), Answer::Return(result)) => listener.complete(id, result),
             (Self::Notify(listener, id), Answer::Opened { file, close_on_exec }) => {
-                listener.complete(id, listener.give(id, file.as_fd(), close_on_exec));
+                listener.complete(id, listener.give(id, file.as_fd(), None, close_on_exec));
+            }
+            (
+                Self::Notify(listener, id),
+                Answer::Replaced { number, file, close_on_exec, result },
+            ) => {
+                let given = listener.give(id, file.as_fd(), Some(number), close_on_exec);
+                drop(file);
+                listener.complete(id, given.and(result));
             }
         }
     }

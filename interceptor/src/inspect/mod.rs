@@ -7,9 +7,11 @@ mod naming;
 mod reach;
 mod request;
 mod resolve;
+mod sockets;
 mod stat;
 mod walk;
 
+use edward_core::net::Peer;
 use edward_core::{Exec, FileFacts, FileKind, Operation, Pid, Target, WriteMode};
 use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
@@ -19,6 +21,7 @@ pub use self::inspection::Inspection;
 use self::reach::ReachInspector;
 use self::request::{Change, Name, Request};
 use self::resolve::Resolver;
+pub use self::sockets::Sockets;
 use crate::call::SyscallArgs;
 use crate::memory::{Memory, Pages};
 use crate::miss::{Miss, fails_if, only_if};
@@ -40,6 +43,7 @@ pub struct ExecSpelling<'a> {
 pub struct Inspector {
     reach: ReachInspector,
     resolver: Resolver,
+    sockets: Sockets,
     inherited: Vec<Inherited>,
     /// The path that was read last.
     path: Vec<u8>,
@@ -51,11 +55,13 @@ impl Inspector {
         tree: Tree,
         inherited: Vec<Inherited>,
         signals_need_no_help: bool,
+        sockets: Sockets,
     ) -> rustix::io::Result<Self> {
         let resolver = Resolver::new()?;
         Ok(Self {
             reach: ReachInspector { tree, signals_need_no_help },
             resolver,
+            sockets,
             inherited,
             path: Vec::new(),
             program: None,
@@ -109,7 +115,10 @@ impl Inspector {
                     SyscallArgs::Symlink { content },
                 )
             }
-            Request::Bind { address, length } => self.bind(caller, address, length as usize),
+            Request::Socket(request) => self.socket_call(caller, request),
+            Request::Bind { number, address, length } => {
+                self.bind(caller, number, address, length as usize)
+            }
             Request::Remove { name, is_folder } => {
                 let target = self.entry(caller, name)?;
                 existing(&target)?;
@@ -241,20 +250,30 @@ impl Inspector {
         Ok(Inspection::Event(Operation::Write { target, mode }, args))
     }
 
-    fn bind(&mut self, caller: Pid, address: u64, length: usize) -> Result<Inspection, Miss> {
+    fn bind(
+        &mut self,
+        caller: Pid,
+        number: i32,
+        address: u64,
+        length: usize,
+    ) -> Result<Inspection, Miss> {
         let mut socket = [0; size_of::<libc::sockaddr_un>()];
-        only_if((3..=socket.len()).contains(&length))?;
+        // Some programs give the size of `sockaddr_storage` for a port.
+        let length = length.min(socket.len());
+        only_if(length >= 3)?;
         // Most binds are of ports, which are not guarded, so an unreadable one is let through.
         Memory(caller).read(address, &mut socket[..length]).map_err(|miss| match miss {
             Miss::Starved(_) => miss,
             _ => Miss::Moot,
         })?;
+        self.note_bind(caller, number, &socket[..length]);
         let [low, high, path @ ..] = socket;
         only_if(u16::from_ne_bytes([low, high]) == libc::AF_UNIX as u16)?;
         self.path.clear();
         self.path.extend(path.iter().take_while(|&&byte| byte != 0));
         let target = self.entry_at_path(caller, Name::plain(address))?;
         fails_if(target.facts.is_some(), Errno::ADDRINUSE)?;
+        self.sockets.bound_unix(caller, Peer::Unix(target.path.clone()));
         create(target, FileKind::Socket, SyscallArgs::None)
     }
 

@@ -3,6 +3,8 @@
 use edward_core::{Attribute, FileKind, Pid};
 use libc::{AT_EMPTY_PATH, AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW};
 
+use super::sockets::SocketRequest;
+use crate::net::{Payload, Sending};
 use crate::syscalls::{F_SETOWN_EX, Syscall};
 
 /// How a call names a file.
@@ -76,7 +78,9 @@ pub enum Request {
         name: Name,
         content: u64,
     },
+    Socket(SocketRequest),
     Bind {
+        number: i32,
         address: u64,
         length: u32,
     },
@@ -153,7 +157,7 @@ pub enum Reach {
 }
 
 impl Request {
-    pub fn new(syscall: Syscall, [a, b, c, d, e, _]: [u64; 6]) -> Self {
+    pub fn new(syscall: Syscall, [a, b, c, d, e, f]: [u64; 6]) -> Self {
         use Syscall::*;
         const SIGNAL_PROCESS_GROUP: u64 = 4;
         let open = |name, flags: u64, mode: u64| Self::Open {
@@ -170,6 +174,13 @@ impl Request {
         };
         let xattr = |name| Self::Change { name, change: Change::Extended };
         let task = |id: u64| Self::Reach(Reach::Task(Pid(id as i32)));
+        let number = a as i32;
+        let send = |payload, flags: u64| {
+            let sending = Sending { payload, flags: flags as i32 };
+            Self::Socket(SocketRequest::Send { number, sending, name: (e, f as u32) })
+        };
+        let receive =
+            |flags: u64| Self::Socket(SocketRequest::Receive { number, flags: flags as i32 });
         match syscall {
             Execve => Self::Exec { name: Name::plain(a).followed(), argv: b, envp: c },
             Execveat => Self::Exec { name: Name::at(a, b).with_flags(e), argv: c, envp: d },
@@ -190,7 +201,7 @@ impl Request {
             Symlinkat => Self::Symlink { name: Name::at(b, c), content: a },
             Mkdirat => Self::Mkdir { name: Name::at(a, b), mode: c as u32 },
             Mknodat => mknod(Name::at(a, b), c),
-            Bind => Self::Bind { address: b, length: c as u32 },
+            Bind => Self::Bind { number, address: b, length: c as u32 },
             Truncate => Self::Truncate { name: Name::plain(a).followed(), length: b },
             Ftruncate => Self::Truncate { name: Name::descriptor(a), length: b },
             Fallocate => Self::Excise { name: Name::descriptor(a), offset: c },
@@ -227,6 +238,18 @@ impl Request {
             Chmod => chmod(Name::plain(a).followed(), b),
             #[cfg(target_arch = "x86_64")]
             Chown | Lchown => chown(Name { follow: syscall == Chown, ..Name::plain(a) }, b, c),
+
+            Socket => Self::Socket(SocketRequest::Open {
+                family: a as i32,
+                kind: b as i32,
+                protocol: c as i32,
+            }),
+            Connect => Self::Socket(SocketRequest::Connect { number, at: b, length: c as u32 }),
+            Sendto => send(Payload::Buffer { at: b, length: c }, d),
+            Sendmsg => send(Payload::Message { at: b }, c),
+            Sendmmsg => send(Payload::Messages { at: b, count: c as u32 }, d),
+            Recvfrom => receive(d),
+            Recvmsg => receive(c),
 
             Kill => Self::Reach(Reach::Kill { target: a as i32, signal: b as i32 }),
             Tkill | Tgkill | Sigqueue | Tgsigqueue | WriteMemory | Prlimit => task(a),

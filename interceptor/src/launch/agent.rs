@@ -144,9 +144,10 @@ impl Agent<'_> {
             | flag(self.features.restart_before_receive, seccomp::RESTART_BEFORE_RECV);
         let may_be_outranked = backend == Backend::Ptrace && seccomp::is_filtered();
         let listener = seccomp::install(&program, flags)?;
-        match may_be_outranked.then(|| first_masked(shape)).flatten() {
-            Some(number) => supervisor.send(Kind::Masked, number as i32),
-            None => supervisor.send_with(Kind::Filtered, 0, listener.as_ref().map(AsFd::as_fd)),
+        match (may_be_outranked.then(|| first_masked(shape)).flatten(), listener) {
+            (Some(number), _) => supervisor.send(Kind::Masked, number as i32),
+            (None, Some(listener)) => supervisor.send_listener(listener.as_fd(), shape.pass),
+            (None, None) => supervisor.send(Kind::Filtered, 0),
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod handshake;
 mod helpers;
 
 use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::marker::PhantomData;
 use std::os::fd::AsFd;
@@ -24,7 +25,7 @@ use crate::error::{LaunchError, cannot};
 use crate::features::{self, Features};
 use crate::filter::Shape;
 use crate::handler::Handler;
-use crate::inspect::Inspector;
+use crate::inspect::{Inspector, Sockets};
 use crate::lineage::Lineage;
 use crate::options::Launch;
 use crate::progress::Progress;
@@ -123,6 +124,8 @@ fn fork_agent(launch: Launch) -> Result<Starting, LaunchError> {
         signals_scoped: sandbox.signals_scoped,
         kernel_keeps_exit_status: features.exit_status,
         restarts_calls: !features.restart_before_receive && features.ptrace,
+        pins_addresses: launch.pins_addresses,
+        pass: RandomState::new().hash_one(()),
     };
     let agent = Agent {
         command,
@@ -177,7 +180,9 @@ impl Starting {
             .ok_or(LaunchError::ReaperLost)?;
         let gaps = fallback.into_iter().chain(sandbox.gaps).chain(features.backend_gaps(backend));
         let signals_need_no_help = sandbox.signals_scoped || launch.observe;
-        let inspector = Inspector::new(family.tree.clone(), inherited, signals_need_no_help);
+        let sockets = Sockets::new(launch.pins_addresses, features.pidfd_getfd);
+        let inspector =
+            Inspector::new(family.tree.clone(), inherited, signals_need_no_help, sockets);
         Ok(Prepared {
             name: launch.argv.into_iter().next().unwrap_or_default(),
             protection: Protection {

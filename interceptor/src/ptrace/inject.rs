@@ -17,11 +17,22 @@ const SCRATCH_BYTES: u64 = 4096;
 const SYSCALL_STOP: i32 = libc::SIGTRAP | 0x80;
 
 /// At a seccomp stop. Leaves the thread running, or returns its status if it died meanwhile.
-pub fn give(tracee: Tracee, file: BorrowedFd, close_on_exec: bool) -> Option<WaitStatus> {
+/// `place` is a descriptor to replace, with what the call then returns.
+pub fn give(
+    tracee: Tracee,
+    file: BorrowedFd,
+    place: Option<(i32, Result<i64>)>,
+    close_on_exec: bool,
+) -> Option<WaitStatus> {
     let mut saved = tracee.registers().ok()?;
     let mask = tracee.swap_signal_mask(SignalSet::ALL).ok()?;
     let mut puppet = Puppet { tracee, saved, calls: 0, was_stopped: false, lost: None };
-    let result = puppet.fetch(file, close_on_exec);
+    let result = puppet.fetch(file, close_on_exec).and_then(|fetched| match place {
+        Some((number, result)) => {
+            puppet.renumber(fetched as u64, number as u64, close_on_exec).and(result)
+        }
+        None => Ok(fetched),
+    });
     if puppet.lost.is_none() {
         saved.set_result(result);
         let _ = tracee.set_registers(&saved);
@@ -50,14 +61,18 @@ impl Puppet {
         let socket = self.call(libc::SYS_socket, &[libc::AF_UNIX as u64, kind, 0])?;
         let result = self.with_scratch(|puppet, scratch| {
             let received = puppet.receive(socket, scratch, file)?;
-            let flags = if close_on_exec { libc::O_CLOEXEC as u64 } else { 0 };
-            let moved = puppet.call(libc::SYS_dup3, &[received, socket, flags]);
-            puppet.call(libc::SYS_close, &[received]).and(moved)
+            puppet.renumber(received, socket, close_on_exec)
         });
         if result.is_err() {
             self.call(libc::SYS_close, &[socket])?;
         }
         result.map(|fd| fd as i64)
+    }
+
+    fn renumber(&mut self, from: u64, to: u64, close_on_exec: bool) -> Result<u64> {
+        let flags = if close_on_exec { libc::O_CLOEXEC as u64 } else { 0 };
+        let moved = self.call(libc::SYS_dup3, &[from, to, flags]);
+        self.call(libc::SYS_close, &[from]).and(moved)
     }
 
     fn with_scratch(&mut self, body: impl FnOnce(&mut Self, u64) -> Result<u64>) -> Result<u64> {

@@ -158,7 +158,13 @@ impl Tracer<'_, '_> {
                     tracee.skip_call(result).and_then(|()| tracee.resume(0))
                 }
                 Answer::Opened { file, close_on_exec } => {
-                    let lost = inject::give(tracee, file.as_fd(), close_on_exec);
+                    let lost = inject::give(tracee, file.as_fd(), None, close_on_exec);
+                    lost.into_iter().for_each(|status| self.on_status(thread, status));
+                    Ok(())
+                }
+                Answer::Replaced { number, file, close_on_exec, result } => {
+                    let place = Some((number, result));
+                    let lost = inject::give(tracee, file.as_fd(), place, close_on_exec);
                     lost.into_iter().for_each(|status| self.on_status(thread, status));
                     Ok(())
                 }

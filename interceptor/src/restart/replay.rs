@@ -30,6 +30,12 @@ enum Stage {
     Returned,
 }
 
+/// Whether a thread with this mask is making a call again while a signal waits.
+pub fn is_replaying(blocked: u64) -> bool {
+    let unblocked = SignalSet::of(&[CARRIER, libc::SIGKILL, libc::SIGSTOP]);
+    blocked == SignalSet::ALL.without(unblocked).0
+}
+
 impl Replay {
     /// At the stop for `signal`, which must then not be delivered.
     pub fn begin(tracee: Tracee, signal: i32) -> Result<Self> {

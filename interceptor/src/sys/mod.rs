@@ -5,6 +5,7 @@ pub mod process;
 pub mod ptrace;
 pub mod seccomp;
 pub mod signal;
+pub mod socket;
 pub mod startup;
 
 use std::os::fd::{FromRawFd, OwnedFd};

@@ -108,13 +108,19 @@ impl Listener {
         let _ = unsafe { self.ioctl(libc::SECCOMP_IOCTL_NOTIF_SEND, address(response)) };
     }
 
-    /// Copies `file` into the caller, and returns its number there.
-    pub fn give(&self, id: u64, file: BorrowedFd, close_on_exec: bool) -> Result<i64> {
+    /// Copies `file` into the caller, under `number` if there is one, and returns its number there.
+    pub fn give(
+        &self,
+        id: u64,
+        file: BorrowedFd,
+        number: Option<i32>,
+        close_on_exec: bool,
+    ) -> Result<i64> {
         let request = libc::seccomp_notif_addfd {
             id,
-            flags: 0,
+            flags: number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
             srcfd: file.as_raw_fd() as u32,
-            newfd: 0,
+            newfd: number.unwrap_or(0) as u32,
             newfd_flags: if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
         };
         // SAFETY: the request reads one `seccomp_notif_addfd`.

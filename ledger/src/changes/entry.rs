@@ -50,7 +50,10 @@ impl Entry<'_> {
             Operation::SetAttribute { target, attribute } => {
                 self.set_attributes(target, *attribute, class)
             }
-            Operation::Exec(_) | Operation::ReachOutside { .. } | Operation::Unreadable => Ok(()),
+            Operation::Exec(_)
+            | Operation::Connect(_)
+            | Operation::ReachOutside { .. }
+            | Operation::Unreadable => Ok(()),
         }
     }
 

@@ -10,12 +10,13 @@ mod tap;
 mod upstream;
 
 use std::ffi::OsString;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
+use edward_core::net::Peer;
 use edward_http::Variable;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -106,6 +107,12 @@ impl Proxy {
     /// What to set in the agent's environment.
     pub fn variables(&self) -> Vec<(OsString, OsString)> {
         self.variables.clone()
+    }
+
+    /// Where each of its ports leads.
+    pub fn upstreams(&self) -> Vec<(SocketAddr, Peer)> {
+        let routes = self.routes.iter();
+        routes.filter_map(|(port, upstream)| port.local_addr().ok().zip(upstream.peer())).collect()
     }
 
     /// Serves on a thread of its own until the process ends.

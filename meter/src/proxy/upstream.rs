@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use edward_core::net::Peer;
 use edward_http::{BadProxy, Variable};
 use hyper::body::Incoming;
 use hyper::http::uri::{Authority, Scheme};
@@ -62,6 +63,10 @@ impl Upstream {
 
     pub fn host(&self) -> &str {
         self.host.as_str()
+    }
+
+    pub fn peer(&self) -> Option<Peer> {
+        Peer::of_url(&format!("{}://{}", self.scheme, self.host))
     }
 
     /// Whether the way there is the one that any client would take. A plain request through a

@@ -13,6 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::legacy::{Intervention, Notify, Scorer};
 use crate::files::FileSettings;
+use crate::network::NetworkSettings;
 use crate::rules::{
     self, Allow, CustomRule, Deny, ExitThresholds, Invalid, Level, RuleSet, or_default,
 };
@@ -53,6 +54,8 @@ pub struct Document {
     pub allowed_paths: Vec<PathBuf>,
     #[serde(deserialize_with = "or_default")]
     pub files: FileSettings,
+    #[serde(deserialize_with = "or_default")]
+    pub network: NetworkSettings,
     pub shared_writes: SharedWrites,
     /// Tokens for the whole tree, as `--max-tokens`. 0 is no limit.
     pub token_budget: Option<u64>,

@@ -28,6 +28,7 @@ use self::layer::Layer;
 pub use self::layer::{Setting, Source};
 pub use self::snapshot::Snapshot;
 use crate::files::FileSettings;
+use crate::network::HostLists;
 use crate::rules::{Invalid, RuleSet};
 use crate::suggest::did_you_mean;
 
@@ -51,6 +52,7 @@ pub struct Policy {
     pub warnings: Vec<String>,
     pub rules: RuleSet,
     pub files: FileSettings,
+    pub hosts: HostLists,
     pub thresholds: Thresholds,
     pub budgets: Budgets,
     pub prices: BTreeMap<String, Price>,
@@ -179,6 +181,7 @@ impl Policy {
             warnings: Vec::new(),
             rules: RuleSet::default(),
             files: FileSettings::default(),
+            hosts: HostLists::default(),
             thresholds: preset.thresholds(),
             budgets: Budgets::default(),
             prices: BTreeMap::new(),
@@ -211,7 +214,9 @@ impl Policy {
         if let Some(over) = &mut over {
             over.ignored =
                 overlay::lay(over, &mut document, &policy).map_err(|it| over.locate(it))?;
+            let had_no_list = policy.hosts.allow.is_empty();
             policy = Self::from_document(document).map_err(|it| over.locate(it))?;
+            policy.hosts.is_untrusted = had_no_list && over.source.trust == Trust::Found;
         }
         let layers: Vec<Layer> = base.into_iter().chain(over).collect();
         policy.hash = match &layers[..] {
@@ -239,6 +244,7 @@ impl Policy {
         files.protected.extend(document.deny.paths.iter().cloned());
         Ok(Self {
             rules: document.rule_set()?,
+            hosts: document.network.lists()?,
             files,
             thresholds: base.thresholds.with(&document.triggers),
             budgets: document.budgets(),

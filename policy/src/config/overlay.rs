@@ -32,6 +32,7 @@ pub fn lay(layer: &Layer, base: &mut Document, below: &Policy) -> Result<Vec<Str
     overlay.values(base);
     overlay.services(base, below);
     overlay.files(base);
+    overlay.network(base);
     overlay.checks(base);
     Ok(overlay.ignored)
 }
@@ -190,6 +191,16 @@ impl Overlay<'_> {
             && self.admits("rerun_tests", !reruns && base.rerun_tests != Some(false))
         {
             base.rerun_tests = Some(reruns);
+        }
+    }
+
+    /// A first list of hosts tightens, and more entries loosen.
+    fn network(&mut self, base: &mut Document) {
+        let (wanted, network) = (&self.layer.document.network, &mut base.network);
+        network.deny.extend(wanted.deny.iter().cloned());
+        match network.allow.is_empty() {
+            true => network.allow.clone_from(&wanted.allow),
+            false => self.allowances("network.allow", &mut network.allow, &wanted.allow),
         }
     }
 

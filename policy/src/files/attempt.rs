@@ -58,7 +58,10 @@ impl<'a> Attempt<'a> {
                 let is_folder = target.is(FileKind::Directory);
                 (_, self.save.target) = self.admit(target, is_folder, Access::SetAttribute);
             }
-            Operation::Exec(_) | Operation::ReachOutside { .. } | Operation::Unreadable => {}
+            Operation::Exec(_)
+            | Operation::Connect(_)
+            | Operation::ReachOutside { .. }
+            | Operation::Unreadable => {}
         }
         Assessment {
             finding: self.finding,

@@ -15,6 +15,8 @@ pub enum Kind {
     RedLine,
     /// Judges what a process of a live run does to files.
     File,
+    /// Judges where a process of a live run connects.
+    Connection,
     /// Judges the shape of a run. Its level is `warn`, since it at most pauses for a person.
     Detector,
     Budget,
@@ -231,7 +233,11 @@ pub fn all() -> impl Iterator<Item = Entry> {
         fixed: (!rule.can_be_off).then_some(GUARDS_EDWARD),
         ..entry(Kind::File, Block, rule.id, rule.description, rule.safer_way)
     });
+    let on_connections = crate::network::RULES.iter().map(|rule| Entry {
+        category: Category::ExternalSend,
+        ..entry(Kind::Connection, rule.level, rule.id, rule.description, rule.safer_way)
+    });
     let detectors = (DETECTORS.iter())
         .map(|(id, fires_on)| entry(Kind::Detector, Warn, id, fires_on, advice_of_detector(id)));
-    red_lines.chain(on_files).chain(detectors).chain(OTHERS.iter().copied())
+    red_lines.chain(on_files).chain(on_connections).chain(detectors).chain(OTHERS.iter().copied())
 }

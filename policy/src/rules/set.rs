@@ -93,7 +93,7 @@ impl RuleSet {
 
     pub fn set_level(&mut self, id: &str, level: Level) -> Result<(), UnknownRule> {
         let Summary { id, kind, level: own, can_be_off, .. } = self.find(id)?;
-        if level != own && !matches!(kind, Kind::RedLine | Kind::Custom) {
+        if level != own && !matches!(kind, Kind::RedLine | Kind::Connection | Kind::Custom) {
             let choice = if can_be_off { "; it is either on or `off`" } else { "" };
             return Err(UnknownRule(format!("{id} has no levels{choice}")));
         }
@@ -102,7 +102,7 @@ impl RuleSet {
     }
 
     /// A rule's level here, or `None` where it is off.
-    pub(super) fn level(&self, id: &str, own: Level) -> Option<Level> {
+    pub(crate) fn level(&self, id: &str, own: Level) -> Option<Level> {
         (!self.is_off(id)).then(|| self.levels.get(id).copied().unwrap_or(own))
     }
 

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use server::{Request, Server};
 pub use status::{Paused, Status};
 
-const SOCKET: &str = "control.sock";
+pub const SOCKET: &str = "control.sock";
 const MESSAGE_LIMIT: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,16 +10,17 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use edward_console::terminal;
 use edward_core::observation::Observation;
 use edward_core::steps::Placement;
-use edward_core::{Action, Decision, Event, StepId, text};
+use edward_core::{Action, Decision, Event, Operation, Pid, StepId, text};
 use edward_engine::{Assessment, Attempt, Engine, NESTED_SANDBOX};
 use edward_host::LocalHost;
-use edward_interceptor::Call;
+use edward_interceptor::{Call, Route, tell_process};
 use edward_ledger::Recorder;
 use edward_policy::files::Caller;
 use edward_policy::rules::Process;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use super::contacts::Contacts;
 use super::inbox::{CallId, Entry, Inbox};
 use super::notices::{Notice, Seen};
 use crate::reporter::{Reporter, refusal_line};
@@ -66,6 +67,7 @@ pub struct Calls {
     held: Mutex<FxHashMap<CallId, (HeldFor, Pending)>>,
     next_id: AtomicU64,
     seen: Mutex<Seen>,
+    pub(super) contacts: Mutex<Contacts>,
 }
 
 impl Pending {
@@ -75,6 +77,14 @@ impl Pending {
 
     pub fn step(&self) -> StepId {
         self.placement.step
+    }
+
+    pub fn is_connect(&self) -> bool {
+        self.call.is_connect()
+    }
+
+    pub fn set_route(&mut self, route: Route) {
+        self.call.set_route(route);
     }
 
     pub fn attempt(&self) -> Attempt<'_> {
@@ -103,9 +113,9 @@ impl Calls {
         reporter: Arc<Reporter>,
         has_sandbox: bool,
     ) -> Self {
-        let (held, next_id, seen) = Default::default();
+        let (held, next_id, seen, contacts) = Default::default();
         let inbox = Arc::new(Inbox::new());
-        Self { engine, host, recorder, reporter, inbox, has_sandbox, held, next_id, seen }
+        Self { engine, host, recorder, reporter, inbox, has_sandbox, held, next_id, seen, contacts }
     }
 
     pub fn hold(&self, pending: Pending, reason: HeldFor) -> CallId {
@@ -135,6 +145,9 @@ impl Calls {
     /// Writes the call's receipts, commits what it changes, and answers it.
     pub fn answer(&self, pending: Pending, reply: Reply) {
         let Pending { call, event, placement, assessment } = pending;
+        if let Operation::Connect(connection) = &event.operation {
+            self.record_connection(&placement, connection, !matches!(reply, Reply::Allow(_)));
+        }
         let hint = match reply {
             Reply::Allow(hint) => hint,
             Reply::Refuse(line) => return call.refuse(line),
@@ -174,6 +187,15 @@ impl Calls {
         let _ = self.sign(&mut self.seen.lock(), placement, notice);
     }
 
+    /// Signs the refusal of a request that no call holds, and tells its process why.
+    pub fn deny_unheld(&self, placement: &Placement, process: Pid, notice: &Notice) {
+        let mut seen = self.seen.lock();
+        let _ = self.sign(&mut seen, placement, notice);
+        if seen.is_news_to(process, notice) {
+            tell_process(process, refusal_line(&notice.decision));
+        }
+    }
+
     /// Puts back the removals that were still under way when their step was halted.
     pub fn put_back_the_rest(&self, step: StepId) {
         let _seen = self.seen.lock();
@@ -204,7 +226,11 @@ impl Calls {
         if written.is_ok() || decision.action == Action::Block {
             seen.signed(notice);
         }
-        if decision.action == Action::Block {
+        // An agent looks for updates and the like of its own accord, which is not its model's doing.
+        let is_agents_own = placement.is_agent || placement.housekeeping;
+        if decision.action == Action::Block
+            && !(is_agents_own && decision.state.contains_key("host"))
+        {
             let (step, rule_id) = (decision.step, decision.rule_id.clone());
             self.inbox.observe(Observation::Refused { step, rule_id });
             if placement.is_agent && !self.reporter.only_observes() {

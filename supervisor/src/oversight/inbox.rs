@@ -126,7 +126,7 @@ impl Inbox {
                 state.unadmitted.remove(step);
                 state.always_holds || status.is_some_and(|status| !status.success())
             }
-            Observation::Refused { .. } | Observation::Slept
+            Observation::Refused { .. } | Observation::Slept | Observation::Connected(_)
                 if state.entries.len() >= MAX_ENTRIES =>
             {
                 return;

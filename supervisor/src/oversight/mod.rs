@@ -7,6 +7,7 @@
 
 mod calls;
 mod changes;
+mod contacts;
 mod disks;
 mod hard_coding;
 mod inbox;
@@ -156,6 +157,10 @@ impl Oversight {
     pub fn admit(&self, pending: Pending) {
         let Placement { step, starts_step, is_agent, started_by, .. } = pending.placement;
         let operation = &pending.event.operation;
+        // An agent must reach its model even while its latest step is stopped.
+        if matches!(operation, Operation::Connect(_)) && pending.attempt().caller.is_agent {
+            return self.calls.answer(pending, Reply::Allow(None));
+        }
         let is_command = starts_step && matches!(operation, Operation::Exec(_));
         let mut admission =
             Admission { step, is_command, is_agent, is_fresh: starts_step, started_by };
@@ -201,6 +206,7 @@ impl Oversight {
 
     /// Call it once the tree has ended and its last steps have been observed.
     pub fn finish(&self) -> Outcome {
+        self.calls.settle_connections(None);
         self.disks.finish();
         self.inbox.send(Entry::Finish);
         let watcher = self.watcher.lock().take();
@@ -235,6 +241,7 @@ fn changed_files(operation: &Operation) -> [Option<&Target>; 2] {
         Operation::Rename { from, to, .. } => [Some(from), Some(to)],
         Operation::SetAttribute { .. }
         | Operation::Exec(_)
+        | Operation::Connect(_)
         | Operation::ReachOutside { .. }
         | Operation::Unreadable => [None, None],
     }

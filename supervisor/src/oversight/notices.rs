@@ -36,7 +36,9 @@ impl Notice {
         let subject = match &finding.about {
             About::OptionalCache => return None,
             About::File(_) | About::Removal(_) if is_refusal => hash(step),
-            About::File(_) | About::Removal(_) | About::Process(_) if !is_refusal => {
+            About::File(_) | About::Removal(_) | About::Process(_) | About::Host(_)
+                if !is_refusal =>
+            {
                 hash(&finding.about)
             }
             about => hash((step, about)),

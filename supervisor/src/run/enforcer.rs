@@ -1,6 +1,9 @@
 //! Takes each call from its assessment to its answer, saving what is at risk on the way.
 
+mod connections;
 mod remedies;
+mod routes;
+mod taps;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -16,6 +19,7 @@ use edward_policy::rules::{Level, Process};
 use edward_policy::{About, Bounds, Finding, Grant};
 use parking_lot::Mutex;
 
+pub use self::connections::Network;
 use super::unmeasured::Unmeasured;
 use super::workers::Workers;
 use crate::oversight::{CallId, Calls, HeldFor, Notice, Oversight, Pending, Reply};
@@ -25,6 +29,7 @@ pub struct Enforcer {
     pub calls: Arc<Calls>,
     pub oversight: Oversight,
     pub memory: Arc<Memory>,
+    pub network: Network,
     pub unmeasured: Unmeasured,
     pub workers: Workers,
     pub bounds: Bounds,
@@ -35,7 +40,9 @@ pub struct Enforcer {
 
 impl Enforcer {
     /// Runs on the receiving thread, so anything slow is held for a worker.
-    pub fn decide(self: &Arc<Self>, pending: Pending) {
+    pub fn decide(self: &Arc<Self>, mut pending: Pending) {
+        self.imply_model_api(&pending);
+        self.route(&mut pending);
         tracing::debug!(step = pending.step().0, "{:?}", pending.event);
         let (Calls { engine, host, .. }, attempt) = (&*self.calls, pending.attempt());
         engine.guard().settle(attempt.caller, attempt.operation, host);
@@ -93,6 +100,7 @@ impl Enforcer {
         let guard = self.calls.engine.guard();
         guard.step_ended(step);
         guard.end_approvals(step);
+        self.calls.settle_connections(Some(step));
         if self.mode != Mode::Observe && guard.is_halted(step) {
             let calls = Arc::clone(&self.calls);
             self.workers.run(move || calls.put_back_the_rest(step));

@@ -13,6 +13,7 @@ use edward_interceptor::{FloorChoice, Launch, LaunchError, Protection};
 use edward_ledger::SIGNING_KEY_VARIABLE;
 use edward_meter::Proxy;
 use edward_policy::files::{MissingRoot, Places};
+use edward_policy::network::HostPattern;
 use serde_json::{Value, json};
 
 use super::agent;
@@ -46,6 +47,7 @@ pub fn describe(plan: &Plan, places: &Places, hiding: KeyHiding, proxy: Option<&
         socket_folders: places.gnupg.iter().cloned().collect(),
         hide: (hiding == KeyHiding::Possible).then(|| plan.home.key_folder()).into_iter().collect(),
         observe: options.observe,
+        pins_addresses: plan.enforces_hosts(),
     }
 }
 
@@ -74,6 +76,7 @@ pub fn opening_decision(plan: &Plan, protection: &Protection, hiding: KeyHiding)
     let paths = |paths: &[std::path::PathBuf]| {
         paths.iter().map(|path| text::path(path).into_owned()).collect::<Value>()
     };
+    let hosts = |list: &[HostPattern]| list.iter().map(HostPattern::to_string).collect::<Value>();
     let command = text::shell_join(&plan.options.command);
     let source = policy.source.as_deref().and_then(|path| std::path::absolute(path).ok());
     let mut decision =
@@ -89,6 +92,8 @@ pub fn opening_decision(plan: &Plan, protection: &Protection, hiding: KeyHiding)
         "allow_delete": paths(&files.allow_delete),
         "allow_files": paths(&files.allow_files),
         "allow_commands": plan.options.allow_command,
+        "allow_hosts": hosts(&policy.hosts.allow),
+        "deny_hosts": hosts(&policy.hosts.deny),
         "policy_layers": policy.layers.iter().map(|layer| {
             json!({ "source": layer.name, "hash": layer.hash, "may_loosen": layer.trust != edward_policy::config::Trust::Found })
         }).collect::<Value>(),

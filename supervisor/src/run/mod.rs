@@ -30,7 +30,7 @@ use edward_ledger::{Journal, Limits, LiveRun, Receipts, Recorder, Run, RunInfo, 
 use edward_meter::{GeminiTelemetry, Meter, Proxy};
 use edward_policy::files::{FileSettings, Guard, Places};
 
-use self::enforcer::Enforcer;
+use self::enforcer::{Enforcer, Network};
 pub use self::key_hiding::KeyHiding;
 pub use self::options::Options;
 use self::plan::Plan;
@@ -139,6 +139,7 @@ impl Wiring {
         let reporter = Arc::new(Reporter::new(receipts, observe, listener));
         reporter.record(&launch::opening_decision(&plan, agent.protection(), hiding))?;
 
+        let metered = proxy.as_ref().map(Proxy::upstreams).unwrap_or_default();
         if let Some(proxy) = proxy {
             proxy.start(meter.feed()).context("cannot start the metering proxy")?;
         }
@@ -150,7 +151,8 @@ impl Wiring {
                 if has_sandbox { Sandbox::On } else { Sandbox::Off },
             ),
         };
-        let engine = Engine::new(plan.policy.rules.clone(), guard, sandbox);
+        let engine = Engine::new(plan.policy.rules.clone(), guard, sandbox)
+            .with_hosts(plan.policy.hosts.clone());
         let saved = Arc::clone(&recorder);
         let memory = Arc::new(Memory::of(&plan.home, run));
         let earlier = Arc::clone(&memory);
@@ -178,6 +180,7 @@ impl Wiring {
             calls,
             oversight,
             memory,
+            network: Network::new(plan.enforces_hosts(), metered),
             unmeasured,
             workers: Workers::new(),
             bounds: crate::policy::bounds(&plan.workspace),
@@ -194,6 +197,7 @@ impl Wiring {
             .context("cannot start a thread")?;
         let ended = agent.supervise(&mut receiver);
         terminal::tree_ended();
+        enforcer.network.finish();
         let last_step = receiver.finish();
         let outcome = enforcer.oversight.finish();
         remembering.finish();

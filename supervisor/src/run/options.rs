@@ -8,12 +8,14 @@ use edward_core::detectors::Budgets;
 use edward_interceptor::{BackendChoice, FloorChoice};
 use edward_judge::Spec;
 use edward_meter::ProxyChoice;
+use edward_policy::network::{HostPattern, allowed_host};
 
 use super::python_flags::PythonFlags;
 use crate::control::amount;
 use crate::notify::WebhookUrl;
 
 const FILES: &str = "Files";
+const NETWORK: &str = "Network";
 const RULES: &str = "Rules";
 const BUDGETS: &str = "Budgets and pauses";
 const JUDGE: &str = "Judge";
@@ -64,6 +66,13 @@ pub struct Options {
     /// Allow system-wide installs
     #[arg(long, help_heading = FILES)]
     pub allow_system: bool,
+
+    /// Reach only these hosts and the run's own servers: a name, *.name, an address or a CIDR range
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = allowed_host, help_heading = NETWORK)]
+    pub allow_host: Vec<HostPattern>,
+    /// Never reach this host, or the Unix socket at this path
+    #[arg(long, value_name = "HOST[:PORT]", help_heading = NETWORK)]
+    pub deny_host: Vec<HostPattern>,
 
     /// Pause once the whole tree has used this many tokens, such as 2m
     #[arg(long, value_name = "N", value_parser = amount::tokens, help_heading = BUDGETS)]

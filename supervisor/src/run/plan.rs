@@ -93,6 +93,10 @@ impl Plan {
         self.policy.prices.iter().fold(prices, |prices, (model, price)| prices.with(model, *price))
     }
 
+    pub fn enforces_hosts(&self) -> bool {
+        !self.policy.hosts.is_empty() && !self.options.observe
+    }
+
     pub fn has_usage_budget(&self) -> bool {
         let budgets = self.options.budgets().or(self.policy.budgets);
         budgets.max_tokens.is_some() || budgets.max_cost_micro_usd.is_some()
@@ -204,6 +208,12 @@ fn load_policy(options: &Options, workspace: &Path) -> Result<Policy> {
         }
     }
     policy.nine = policy.nine.with_variables(|name| env::var(name).ok()).map_err(exit::usage)?;
+    if policy.hosts.add(&options.allow_host, &options.deny_host) {
+        terminal::warn(
+            "ignoring network.allow: a policy found in the workspace may not widen --allow-host; to trust it, run `edward trust`",
+        );
+    }
+    policy.hosts.deny.iter_mut().for_each(|pattern| pattern.resolve_socket(real_path));
     let files = &mut policy.files;
     files.write_roots.extend(options.allow_write.iter().map(|path| from_here(path)));
     files.allow_delete.extend(options.allow_delete.iter().map(|path| from_here(path)));

@@ -97,6 +97,7 @@ impl Enforcer {
         if let Some(at) = open.iter().position(|(it, asked)| it.step == step && asked == grant) {
             open.remove(at);
             self.calls.engine.guard().approve(grant, step, &self.calls.host);
+            self.calls.engine.hosts().approve(grant);
         }
     }
 
