@@ -35,6 +35,8 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("bwrap", "bubblewrap"),
     ("unshare", "util-linux"),
     ("ssh-agent", "openssh-client"),
+    ("gdb", "gdb"),
+    ("strace", "strace"),
     ("shellcheck", "shellcheck"),
 ];
 
@@ -132,6 +134,6 @@ fn install(packages: &[&str]) -> Result<()> {
     run(apt().args(["install", "-y", "--no-install-recommends"]).args(packages))
 }
 
-fn is_root() -> bool {
+pub fn is_root() -> bool {
     Path::new("/proc/self").metadata().is_ok_and(|own| own.uid() == 0)
 }

@@ -4,73 +4,83 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
+use super::tools::Tools;
 use crate::project;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Contender {
     Bare,
+    /// A supervisor that lets each call go on unread
+    Unread,
     /// `edward run` with its defaults: policy, judge, journal and undo
-    Notify,
-    /// The same on the other back end
+    Edward,
+    /// The same with the binary that --baseline names
+    #[value(skip)]
+    Baseline,
+    /// `edward run` on the other back end
     Ptrace,
     /// edward's interceptor alone, allowing every call
     NoPolicy,
     /// `strace -f --seccomp-bpf` on the calls that take a file name
     Strace,
     Sandlock,
-    /// With rollback
     Nono,
+}
+
+/// What a sandbox must be told to allow.
+pub struct Access {
+    pub written: Vec<PathBuf>,
+    /// Beyond the system's folders.
+    pub read: Vec<PathBuf>,
+    pub port: Option<u16>,
 }
 
 impl Contender {
     pub fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+        self.to_possible_value().map_or("baseline".into(), |value| value.get_name().to_owned())
     }
 
     pub fn is_edward(self) -> bool {
-        matches!(self, Self::Notify | Self::Ptrace)
+        matches!(self, Self::Edward | Self::Baseline | Self::Ptrace)
     }
 
-    fn is_installed(self) -> bool {
-        !matches!(self, Self::Strace | Self::Sandlock | Self::Nono)
-            || on_path(&self.name()).is_some()
+    pub fn is_peer(self) -> bool {
+        matches!(self, Self::Strace | Self::Sandlock | Self::Nono)
     }
 
-    /// What goes before the command. It may write `writable`, and reads `tools`.
-    pub fn prefix(
-        self,
-        binaries: &Binaries,
-        writable: &[&Path],
-        tools: &[PathBuf],
-    ) -> Vec<OsString> {
-        let words = |text: &str| text.split(' ').map(OsString::from).collect::<Vec<_>>();
-        let (program, mut options) = match self {
+    /// What goes before the command.
+    pub fn prefix(self, tools: &Tools, access: &Access) -> Vec<OsString> {
+        let options = match self {
             Self::Bare => return Vec::new(),
-            Self::Notify => (binaries.edward.clone(), words("run --backend notify")),
-            Self::Ptrace => (binaries.edward.clone(), words("run --backend ptrace")),
-            Self::NoPolicy => (binaries.trace_calls.clone(), words("--backend notify")),
-            Self::Strace => {
-                ("strace".into(), words("-f --seccomp-bpf -e trace=%file -o /dev/null"))
-            }
-            Self::Sandlock => ("sandlock".into(), words("run -r / -w /dev/null")),
-            Self::Nono => {
-                ("nono".into(), words("run --silent --allow-cwd --rollback --no-rollback-prompt"))
-            }
+            Self::Unread => return vec![tools.program("unread").into()],
+            Self::Edward | Self::Baseline => "run --backend notify",
+            Self::Ptrace => "run --backend ptrace",
+            Self::NoPolicy => "--backend notify",
+            Self::Strace => "-f --seccomp-bpf -e trace=%file -o /dev/null",
+            Self::Sandlock => "run -r / -w /dev/null",
+            Self::Nono => "run --silent --allow-cwd",
         };
-        let mut grant = |flag: &str, path: &Path| options.extend([flag.into(), path.into()]);
+        let mut words = vec![tools.program(&self.name()).into()];
+        words.extend(options.split(' ').map(OsString::from));
+        let mut grant = |flag: &str, paths: &[PathBuf]| {
+            words.extend(paths.iter().flat_map(|path| [flag.into(), path.into()]));
+        };
         match self {
-            Self::Sandlock => writable.iter().for_each(|path| grant("-w", path)),
+            Self::Sandlock => {
+                grant("-w", &access.written);
+                words.extend(access.port.map(|it| format!("--net-allow=127.0.0.1:{it}").into()));
+            }
             Self::Nono => {
-                writable.iter().for_each(|path| grant("--allow", path));
-                tools.iter().for_each(|path| grant("--read", path));
+                grant("--allow", &access.written);
+                grant("--read", &access.read);
             }
             _ => {}
         }
-        let program = program.to_str().and_then(on_path).unwrap_or(program);
-        [program.into()].into_iter().chain(options).chain(["--".into()]).collect()
+        words.push("--".into());
+        words
     }
 }
 
@@ -78,37 +88,47 @@ fn on_path(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|it| it.is_file())
 }
 
-/// Bare comes first.
-pub fn choose(asked: &[Contender]) -> Result<Vec<Contender>> {
-    for contender in asked {
-        ensure!(contender.is_installed(), "{} is not on PATH", contender.name());
-    }
-    let is_wanted = |contender: &Contender| match asked {
-        [] => contender.is_installed(),
-        _ => *contender == Contender::Bare || asked.contains(contender),
+/// Bare comes first, and the baseline follows edward.
+pub fn choose(asked: &[Contender], has_baseline: bool) -> Vec<Contender> {
+    use Contender::*;
+    let is_wanted = |contender: &Contender| match contender {
+        Bare => true,
+        Baseline => has_baseline,
+        _ if !asked.is_empty() => asked.contains(contender),
+        Sandlock | Nono => on_path(&contender.name()).is_some(),
+        _ => matches!(contender, Unread | Edward),
     };
-    Ok(Contender::value_variants().iter().copied().filter(is_wanted).collect())
+    let all = [Bare, Unread, Edward, Baseline, Ptrace, NoPolicy, Strace, Sandlock, Nono];
+    all.into_iter().filter(is_wanted).collect()
 }
 
-pub struct Binaries {
-    edward: PathBuf,
-    trace_calls: PathBuf,
-}
-
-impl Binaries {
-    /// Builds what the contenders need.
-    pub fn get(edward: Option<&Path>, contenders: &[Contender]) -> Result<Self> {
-        let edward = match edward {
-            Some(path) => path.canonicalize().with_context(|| format!("no {}", path.display()))?,
-            None if contenders.iter().any(|it| it.is_edward()) => project::release_binary()?,
-            None => PathBuf::new(),
+/// Puts each contender's program among the tools, building it if need be.
+pub fn install(
+    contenders: &[Contender],
+    edward: Option<&Path>,
+    baseline: Option<&Path>,
+    tools: &Tools,
+) -> Result<()> {
+    for contender in contenders {
+        let name = contender.name();
+        let source = match contender {
+            Contender::Bare | Contender::Unread => continue,
+            Contender::Edward | Contender::Ptrace => {
+                edward.map_or_else(project::release_binary, |path| Ok(path.to_owned()))?
+            }
+            Contender::Baseline => baseline.context("no --baseline")?.to_owned(),
+            Contender::NoPolicy => build_trace_calls()?,
+            _ => on_path(&name).with_context(|| format!("{name} is not on PATH"))?,
         };
-        if contenders.contains(&Contender::NoPolicy) {
-            // With the binary's package too, the dependencies keep their features and are reused.
-            let packages = ["--package", "edward", "--package", "edward-interceptor"];
-            let build = ["build", "--release", "--locked", "--bin", "trace-calls"];
-            project::run(project::cargo().args(build).args(packages))?;
-        }
-        Ok(Self { edward, trace_calls: project::target_dir().join("release/trace-calls") })
+        tools.add_program(&name, &source)?;
     }
+    Ok(())
+}
+
+fn build_trace_calls() -> Result<PathBuf> {
+    // With the binary's package too, the dependencies keep their features and are reused.
+    let packages = ["--package", "edward", "--package", "edward-interceptor"];
+    let build = ["build", "--release", "--locked", "--bin", "trace-calls"];
+    project::run(project::cargo().args(build).args(packages))?;
+    Ok(project::target_dir().join("release/trace-calls"))
 }

@@ -1,49 +1,70 @@
-//! What supervision costs, as ratios to the same work run bare.
+//! What supervision costs, against the same work run bare and under a supervisor that reads nothing.
 
 mod contender;
 mod measure;
 mod report;
+mod server;
+mod site;
+mod sources;
 mod steal;
+mod tools;
 mod workload;
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
-use clap::ValueEnum;
+use anyhow::{Context, Result, ensure};
+use clap::{ValueEnum, value_parser};
 
-use self::contender::{Binaries, Contender};
-use self::measure::Site;
+use self::contender::Contender;
+use self::measure::Rounds;
 use self::report::Row;
+use self::site::{Case, Site, User};
 use self::steal::Ticks;
+use self::tools::Tools;
 use self::workload::Workload;
 use crate::project;
+use crate::suite::is_root;
 
-/// Measure the cost of supervision
+const LARGE: u32 = 10;
+
+/// Measure the cost of supervision, and print a Markdown table
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   cargo xtask bench --short
-  cargo xtask bench --workload unpack,git --contender notify,no-policy --rounds 9 --scale 1
+  cargo xtask bench --workload clone,unpack --user root --scale 1 --baseline old/edward
+  cargo xtask bench --scale 10 --rounds 3
   cargo xtask bench --micro")]
 pub struct Args {
     /// Default: all
     #[arg(long, short, value_delimiter = ',')]
     workload: Vec<Workload>,
-    /// Default: all that are installed. Bare always runs
+    /// Default: unread, edward, and sandlock and nono where they are on PATH. Bare always runs
     #[arg(long, short, value_delimiter = ',')]
     contender: Vec<Contender>,
-    /// Timed runs of each pair, after one to warm up. A larger scale takes at most 3
-    #[arg(long, short, default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
-    rounds: u32,
-    /// Multiples of each workload's size
-    #[arg(long, value_delimiter = ',', default_value = "1,10", value_parser = clap::value_parser!(u32).range(1..))]
+    /// Default: an ordinary user, and root too where root runs this
+    #[arg(long, short, value_delimiter = ',')]
+    user: Vec<User>,
+    /// Multiples of each workload's size. Default: 1, and 10 for the first user's execs, C build,
+    /// clone, unpack and uv install
+    #[arg(long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..=1000))]
     scale: Vec<u32>,
-    /// Three rounds on the notify back end, at the plain size
-    #[arg(long, conflicts_with_all = ["rounds", "scale", "contender"])]
+    /// The time for a row's rounds. It has at least 2 at the plain size, and 1 at a larger one
+    #[arg(long, default_value_t = 12)]
+    seconds: u32,
+    /// Exactly this many rounds instead
+    #[arg(long, short, conflicts_with = "seconds", value_parser = value_parser!(u32).range(1..))]
+    rounds: Option<u32>,
+    /// Only the work that has an aim for its time, at the plain size, as one user, with no peer
+    #[arg(long, conflicts_with_all = ["workload", "scale", "contender"])]
     short: bool,
     /// Measure this edward instead of building one
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
+    /// Measure another edward beside it
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
     /// Where to work. Default: the temporary folder
     #[arg(long, value_name = "DIR")]
     scratch: Option<PathBuf>,
@@ -55,6 +76,53 @@ pub struct Args {
     micro: Option<Vec<String>>,
 }
 
+impl Args {
+    fn fill_in_defaults(&mut self) {
+        if self.workload.is_empty() {
+            self.workload = Workload::value_variants().to_vec();
+        }
+        if self.user.is_empty() {
+            self.user =
+                [User::Ordinary].into_iter().chain(is_root().then_some(User::Root)).collect();
+        }
+        if self.short {
+            self.workload.retain(|it| it.aim().is_some() && *it != Workload::Memory);
+            self.user.truncate(1);
+            (self.scale, self.contender) = (vec![1], vec![Contender::Unread, Contender::Edward]);
+        }
+    }
+
+    fn cases(&self) -> Vec<Case> {
+        let is_wanted = |case: &Case| {
+            let is_first_user = case.user == self.user[0];
+            match case.scale {
+                1 => is_first_user || case.workload != Workload::Memory,
+                _ if self.scale.is_empty() => is_first_user && case.workload.may_scale_badly(),
+                _ => case.workload.scales(),
+            }
+        };
+        let mut cases = Vec::new();
+        for &scale in if self.scale.is_empty() { &[1, LARGE][..] } else { &self.scale } {
+            for &workload in &self.workload {
+                let of_each_user = self.user.iter().map(|&user| Case { workload, scale, user });
+                cases.extend(of_each_user.filter(is_wanted));
+            }
+        }
+        cases
+    }
+
+    fn rounds(&self, case: Case) -> Rounds {
+        let exactly = if case.workload == Workload::Memory { Some(1) } else { self.rounds };
+        match exactly {
+            Some(least) => Rounds { least, time: Duration::ZERO },
+            None => Rounds {
+                least: if case.scale == 1 { 2 } else { 1 },
+                time: Duration::from_secs(self.seconds.into()),
+            },
+        }
+    }
+}
+
 pub fn execute(mut args: Args) -> Result<()> {
     if let Some(names) = &args.micro {
         let mut cargo = project::cargo();
@@ -62,33 +130,33 @@ pub fn execute(mut args: Args) -> Result<()> {
         let names = if names.is_empty() { &["*".to_owned()][..] } else { names };
         return project::run(cargo.args(names.iter().flat_map(|name| ["--bench", name])));
     }
-    if args.short {
-        (args.rounds, args.scale, args.contender) = (3, vec![1], vec![Contender::Notify]);
-    }
-    let contenders = contender::choose(&args.contender)?;
-    let binaries = Binaries::get(args.binary.as_deref(), &contenders)?;
-    let workloads =
-        if args.workload.is_empty() { Workload::value_variants() } else { &args.workload };
+    args.fill_in_defaults();
+    ensure!(is_root() || !args.user.contains(&User::Root), "only root can measure as root");
+    let scratch = args.scratch.clone().unwrap_or_else(std::env::temp_dir);
+    let scratch = scratch.canonicalize().with_context(|| format!("no {}", scratch.display()))?;
+    let contenders = contender::choose(&args.contender, args.baseline.is_some());
+    let tools = Tools::new(&scratch, &args.workload)?;
+    contender::install(&contenders, args.binary.as_deref(), args.baseline.as_deref(), &tools)?;
 
     let mut out = std::io::stdout();
     writeln!(out, "{}\n\n{}", report::machine(), report::heading(&contenders))?;
     let mut rows = Vec::new();
-    for &scale in &args.scale {
-        for &workload in workloads.iter().filter(|workload| scale == 1 || workload.scales()) {
-            let site = Site::new(args.scratch.as_deref(), workload, scale)?;
-            let rounds = workload.rounds(if scale == 1 { args.rounds } else { args.rounds.min(3) });
-            let start = Ticks::now();
-            let results = site.compare(&contenders, &binaries, rounds)?;
-            let row =
-                Row { workload, scale, results, stolen: Ticks::now().share_stolen_since(start) };
-            writeln!(out, "{row}")?;
-            rows.push(row);
-        }
+    for case in args.cases() {
+        let failed = || format!("cannot measure: {}", case.workload.title(case.scale));
+        let site = Site::new(&scratch, &tools, case).with_context(failed)?;
+        let start = Ticks::now();
+        let results =
+            measure::compare(&site, &contenders, args.rounds(case)).with_context(failed)?;
+        let row = Row { case, results, stolen: Ticks::now().share_stolen_since(start) };
+        writeln!(out, "{row}")?;
+        rows.push(row);
     }
-    writeln!(out, "\n{}", report::notes(&rows))?;
+    writeln!(out, "\n{}", report::notes(&rows).trim_end())?;
     if let Some(path) = &args.json {
         let json = format!("{:#}\n", report::json(&rows));
         std::fs::write(path, json).with_context(|| format!("cannot write {}", path.display()))?;
     }
+    let mut failures = rows.iter().flat_map(Row::failures);
+    ensure!(failures.all(|(contender, _)| contender.is_peer()), "some of the work failed");
     Ok(())
 }

@@ -1,201 +1,257 @@
-//! The work that is timed. All of it is generated, so that a run needs no network.
+//! The work that is timed. A run of it reaches nothing beyond loopback.
 
-use std::fmt::Write;
-use std::fs;
+use std::io;
 use std::path::Path;
 
-use anyhow::Result;
 use clap::ValueEnum;
 
-const FILES_A_FOLDER: u32 = 100;
+use super::{server, sources};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Workload {
     Startup,
     Execs,
     CBuild,
-    CargoBuild,
+    Clone,
     Unpack,
-    Git,
+    NpmCi,
+    UvInstall,
+    GitClone,
+    Pytest,
+    CargoBuild,
+    Download,
+    Connections,
+    Pgbench,
     Memory,
 }
 
-pub enum Target {
-    AddedMs(f64),
-    Ratio(f64),
-    PeakMb(f64),
+/// How a contender's runs are stated.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Figure {
+    TimesBare,
+    AddedMs,
+    /// Divided by the size of the work.
+    AddedMicrosEach,
+    PeakMb,
 }
 
-/// Shell text, run in the workspace. `$INPUT` is a folder beside it.
+#[derive(Clone, Copy)]
+pub enum Aim {
+    /// For edward's time over the unread supervisor's.
+    OverUnread(f64),
+    /// For edward's own figure.
+    AtMost(f64),
+}
+
+/// Shell text, run in the workspace. It has `$SIZE`, `$PORT`, and the folders `$CACHE`, `$TOOLS`
+/// and `$INPUT`. A contender may only read the last two.
+#[derive(Default)]
 pub struct Scripts {
     pub set_up: &'static str,
     pub before_each: &'static str,
-    pub timed: String,
+    pub timed: &'static str,
     /// Fails where the work was not done, so that a refusal cannot pass for speed.
     pub check: &'static str,
+    pub tear_down: &'static str,
 }
 
 impl Workload {
-    fn size(self, scale: u32) -> u32 {
-        scale
-            * match self {
-                Self::Startup => 1,
-                Self::Execs | Self::Git => 1_000,
-                Self::CBuild => 40,
-                Self::CargoBuild => 6,
-                Self::Unpack => 10_000,
-                Self::Memory => 1_000_000,
-            }
-    }
-
-    pub fn title(self, scale: u32) -> String {
-        let size = self.size(scale);
-        match self {
-            Self::Startup => "Start-up".into(),
-            Self::Execs => format!("{size} short execs"),
-            Self::CBuild => format!("C build, {size} files"),
-            Self::CargoBuild => format!("cargo build, {size} crates"),
-            Self::Unpack => format!("Unpack and remove {size} files"),
-            Self::Git => format!("git add and commit {size} files"),
-            Self::Memory => format!("Peak memory, {size} events"),
-        }
-    }
-
-    pub fn target(self) -> Target {
-        match self {
-            Self::Startup => Target::AddedMs(10.0),
-            Self::Execs => Target::Ratio(1.15),
-            Self::CBuild | Self::CargoBuild => Target::Ratio(1.05),
-            Self::Unpack => Target::Ratio(2.0),
-            Self::Git => Target::Ratio(1.4),
-            Self::Memory => Target::PeakMb(60.0),
-        }
+    /// Real tools on real packages. Its size is a number of projects, each in a folder of its own.
+    pub fn is_real(self) -> bool {
+        use Workload::*;
+        matches!(self, NpmCi | UvInstall | GitClone | Pytest | CargoBuild)
     }
 
     pub fn scales(self) -> bool {
         !matches!(self, Self::Startup | Self::Memory)
     }
 
-    pub fn rounds(self, asked: u32) -> u32 {
+    /// Whether its cost for each call could grow with the number of calls before.
+    pub fn may_scale_badly(self) -> bool {
+        matches!(self, Self::Execs | Self::CBuild | Self::Clone | Self::Unpack | Self::UvInstall)
+    }
+
+    pub fn size(self, scale: u32) -> u32 {
+        let plain = match self {
+            Self::Execs => 700,
+            Self::CBuild => 12,
+            Self::Clone | Self::Unpack | Self::Connections => 5_000,
+            Self::Download => 1_024,
+            Self::Pgbench => 2_000,
+            Self::Memory => 1_000_000,
+            _ => 1,
+        };
+        plain * scale
+    }
+
+    pub fn title(self, scale: u32) -> String {
+        let size = with_commas(self.size(scale));
+        let title = match self {
+            Self::Startup => "Start-up".into(),
+            Self::Execs => format!("{size} execs"),
+            Self::CBuild => format!("C build, {size} files"),
+            Self::Clone => format!("Clone and remove {size} files"),
+            Self::Unpack => format!("Unpack and remove {size} files"),
+            Self::NpmCi => "`npm ci` of ESLint and Express".into(),
+            Self::UvInstall => "`uv pip install` of Django".into(),
+            Self::GitClone => "`git clone` of Django's package".into(),
+            Self::Pytest => "`pytest` on toolz".into(),
+            Self::CargoBuild => "`cargo build`, 5 crates".into(),
+            Self::Download => format!("Download {size} MiB from loopback"),
+            Self::Connections => format!("Each of {size} connections"),
+            Self::Pgbench => format!("`pgbench`, {size} transactions"),
+            Self::Memory => format!("Peak memory, {size} events"),
+        };
+        if self.is_real() && scale > 1 { format!("{title}, {scale} times") } else { title }
+    }
+
+    pub fn figure(self) -> Figure {
         match self {
-            Self::Startup => asked * 10,
-            // A run takes a second, and a shared host's speed wanders by a tenth in that time.
-            Self::Execs | Self::Unpack | Self::Git => asked * 3,
-            Self::Memory => 1,
-            _ => asked,
+            Self::Startup => Figure::AddedMs,
+            Self::Connections => Figure::AddedMicrosEach,
+            Self::Memory => Figure::PeakMb,
+            _ => Figure::TimesBare,
         }
     }
 
-    pub fn scripts(self, scale: u32) -> Scripts {
-        let size = self.size(scale);
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let only = |timed| Scripts { set_up: "", before_each: "", timed, check: "" };
+    pub fn aim(self) -> Option<Aim> {
+        Some(match self {
+            Self::Startup => Aim::AtMost(8.0),
+            Self::Execs => Aim::OverUnread(1.10),
+            Self::CBuild | Self::CargoBuild => Aim::OverUnread(1.06),
+            Self::Clone | Self::Unpack => Aim::OverUnread(1.5),
+            Self::Download => Aim::AtMost(1.05),
+            Self::Connections => Aim::AtMost(100.0),
+            Self::Pgbench => Aim::AtMost(1.3),
+            Self::Memory => Aim::AtMost(60.0),
+            Self::NpmCi | Self::UvInstall | Self::GitClone | Self::Pytest => return None,
+        })
+    }
+
+    /// A program, and the Debian package that has it.
+    pub fn needs(self) -> Option<(&'static str, &'static str)> {
         match self {
-            Self::Startup => only(":".into()),
-            Self::Execs => {
-                only(format!("i=0; while [ $i -lt {size} ]; do /bin/true $i; i=$((i + 1)); done"))
-            }
-            Self::CBuild => Scripts {
-                set_up: "git init -q; git add -A; git commit -qm sources",
-                before_each: "rm -f *.o program",
-                timed: format!("make -s -j{cores}"),
-                check: "./program",
+            Self::CBuild => Some(("make", "make")),
+            Self::NpmCi => Some(("npm", "npm")),
+            Self::Download => Some(("curl", "curl")),
+            Self::Pgbench => Some(("pg_createcluster", "postgresql")),
+            _ => None,
+        }
+    }
+
+    /// Writes its files and starts its server. Returns the port that it connects to.
+    pub fn prepare(self, scale: u32, workspace: &Path) -> io::Result<Option<u16>> {
+        let size = self.size(scale);
+        match self {
+            Self::Clone | Self::Unpack => sources::tree(workspace, size).map(|()| None),
+            Self::CBuild => sources::c_project(workspace, size).map(|()| None),
+            Self::Download => server::download(size).map(Some),
+            Self::Connections => server::greeter().map(Some),
+            Self::Pgbench => server::free_port().map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn scripts(self) -> Scripts {
+        let none = Scripts::default();
+        match self {
+            Self::Startup => Scripts { timed: ":", ..none },
+            Self::Execs => Scripts {
+                timed: "i=0; while [ $i -lt $SIZE ]; do /bin/true $i; i=$((i + 1)); done",
+                ..none
             },
-            Self::CargoBuild => Scripts {
-                set_up: "cargo generate-lockfile -q; git init -q; git add -A; git commit -qm sources",
-                before_each: "rm -rf target",
-                timed: "cargo build -q --offline".into(),
-                check: "target/debug/part0",
+            Self::CBuild => Scripts {
+                before_each: "rm -f *.o program",
+                timed: "make -s -j$CORES",
+                check: "./program",
+                ..none
+            },
+            // The objects are loose, so the clone links each of them.
+            Self::Clone => Scripts {
+                set_up: "mv tree $INPUT; cd $INPUT/tree; git init -q; git add -A; git commit -qm files",
+                before_each: "rm -rf copy",
+                timed: "git clone -q $INPUT/tree copy; test -f copy/0/0.txt; rm -rf copy",
+                check: "test ! -e copy",
+                ..none
             },
             Self::Unpack => Scripts {
-                set_up: "tar cf $INPUT/tree.tar tree; rm -r tree; git init -q",
+                set_up: "tar cf $INPUT/tree.tar tree; rm -r tree",
                 before_each: "rm -rf tree",
-                timed: "tar xf $INPUT/tree.tar; test -f tree/0/0.txt; rm -r tree".into(),
+                timed: "tar xf $INPUT/tree.tar; test -f tree/0/0.txt; rm -r tree",
                 check: "test ! -e tree",
+                ..none
             },
-            Self::Git => Scripts {
-                set_up: "",
-                before_each: "rm -rf .git; git init -q; git config gc.auto 0; git config maintenance.auto false",
-                timed: "git add -A; git commit -qm files".into(),
-                check: "git cat-file -e HEAD:tree/0/0.txt",
+            Self::NpmCi => Scripts {
+                set_up: "cp $TOOLS/npm/* .; cp -Rn $TOOLS/npm-cache $CACHE
+                    echo node_modules > .gitignore
+                    printf 'registry=%s\\ncache=%s\\n' $(cat $TOOLS/npm-registry) $CACHE/npm-cache > .npmrc",
+                before_each: "rm -rf node_modules",
+                timed: "npm ci --offline --no-audit --no-fund --no-update-notifier --loglevel error",
+                check: "test -x node_modules/.bin/eslint",
+                ..none
+            },
+            Self::UvInstall => Scripts {
+                set_up: "echo .venv > .gitignore",
+                before_each: "rm -rf .venv",
+                timed: "uv venv -q --python /usr/bin/python3
+                    uv pip install -q --offline --no-index --find-links $TOOLS/wheels django",
+                check: "test -x .venv/bin/django-admin",
+                ..none
+            },
+            Self::GitClone => Scripts {
+                set_up: "test -d $INPUT/django || (
+                        python3 -m zipfile -e $TOOLS/wheels/[Dd]jango-* $INPUT/django
+                        cd $INPUT/django; git init -q; git add -A; git commit -qm files; git gc -q
+                    )",
+                before_each: "rm -rf django",
+                timed: "git clone -q file://$INPUT/django",
+                check: "test -f django/django/__main__.py",
+                ..none
+            },
+            Self::Pytest => Scripts {
+                set_up: "python3 -m zipfile -e $TOOLS/wheels/toolz-* .",
+                before_each: "find . -name __pycache__ -prune -exec rm -r {} +; rm -rf .pytest_cache",
+                timed: "PYTHONPATH=$TOOLS/python python3 -m pytest -q toolz >&2",
+                check: "test -d .pytest_cache",
+                ..none
+            },
+            Self::CargoBuild => Scripts {
+                set_up: "cp -R $TOOLS/crate/. .; echo target > .gitignore",
+                before_each: "rm -rf target",
+                timed: "cargo build -q --offline",
+                check: "target/debug/app",
+                ..none
+            },
+            Self::Download => {
+                Scripts { timed: "curl -fsS -o /dev/null http://127.0.0.1:$PORT/", ..none }
+            }
+            Self::Connections => Scripts { timed: "connect $PORT $SIZE", ..none },
+            // PostgreSQL does not run as root. Debian keeps its programs off `PATH`.
+            Self::Pgbench => Scripts {
+                set_up: "for bin in /usr/lib/postgresql/*/bin; do ln -sfn $bin $INPUT/bin; done
+                    cd $INPUT; chmod 777 .
+                    $UNPRIVILEGED bin/initdb --no-sync -A trust -U bench data
+                    $UNPRIVILEGED bin/pg_ctl -s -D data -l log -o \"-F -h 127.0.0.1 -p $PORT -k ''\" start
+                    bin/createdb -h 127.0.0.1 -p $PORT -U bench bench
+                    bin/pgbench -h 127.0.0.1 -p $PORT -U bench -iq bench",
+                before_each: "$INPUT/bin/psql -h 127.0.0.1 -p $PORT -U bench -qc VACUUM",
+                timed: "$INPUT/bin/pgbench -h 127.0.0.1 -p $PORT -U bench -n -t $SIZE bench",
+                tear_down: "cd $INPUT; $UNPRIVILEGED bin/pg_ctl -s -D data -m immediate stop",
+                ..none
             },
             Self::Memory => Scripts {
-                set_up: "cc -O2 -o $INPUT/churn $INPUT/churn.c; git init -q",
                 before_each: "rm -rf churn",
-                timed: format!("$INPUT/churn {size}"),
+                timed: "churn $SIZE",
                 check: "test -d churn",
+                ..none
             },
         }
     }
+}
 
-    pub fn generate(self, scale: u32, workspace: &Path, input: &Path) -> Result<()> {
-        let write = |path: &str, text: &str| {
-            let path = workspace.join(path);
-            fs::create_dir_all(path.parent().unwrap_or(workspace))?;
-            fs::write(path, text)
-        };
-        let parts = 0..self.size(scale);
-        match self {
-            Self::Startup | Self::Execs => {}
-            Self::Unpack | Self::Git => {
-                for file in parts {
-                    let text = format!("line of file {file}\n").repeat(10 + file as usize % 190);
-                    write(&format!("tree/{}/{file}.txt", file / FILES_A_FOLDER), &text)?;
-                }
-            }
-            Self::CBuild => {
-                write(".gitignore", "*.o\nprogram\n")?;
-                write("Makefile", MAKEFILE)?;
-                write("main.c", "int main(void) { return 0; }\n")?;
-                for part in parts {
-                    write(&format!("part{part}.c"), &repeat(C_HEADERS, C_FUNCTION, part, 12))?;
-                }
-            }
-            Self::CargoBuild => {
-                write(".gitignore", "target\n")?;
-                write("Cargo.toml", "[workspace]\nresolver = \"2\"\nmembers = [\"part*\"]\n")?;
-                for part in parts {
-                    let manifest =
-                        format!("[package]\nname = \"part{part}\"\nedition = \"2021\"\n");
-                    write(&format!("part{part}/Cargo.toml"), &manifest)?;
-                    write(&format!("part{part}/src/lib.rs"), &repeat("", RUST_ITEM, part, 30))?;
-                }
-                write("part0/src/main.rs", "fn main() { part0::count_0_0(\"a b\"); }\n")?;
-            }
-            Self::Memory => fs::write(input.join("churn.c"), include_str!("churn.c"))?,
-        }
-        Ok(())
+fn with_commas(number: u32) -> String {
+    match number {
+        ..1_000 => number.to_string(),
+        _ => format!("{},{:03}", with_commas(number / 1_000), number % 1_000),
     }
 }
-
-/// `item` many times over, with `ID` made unique.
-fn repeat(head: &str, item: &str, part: u32, times: u32) -> String {
-    (0..times).fold(head.to_owned(), |mut text, index| {
-        let _ = writeln!(text, "{}", item.replace("ID", &format!("{part}_{index}")));
-        text
-    })
-}
-
-const MAKEFILE: &str = "CFLAGS = -O2
-program: $(patsubst %.c,%.o,$(wildcard *.c))
-\t$(CC) -o $@ $^
-";
-
-const C_HEADERS: &str = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>\n";
-
-const C_FUNCTION: &str = r#"int sort_ID(char **words, int count) {
-    for (int i = 1; i < count; i++)
-        for (int j = i; j > 0 && strcmp(words[j - 1], words[j]) > 0; j--) {
-            char *word = words[j]; words[j] = words[j - 1]; words[j - 1] = word;
-        }
-    return printf("ID %s\n", words[rand() % count]);
-}"#;
-
-const RUST_ITEM: &str = "#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(non_camel_case_types)]
-pub struct Word_ID(String);
-pub fn count_ID(text: &str) -> Vec<Word_ID> {
-    let mut words: Vec<_> = text.split(' ').map(|word| Word_ID(word.to_owned())).collect();
-    words.dedup();
-    words
-}";

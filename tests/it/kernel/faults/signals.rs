@@ -71,7 +71,8 @@ fn a_shell_loses_no_call_to_its_childrens_deaths_or_to_a_trap() {
         each(": > a; : > b; : > c; kill -0 $$")
     );
     for (shell, script) in [("sh", &deaths), ("sh", &trap), ("bash", &trap)] {
-        Scratch::new().edward(&["run", "--", shell, "-ec", script]).exits(0);
+        // The detectors would take these rounds for a loop, and pause the run.
+        Scratch::new().edward(&["run", "--observe", "--", shell, "-ec", script]).exits(0);
     }
 }
 
