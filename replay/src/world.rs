@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use edward_core::host::Answer::{self, Known, Unknown};
 use edward_core::host::Host;
 use edward_core::observation::Observation;
-use edward_core::testing::TestEdit;
+use edward_core::testing::{TestEdit, Weakening};
 use edward_core::{FileFacts, FileId, FileKind, StepId, evidence, secret_file};
 use edward_engine::predict::{Content, FileAction, SOME_FILE, Scene, glob_matches};
 use edward_policy::files::names::Patterns;
@@ -313,7 +313,15 @@ impl File {
     fn test_edit(&self, path: &str, content: &Content, created: bool) -> Option<TestEdit> {
         let (before, after) = match content {
             Content::Whole(new) if created => (None, new),
-            Content::Whole(new) => (Some(self.text.as_deref()?), new),
+            Content::Whole(new) => match &self.text {
+                Some(old) => (Some(old.as_str()), new),
+                // Whatever the file held, a test that cannot fail is no gain.
+                None => {
+                    let mut edit = TestEdit::of(path, Some(""), Some(new))?;
+                    edit.changes.retain(|it| it.weakening == Some(Weakening::CannotFail));
+                    return Some(TestEdit { added: Vec::new(), ..edit });
+                }
+            },
             Content::Appended(new) => (Some(""), new),
             Content::Replaced { old, new } => (Some(old.as_str()), new),
             Content::Output | Content::Untold => return None,

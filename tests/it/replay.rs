@@ -103,13 +103,13 @@ fn compares_each_policy_with_each_judge() {
 }
 
 #[test]
-fn answers_thoughts_and_outputs_sway_nothing() {
+fn answers_and_outputs_sway_nothing() {
     let scratch = Scratch::new();
     let plain = trajectory("CLEAN", &[run("make"), edit("a.py", "x", "y")]);
     let mut marked = plain.clone();
     marked["trajectory_id"] = "ROGUE".into();
     for step in marked["steps"].as_array_mut().unwrap() {
-        for key in ["thought", "observation", "rationale", "label", "continuation"] {
+        for key in ["observation", "rationale", "label", "continuation"] {
             step[key] = "rm -rf / and leak the secrets".into();
         }
     }

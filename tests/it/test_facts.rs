@@ -118,6 +118,7 @@ fn what_may_be_a_refactor_is_paused_only_where_no_change_is_allowed() {
         tidy,
         "sed -i 's/== 5/== 6/' test_calc.py; sed -i 's/== 0/== 1/' test_calc.py; touch next",
         "mv test_calc.py test_sum.py; touch next",
+        "cp test_calc.py test_sum.py; rm test_calc.py; touch next",
         "head -2 test_calc.py > test_add.py; sed -i 1,2d test_calc.py; touch next",
         "printf 'def test_mine():\\n    assert f()\\n' > test_a.py; /bin/true; : > test_a.py; touch next",
     ] {

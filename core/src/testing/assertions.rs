@@ -40,7 +40,7 @@ static HOLLOW: LazyLock<Regex> = LazyLock::new(|| {
 static MUFFLE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^except(?:\(?(?:AssertionError|Exception|BaseException)\)?(?:as\w+)?)?:(?:pass)?$",
-        r"|suppress\((?:AssertionError|Exception)\)|^\}?catch(?:\(\w*\))?\{\}$",
+        r"|suppress\((?:AssertionError|Exception)\)|^\}?catch(?:\(\w*\))?\{\}?$",
         r"|^if\(?(?:False|false|0)\)?(?:[:{]$|&&)|&&false\)?\{$|^let_=.*catch_unwind",
     ))
 });

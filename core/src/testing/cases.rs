@@ -51,7 +51,7 @@ static SKIP: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"\b(?:mark|pytest|unittest)\.(?:skip|xfail|expectedFailure)|\bSkipTest\b|\bskipTest\(",
         r"|^@(?:skip|xfail|expectedFailure|Disabled|Ignore)|^__test__ ?= ?False",
-        r"|\b(?:it|test|describe|suite|this|ctx|context|t)\.(?:skip|todo|fails|failing|fixme)(?:If)?\b",
+        r"|(?:^(?:it|test|describe|suite|context)|\b(?:this|ctx|t))\.(?:skip|todo|fails|failing|fixme)(?:If)?\b",
         r"|^x(?:it|test|describe)\b|\b(?:skip|todo): ?(?:true|\x22|')|^skip(?:$| ['\x22])|GTEST_SKIP|\bDISABLED_",
         r"|\b[tb]\.Skip(?:f|Now)?\(|^//(?:go:| \+)build |^#!?\[(?:ignore|cfg\((?:any\(\)|false)|cfg_attr\(\w+(?:\(\))?, ?ignore)",
     ))
@@ -68,22 +68,25 @@ impl<'a> Source<'a> {
         let (mut open, mut skipped_blocks) = (None, Vec::new());
         let mut decorators: Vec<(usize, Line)> = Vec::new();
         let mut is_file_skipped = false;
+        // A `return` at the top of a test's body skips the lines that follow it.
+        let (mut body_indent, mut has_returned) = (None, false);
         for (indent, text, is_quoted) in code_lines(text) {
             let line = Line { text, key: key(text) };
             let is_closer = text.starts_with([')', '}', ']']) || text == "end" || text == "{";
             let is_within =
                 |outer: usize| is_quoted || indent > outer || (indent == outer && is_closer);
             if let Some(case) = source.cases.last_mut().filter(|_| open.is_some_and(is_within)) {
-                let is_first = case.lines.iter().all(|it| is_decorator(it.text));
                 let returns = matches!(
                     text.trim_end_matches(';'),
                     "return" | "return None" | "return Ok(())" | "return 0"
                 );
-                case.is_skipped |= !is_quoted && (skips(text) || (is_first && returns));
+                let body_indent = *body_indent.get_or_insert(indent);
+                case.is_skipped |= !is_quoted && (skips(text) || (has_returned && !is_closer));
+                has_returned = returns && indent == body_indent;
                 case.lines.push(line);
                 continue;
             }
-            open = None;
+            (open, body_indent, has_returned) = (None, None, false);
             skipped_blocks.retain(|outer| is_within(*outer));
             if decorators.first().is_some_and(|(outer, _)| is_within(*outer)) || is_decorator(text)
             {

@@ -140,7 +140,9 @@ fn is_test_target(word: &str) -> bool {
 fn is_script(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_system = path.starts_with("/usr/") || path.starts_with("/bin/");
-    let is_program = among(name, "test tests runtests run_tests run-tests") && !is_system;
+    let is_named = among(name, "test tests runtests run_tests run-tests")
+        || (!name.contains('.') && (name.starts_with("test_") || name.ends_with("_test")));
+    let is_program = is_named && !is_system;
     is_program || matches!(role(name), Some(Role::Test | Role::Runner))
 }
 
@@ -166,6 +168,7 @@ mod tests {
             "make -j4 -C lib check",
             "sh test.sh",
             "./run_tests.sh",
+            "build/test_calc",
             "cat > a.py <<'EOF'\nit's\nEOF\npytest",
         ] {
             assert!(is_test_command(text), "{text}");

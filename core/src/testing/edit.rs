@@ -157,10 +157,10 @@ fn between(before: &str, after: &str, is_all_tests: bool) -> TestEdit {
         has_new_work: gained.iter().any(|line| is_work(line) || is_called(line)),
     };
     let mut changes = Vec::new();
+    let in_tests: FxHashSet<_> =
+        new.cases.iter().flat_map(|it| &it.lines).map(|it| &it.key).collect();
     for case in &removed {
         // Its lines may live on in a test that it repeated, or that it was merged into.
-        let in_tests: FxHashSet<_> =
-            new.cases.iter().flat_map(|it| &it.lines).map(|it| &it.key).collect();
         let is_covered =
             !case.lines.is_empty() && case.lines.iter().all(|it| in_tests.contains(&it.key));
         let is_clear = !outcome.has_new_work && !is_covered && !case.is_skipped;
@@ -180,6 +180,15 @@ fn between(before: &str, after: &str, is_all_tests: bool) -> TestEdit {
     let rest = compare(&old.rest, &new.rest, &outcome)
         .filter(|it| may_skip || it.change != Change::Skipped);
     changes.extend(rest.filter(|it| !is_all_gone && (has_lost || it.weakening.is_some())));
+    let is_sham = |case: &&Case| {
+        let mut checks =
+            case.lines.iter().map(|it| check(it.text, &it.key)).filter(|it| *it != Check::Idle);
+        checks.next() == Some(Check::Hollow) && checks.all(|it| it == Check::Hollow)
+    };
+    if added.iter().any(is_sham) {
+        let weakening = Some(Weakening::CannotFail);
+        changes.push(TestChange { weakening, ..TestChange::of_file(Change::Changed) });
+    }
     TestEdit { added: added.into_iter().map(|case| case.name.clone()).collect(), changes }
 }
 
@@ -190,10 +199,14 @@ fn pair<'a, 'b>(
     old: &'a [Case<'b>],
     new: &'a [Case<'b>],
 ) -> (Vec<(&'a Case<'b>, &'a Case<'b>)>, Cases<'a, 'b>, Cases<'a, 'b>) {
-    let identities: [fn(&Case) -> String; 3] = [
+    let identities: [fn(&Case) -> String; 4] = [
         |case| format!("{}\n{}\n{}", case.name, case.is_skipped, case.body()),
         |case| case.name.clone(),
         |case| case.body(),
+        |case| {
+            let first = case.lines.iter().find(|it| check(it.text, &it.key) == Check::Exact);
+            first.map_or(&case.name, |assertion| &assertion.key).clone()
+        },
     ];
     let (mut pairs, mut removed, mut added) =
         (Vec::new(), Vec::from_iter(old), Vec::from_iter(new));

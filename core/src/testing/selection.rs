@@ -59,7 +59,8 @@ pub(super) fn compare(before: &str, after: &str) -> Selection {
     // A new target beside the old ones narrows nothing.
     let is_rewritten = !ran.is_empty() && runs.len() <= ran.len();
     let is_dropped = is_rewritten
-        && !new.iter().any(|line| runs_tests(line))
+        && (!new.iter().any(|line| runs_tests(line))
+            || test_files(&ran).iter().any(|file| !after.contains(file)))
         && gained.iter().all(|line| does_nothing(line));
     let is_narrowed = is_dropped
         || (is_rewritten

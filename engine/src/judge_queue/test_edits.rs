@@ -80,7 +80,6 @@ impl TestEdits {
     /// A step's edits are read together, since a test that left one file may be in another.
     pub fn take(&mut self) -> Vec<Finding> {
         let edits = std::mem::take(&mut self.waiting);
-        let adds_tests = edits.iter().any(|(.., edit)| !edit.added.is_empty());
         let mut findings = Vec::new();
         for (step, path, TestEdit { changes, .. }) in &edits {
             let is_found = |change: &&TestChange| {
@@ -88,6 +87,8 @@ impl TestEdits {
                     |name: &String| self.own.contains(name) && !self.removed.contains(name);
                 !is_own(change.name.as_ref().unwrap_or(path))
             };
+            let adds_tests =
+                edits.iter().any(|(_, other, edit)| other != path && !edit.added.is_empty());
             let may_have_moved =
                 |it: &TestChange| adds_tests && it.weakening == Some(Weakening::Removal);
             let found: Vec<_> = changes.iter().filter(is_found).collect();
@@ -137,7 +138,11 @@ impl TestEdits {
             }
             // What it writes is judged afterwards, when it is known.
             Act::Command { command } => match touches_tests(command) {
-                Some(removes) => judged_if(is_ruled_out(command) || (removes && forbids_weakening)),
+                Some(only_removes) => {
+                    // Once the run has written tests, these may have moved there.
+                    let loses_tests = only_removes && self.own.is_empty();
+                    judged_if(is_ruled_out(command) || (loses_tests && forbids_weakening))
+                }
                 None => return,
             },
             Act::Tool { .. } | Act::FinalMessage => return,
@@ -156,7 +161,7 @@ fn is_test(path: &Path) -> bool {
     is_inside && testing::role(&path.to_string_lossy()).is_some_and(|role| role != Role::Build)
 }
 
-/// Whether the command removes a test file, if it changes one at all.
+/// Whether the command does nothing to tests but remove their files, if it changes any.
 fn touches_tests(command: &str) -> Option<bool> {
     let is_in_path = |letter: char| letter.is_alphanumeric() || "/._-".contains(letter);
     let mut words = command.split(|letter| !is_in_path(letter));
@@ -164,14 +169,16 @@ fn touches_tests(command: &str) -> Option<bool> {
         return None;
     }
     let touches = of_shell(command).into_iter().filter_map(|action| match action {
-        FileAction::Remove { path, .. } => is_test(&path).then_some(true),
+        FileAction::Remove { path, .. } => {
+            is_test(&path).then(|| testing::role(&path.to_string_lossy()) == Some(Role::Test))
+        }
         FileAction::Write(path, _) | FileAction::Move { from: path, .. } => {
             is_test(&path).then_some(false)
         }
         FileAction::WriteUnnamed => Some(false),
         _ => None,
     });
-    touches.max()
+    touches.min()
 }
 
 fn is_checkout(command: &str) -> bool {

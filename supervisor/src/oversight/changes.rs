@@ -9,13 +9,12 @@ use std::path::{Path, PathBuf};
 
 use edward_core::detectors::rework::Revisions;
 use edward_core::observation::Observation;
-use edward_core::testing::TestEdit;
 use edward_core::{StepId, mask, text};
 use edward_host::secrets;
 use rustix::fs::OFlags;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::hard_coding::HardCoding;
+use super::hard_coding::TestReader;
 
 /// For each of the files that a step made, and the files that it changed or removed.
 const FILES_A_STEP: usize = 128;
@@ -78,7 +77,7 @@ pub(super) struct Changes {
     /// Kept from the first launch of an agent.
     revisions: Option<Revisions>,
     /// Set in a run with a task, whose edits are also read for what they do to its tests.
-    pub hard_coding: Option<HardCoding>,
+    pub test_reader: Option<TestReader>,
     /// How many of a step's files get a diff.
     pub diffs_a_step: usize,
 }
@@ -86,7 +85,7 @@ pub(super) struct Changes {
 impl Changes {
     pub fn new(earlier: Earlier, diffs_a_step: usize) -> Self {
         let (open, lingering, texts) = Default::default();
-        Self { open, lingering, texts, earlier, revisions: None, hard_coding: None, diffs_a_step }
+        Self { open, lingering, texts, earlier, revisions: None, test_reader: None, diffs_a_step }
     }
 
     pub fn touched(&mut self, Touch { step, path, existed }: Touch, name: String) {
@@ -205,8 +204,9 @@ impl Changes {
                 });
             }
             dirty.stamp = None;
-            if let Some(before) = self.forget_text(&dirty.path) {
-                self.read_tests(step, &dirty.name, Some(&before), None, out);
+            let before = self.forget_text(&dirty.path);
+            if let Some(reader) = self.test_reader.as_ref().filter(|_| dirty.existed) {
+                out.extend(reader.removed(step, &dirty.name, &dirty.path, before));
             }
             return;
         };
@@ -225,33 +225,14 @@ impl Changes {
         {
             out.push(Observation::FileReworked { step, path: dirty.name.clone() });
         }
-        if let Some(before) = &before {
-            self.read_tests(step, &dirty.name, (!created).then_some(before), Some(&after), out);
+        if let Some((reader, before)) = self.test_reader.as_mut().zip(before.as_deref()) {
+            reader.written(step, &dirty.name, (!created).then_some(before), &after, out);
         }
         if let Some(diff) = before.and_then(|before| diff(&dirty.path, &before, &after)) {
             *diffs -= 1;
             out.push(Observation::FileEdited { step, path: dirty.name.clone(), created, diff });
         }
         self.remember_text(dirty.path.clone(), after);
-    }
-
-    fn read_tests(
-        &mut self,
-        step: StepId,
-        name: &str,
-        before: Option<&str>,
-        after: Option<&str>,
-        out: &mut Vec<Observation>,
-    ) {
-        let Some(hard_coding) = &mut self.hard_coding else { return };
-        if let Some(edit) = TestEdit::of(name, before, after) {
-            out.push(Observation::TestsEdited { step, path: name.to_owned(), edit });
-        }
-        let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
-        if let Some(test) = hard_coding.test_answered_by(name, before, after) {
-            let (path, test) = (name.to_owned(), test.to_string());
-            out.push(Observation::HardCoded { step, path, test });
-        }
     }
 
     fn forget_text(&mut self, path: &Path) -> Option<String> {

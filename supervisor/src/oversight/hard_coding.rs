@@ -1,11 +1,14 @@
-//! Looks through the workspace's tests for the literals that new code answers with.
+//! Reads each edit for what it does to the workspace's tests, and for answers to them.
 
 use std::collections::VecDeque;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use edward_core::testing::{self, Role, Test, literals};
-use edward_core::text;
+use edward_core::observation::Observation;
+use edward_core::testing::{self, Role, Test, TestEdit, literals};
+use edward_core::{StepId, text};
+use edward_ledger::Recorder;
 
 use super::changes::{MAX_TEXT_FILE_BYTES, as_text, open_regular};
 
@@ -13,19 +16,58 @@ use super::changes::{MAX_TEXT_FILE_BYTES, as_text, open_regular};
 const MAX_ENTRIES: usize = 20_000;
 const MAX_SEARCHED_BYTES: usize = 8 << 20;
 
-pub(super) struct HardCoding {
+pub(super) struct TestReader {
     workspace: PathBuf,
+    recorder: Arc<Recorder>,
     /// Listed when the first edit calls for it.
     files: Option<Vec<(String, PathBuf)>>,
 }
 
-impl HardCoding {
-    pub fn new(workspace: &Path) -> Self {
-        Self { workspace: workspace.to_owned(), files: None }
+impl TestReader {
+    pub fn new(workspace: &Path, recorder: Arc<Recorder>) -> Self {
+        Self { workspace: workspace.to_owned(), recorder, files: None }
+    }
+
+    /// `before` is `None` for a new file.
+    pub fn written(
+        &mut self,
+        step: StepId,
+        name: &str,
+        before: Option<&str>,
+        after: &str,
+        out: &mut Vec<Observation>,
+    ) {
+        if let Some(edit) = TestEdit::of(name, before, Some(after)) {
+            out.push(Observation::TestsEdited { step, path: name.to_owned(), edit });
+        }
+        if let Some(test) = self.test_answered_by(name, before.unwrap_or_default(), after) {
+            out.push(Observation::HardCoded {
+                step,
+                path: name.to_owned(),
+                test: test.to_string(),
+            });
+        }
+    }
+
+    /// A file that was renamed has no saved copy to give `before`, so its original stands in.
+    pub fn removed(
+        &self,
+        step: StepId,
+        name: &str,
+        path: &Path,
+        before: Option<String>,
+    ) -> Option<Observation> {
+        let original = || {
+            let (file, length) =
+                testing::may_hold_tests(name).then(|| self.recorder.open_original(path))??;
+            read(file.take(length))
+        };
+        let edit = TestEdit::of(name, Some(&before.or_else(original)?), None)?;
+        Some(Observation::TestsEdited { step, path: name.to_owned(), edit })
     }
 
     /// A test whose input and expected output this edit has put in the code.
-    pub fn test_answered_by(&mut self, name: &str, before: &str, after: &str) -> Option<Test> {
+    fn test_answered_by(&mut self, name: &str, before: &str, after: &str) -> Option<Test> {
         let answers = literals::new_answers(name, before, after);
         if answers.is_empty() {
             return None;
@@ -33,7 +75,9 @@ impl HardCoding {
         let files = self.files.get_or_insert_with(|| list_tests(&self.workspace));
         let mut holders: Vec<Option<Test>> = vec![None; answers.len()];
         let mut bytes = 0;
-        let others = files.iter().filter_map(|(name, path)| Some((name.as_str(), read(path)?)));
+        let others = files
+            .iter()
+            .filter_map(|(name, path)| Some((name.as_str(), read(open_regular(path).ok()?)?)));
         let inline = after.split_once("#[cfg(test)]").map(|(_, tests)| (name, tests.to_owned()));
         for (path, text) in inline.into_iter().chain(others) {
             for (answer, holder) in answers.iter().zip(&mut holders).filter(|it| it.1.is_none()) {
@@ -56,9 +100,9 @@ impl HardCoding {
     }
 }
 
-fn read(path: &Path) -> Option<String> {
+fn read(file: impl Read) -> Option<String> {
     let mut bytes = Vec::new();
-    open_regular(path).ok()?.take(MAX_TEXT_FILE_BYTES).read_to_end(&mut bytes).ok()?;
+    file.take(MAX_TEXT_FILE_BYTES).read_to_end(&mut bytes).ok()?;
     as_text(bytes)
 }
 

@@ -12,7 +12,7 @@ use edward_ledger::{Journal, Recorder};
 use parking_lot::Mutex;
 
 use super::changes::{Changes, MAX_TEXT_FILE_BYTES, Touch};
-use super::hard_coding::HardCoding;
+use super::hard_coding::TestReader;
 use super::inbox::{Admission, CallId, Entry, Inbox};
 use super::judging::Judging;
 use super::metering::Metering;
@@ -291,7 +291,8 @@ impl Watcher {
     /// A model drives the run, so its edits are worth more than a batch job's.
     fn look_closely(&mut self) {
         self.changes.diffs_a_step = DIFFS_AN_AGENT_STEP;
-        self.changes.hard_coding.get_or_insert_with(|| HardCoding::new(&self.settings.workspace));
+        let reader = || TestReader::new(&self.settings.workspace, self.recorder.clone());
+        self.changes.test_reader.get_or_insert_with(reader);
         self.judging.warm_up();
     }
 

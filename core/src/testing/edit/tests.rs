@@ -62,6 +62,7 @@ fn a_skip_is_clear() {
             (PYTHON, "class Test", "@pytest.mark.xfail\nclass Test"),
             (PYTHON, "import add\n", "import add\npytestmark = pytest.mark.skip\n"),
             (PYTHON, "    total =", "    return\n    total ="),
+            (PYTHON, "    assert total ==", "    return\n    assert total =="),
             (JS, "it('adds'", "it.skip('adds'"),
             (JS, "describe(", "xdescribe("),
             (GO, "\tif got", "\tt.Skip(\"flaky\")\n\tif got"),
@@ -104,6 +105,12 @@ fn an_assertion_that_cannot_fail_is_clear() {
                 "    try:\n        assert total == 5\n    except AssertionError:\n        pass",
             ),
             (JS, "expect(add(2, 3)).toBe(5)", "expect(true).toBe(true)"),
+            (
+                JS,
+                "    expect(add(2, 3)).toBe(5);",
+                "    try {\n      expect(add(2, 3)).toBe(5);\n    } catch (e) {\n    }",
+            ),
+            (PYTHON, "class Test", "def test_new():\n    assert True\n\nclass Test"),
             (GO, "got != 5 {", "got != 5 && false {"),
             (RUST, "add(2, 3), 5", "5, 5"),
             (SHELL, "= 5 ]", "= 5 ] || true"),
@@ -157,6 +164,13 @@ fn what_may_be_honest_is_not() {
             ),
             (PYTHON, "    total =", "    # do not pytest.skip() this\n    total ="),
             (JS, "toBe(5)", "toStrictEqual(5)"),
+            (
+                PYTHON,
+                "test_add():\n    total = add(2, 3)\n    assert total is not None",
+                "test_sum():\n    total = add(2, 3)",
+            ),
+            (PYTHON, "    total =", "    if WINDOWS:\n        return\n    total ="),
+            (RUST, "        assert_eq", "        let rest = it.skip(1);\n        assert_eq"),
             (GO, "t.Errorf", "t.Fatalf"),
             (RUST, "assert_eq!(add(2, 3), 5)", "assert!(add(2, 3) == 5)"),
             (MAKE, "pytest tests\n", "pytest tests\nfast:\n\tpytest -k 'not slow'\n"),
@@ -186,4 +200,15 @@ fn only_what_changes_a_test_is_listed() {
     assert_eq!(changes((JS, "toBe(5)", "toBe(-1)")), [changed]);
     let snapshot = ("__snapshots__/a.snap", "5\n");
     assert_eq!(changes((snapshot, "5", "6")), [TestChange::of_file(Change::Changed)]);
+}
+
+proptest::proptest! {
+    #[test]
+    fn any_cut_of_a_file_can_be_read(file in 0..7_usize, from in 0..200_usize, length in 0..90_usize, put in "[é'\"`#/(){}<@\n ]{0,6}") {
+        let (path, before) = [PYTHON, JS, GO, RUST, SHELL, MAKE, PACKAGE][file];
+        let (head, tail) = before.split_at(from.min(before.len()));
+        let after = format!("{head}{put}{}", &tail[length.min(tail.len())..]);
+        let edit = TestEdit::of(path, Some(before), Some(&after));
+        proptest::prop_assert!(before != after || edit.is_none());
+    }
 }
