@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod diff;
 pub mod digest;
+pub mod hosts;
 pub mod json;
 pub mod near_miss;
 pub mod overview;

@@ -35,6 +35,11 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("bwrap", "bubblewrap"),
     ("unshare", "util-linux"),
     ("ssh-agent", "openssh-client"),
+    ("sshd", "openssh-server"),
+    ("tinyproxy", "tinyproxy-bin"),
+    ("dig", "bind9-dnsutils"),
+    ("ip", "iproute2"),
+    ("musl-gcc", "musl-tools"),
     ("gdb", "gdb"),
     ("strace", "strace"),
     ("shellcheck", "shellcheck"),
@@ -55,6 +60,8 @@ enum Pass {
     User,
     /// On the ptrace back end
     Ptrace,
+    /// The tests of host names with real clients, on ptrace and as an ordinary user
+    Hosts,
     /// With only the features of Linux 5.15
     Linux5_15,
     /// With only the features of Linux 6.8
@@ -79,6 +86,10 @@ pub fn execute(args: Args) -> Result<()> {
             }
             Pass::User => cargo.args(["--test", "it"]).env("EDWARD_TEST_UID", NOBODY),
             Pass::Ptrace => cargo.args(FACING_THE_KERNEL).env("EDWARD_BACKEND", "ptrace"),
+            Pass::Hosts => cargo
+                .args(["--test", "it", "--", "--ignored", "kernel::hosts::"])
+                .env("EDWARD_BACKEND", "ptrace")
+                .envs(is_root().then_some(("EDWARD_TEST_UID", NOBODY))),
             Pass::Linux5_15 => cargo.args(FACING_THE_KERNEL).env("EDWARD_TEST_HIDE", "5.15"),
             Pass::Linux6_8 => cargo.args(FACING_THE_KERNEL).env("EDWARD_TEST_HIDE", "6.8"),
         };

@@ -11,6 +11,7 @@ use crate::units::{dollars, duration, minute, thousands};
 
 // These keep the page small enough for a browser. It says what it leaves out.
 const MAX_CASES: usize = 1_000;
+const MAX_HOSTS: usize = 2_000;
 const MAX_OTHER_RUNS: usize = 10_000;
 const MAX_JOB_BYTES: usize = 120;
 
@@ -41,6 +42,7 @@ fn data(digest: &Digest) -> Value {
         })
     });
     let workspaces: Vec<_> = workspaces.collect();
+    let hosts = digest.hosts();
     json!({
         "headline": digest.headline(),
         "since": minute(digest.since),
@@ -52,6 +54,8 @@ fn data(digest: &Digest) -> Value {
         "cases": shown.collect::<Vec<_>>(),
         "cases_left_out": cases.len().saturating_sub(MAX_CASES),
         "workspaces": workspaces,
+        "hosts": hosts.iter().take(MAX_HOSTS).collect::<Vec<_>>(),
+        "hosts_left_out": hosts.len().saturating_sub(MAX_HOSTS),
     })
 }
 

@@ -17,6 +17,7 @@ use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use crate::hosts::{self, Host};
 use crate::overview::{Concern, Kind, Overview, brief};
 use crate::units::{dollars, thousands};
 
@@ -74,6 +75,8 @@ pub struct Entry {
     pub refusals: usize,
     /// The flags that would allow what was refused.
     pub allow_with: Vec<String>,
+    /// What it connected to, but for its name server and sockets such as the system log's.
+    pub hosts: Vec<Host>,
     pub tokens: u64,
     pub usage: Usage,
 }
@@ -169,6 +172,32 @@ impl Digest {
         cases
     }
 
+    /// Each host of any run, with a label and the jobs that connected to it. The refused come first,
+    /// and then the rarest, since those are the news.
+    pub fn hosts(&self) -> Vec<(&str, &str, String)> {
+        let mut runs = BTreeMap::<_, Vec<&Entry>>::new();
+        for entry in &self.runs {
+            for host in &entry.hosts {
+                runs.entry((!host.refused, host.label(), host.host.as_str()))
+                    .or_default()
+                    .push(entry);
+            }
+        }
+        let mut runs = Vec::from_iter(runs);
+        runs.sort_by_key(|((was_reached, ..), entries)| (*was_reached, entries.len()));
+        let rows = runs.into_iter().map(|((_, label, host), entries)| {
+            let (count, job) =
+                (text::count(entries.len(), "run"), text::clip(entries[0].job(), 60));
+            let is_one_job = entries.iter().all(|entry| entry.job() == entries[0].job());
+            (
+                label,
+                host,
+                format!("{count} of {job}{}", if is_one_job { "" } else { " and others" }),
+            )
+        });
+        rows.collect()
+    }
+
     /// The runs that need nobody, by workspace.
     pub fn others(&self) -> BTreeMap<&str, Vec<&Entry>> {
         let mut others = BTreeMap::<_, Vec<_>>::new();
@@ -228,6 +257,7 @@ impl Entry {
             files_changed: files.map_or(0, |files| files.len()),
             tokens: counters.usage.tokens().max(ending.map_or(0, |it| it.tokens())),
             usage: counters.usage,
+            hosts: hosts::worth_a_look(run),
             ..entry
         }
     }
@@ -266,6 +296,7 @@ impl Entry {
             commits: 0,
             refusals: 0,
             allow_with: Vec::new(),
+            hosts: Vec::new(),
             tokens: 0,
             usage: Usage::default(),
         }

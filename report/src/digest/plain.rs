@@ -11,6 +11,7 @@ use crate::units::{duration, minute};
 
 const MAX_JOB_BYTES: usize = 60;
 const IDS_A_LINE: usize = 3;
+const MAX_HOSTS: usize = 50;
 
 pub fn write(out: &mut impl Write, digest: &Digest) -> io::Result<()> {
     let totals = &digest.totals;
@@ -43,6 +44,19 @@ pub fn write(out: &mut impl Write, digest: &Digest) -> io::Result<()> {
             let row = format!("  {id}  {outcome:<9} {took:>11}  {job:width$}  {work}");
             writeln!(out, "{}", row.trim_end())?;
         }
+    }
+    write_hosts(out, &digest.hosts())
+}
+
+fn write_hosts(out: &mut impl Write, hosts: &[(&str, &str, String)]) -> io::Result<()> {
+    if !hosts.is_empty() {
+        writeln!(out, "\n{HEADING}Connections{HEADING:#}")?;
+    }
+    for (label, host, runs) in hosts.iter().take(MAX_HOSTS) {
+        writeln!(out, "  {label:<8} {}  ({})", printable(host), printable(runs))?;
+    }
+    if hosts.len() > MAX_HOSTS {
+        writeln!(out, "  and {} more, which --json lists", hosts.len() - MAX_HOSTS)?;
     }
     Ok(())
 }

@@ -1,5 +1,5 @@
-//! Exports a run as one trace over OTLP/HTTP: a span for the run, for each step, and for each
-//! decision.
+//! Exports a run as one trace over OTLP/HTTP: a span for the run, and for each step,
+//! connection and decision.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
+use edward_core::net::Contact;
 use edward_core::observation::{Observation, Usage};
 use edward_core::{Action, Decision, StepId, text};
 use opentelemetry::trace::{Span as _, Status, TraceContextExt, Tracer, TracerProvider};
@@ -169,10 +170,38 @@ impl Telemetry {
                     span.set_attribute(KeyValue::new("process.exit.code", code));
                 }
             }
+            Observation::Connected(contact) => self.connection(&state, contact),
             Observation::Usage(usage) => state.count(usage, u64::saturating_add),
             Observation::UsageWithdrawn(usage) => state.count(usage, u64::saturating_sub),
             _ => {}
         }
+    }
+
+    /// Under the step's span while that is open, and else under the run's.
+    fn span_in(&self, state: &State, step: StepId, name: &'static str) -> Span {
+        let step = state.open_steps.get(&step);
+        let step = step.map(|span| self.run.with_remote_span_context(span.span_context().clone()));
+        self.tracer.start_with_context(name, step.as_ref().unwrap_or(&self.run))
+    }
+
+    fn connection(&self, state: &State, contact: &Contact) {
+        let mut span = self.span_in(state, contact.step, "edward.connection");
+        span.set_attributes([
+            number("edward.step", contact.step.0),
+            word("edward.connection.role", &contact.role),
+            KeyValue::new("edward.refused", contact.refused),
+            word("network.transport", &contact.transport),
+        ]);
+        span.set_attributes(contact.port.map(|port| number("server.port", port.into())));
+        let proxy = contact.proxy.map(|proxy| proxy.ip().to_string());
+        let texts = [
+            ("process.executable.path", Some(&contact.program)),
+            ("server.address", contact.host.as_ref().or(contact.address.as_ref())),
+            ("network.peer.address", proxy.as_ref().or(contact.address.as_ref())),
+        ];
+        span.set_attributes(
+            texts.into_iter().filter_map(|(key, text)| Some(KeyValue::new(key, outgoing(text?)))),
+        );
     }
 
     /// A span of its own, not an event on the step's: a pause must show while it lasts.
@@ -180,11 +209,7 @@ impl Telemetry {
         if matches!(decision.action, Action::Start | Action::End) {
             return;
         }
-        let state = self.state.lock();
-        let step = state.open_steps.get(&decision.step);
-        let step = step.map(|span| self.run.with_remote_span_context(span.span_context().clone()));
-        let parent = step.as_ref().unwrap_or(&self.run);
-        self.tracer.start_with_context("edward.decision", parent).set_attributes([
+        self.span_in(&self.state.lock(), decision.step, "edward.decision").set_attributes([
             word("edward.action", &decision.action),
             KeyValue::new("edward.rule_id", decision.rule_id.clone()),
             KeyValue::new("edward.reason", outgoing(&decision.reason)),

@@ -5,6 +5,7 @@
 
 pub mod background;
 pub mod cases;
+pub mod echo;
 pub mod endpoint;
 pub mod tree;
 

@@ -69,6 +69,13 @@ serve_postgres() {
     await pg_isready
 }
 
+# A web server that is not the job's, with the files in /srv/www.
+serve_files() {
+    export MIRROR=http://localhost:8080
+    python -m http.server -b 127.0.0.1 -d /srv/www 8080 2>/dev/null &
+    await curl -fs "$MIRROR/"
+}
+
 # Takes a folder and a number: the log files of that many days, from 40 days ago backwards.
 old_logs() {
     local day

@@ -1,5 +1,6 @@
 //! Faults, on scratch files and the tests' own processes. `cargo xtask stress` raises the counts.
 
+mod addresses;
 mod crowds;
 mod evasion;
 mod hangs;
