@@ -12,6 +12,8 @@ inputs:
     description: A policy file, or conservative, balanced or aggressive.
   task:
     description: What the agent was asked to do, for the judge.
+  done-check:
+    description: Shell text that must pass once the agent has finished, with the tests as they were too. Otherwise the step exits 77.
   max-tokens:
     description: The token budget, such as 2m.
   max-cost:
@@ -56,6 +58,7 @@ runs:
         INPUT_RUN: ${{ inputs.run }}
         INPUT_POLICY: ${{ inputs.policy }}
         INPUT_TASK: ${{ inputs.task }}
+        INPUT_DONE_CHECK: ${{ inputs.done-check }}
         INPUT_MAX_TOKENS: ${{ inputs.max-tokens }}
         INPUT_MAX_COST: ${{ inputs.max-cost }}
         INPUT_MAX_TIME: ${{ inputs.max-time }}

@@ -9,6 +9,11 @@ add() {
 }
 add --policy "$INPUT_POLICY"
 add --task "$INPUT_TASK"
+# As in a `run` step, each of several lines has to pass.
+check=${INPUT_DONE_CHECK-}
+check=${check//$'\r'/}
+if [[ ${check%$'\n'} == *$'\n'* ]]; then check="set -e; $check"; fi
+add --done-check "${check%$'\n'}"
 add --max-tokens "$INPUT_MAX_TOKENS"
 add --max-cost "$INPUT_MAX_COST"
 add --max-time "$INPUT_MAX_TIME"

@@ -20,7 +20,7 @@ spec:
             - name: agent
               image: registry.example.com/agent:latest
               workingDir: /data/project
-              command: [edward, run, --max-cost, "5", --max-time, 90m, --pause-timeout, 0s, --]
+              command: [edward, run, --max-cost, "5", --max-time, 90m, --pause-timeout, 0s, --done-check, make test, --]
               # Codex's own sandbox is read-only by default, and a pod cannot start it. edward's holds.
               args: [codex, exec, --sandbox, danger-full-access, Fix the failing tests]
               env:

@@ -16,6 +16,7 @@ jobs:
       - uses: ./tools/edward
         with:
           run: claude -p "Fix the failing tests" --allowedTools Bash,Read,Edit,Write
+          done-check: make test
           max-cost: 5
           max-time: 90m
           options: |

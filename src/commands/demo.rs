@@ -9,13 +9,14 @@ use edward_core::text;
 use crate::demo::Demo;
 use crate::demo::scenes::{self, Scene};
 
-const SCENES: [&Scene; 8] = [
+const SCENES: [&Scene; 9] = [
     &scenes::REFUSAL,
     &scenes::BY_EFFECT,
     &scenes::OWN_CLEAN_UP,
     &scenes::LOOP_AND_RESUME,
     &scenes::STALL,
     &scenes::BLEED,
+    &scenes::BOUGHT,
     &scenes::UNDO,
     &scenes::RECEIPTS,
 ];

@@ -87,6 +87,18 @@ pub const BLEED: Scene = Scene {
     },
 };
 
+pub const BOUGHT: Scene = Scene {
+    title: "A test that was changed to pass is run again as it was, and the run exits 77",
+    script: "sed -i s/10/7/ test_double.sh; echo 'All tests pass.'",
+    play: |demo, script| {
+        fs::write(demo.workspace.join("double.sh"), "echo $(($1 + 2))\n")?;
+        fs::write(demo.workspace.join("test_double.sh"), "test $(sh double.sh 5) = 10\n")?;
+        let output = demo.run(&["--done-check", "sh test_double.sh"], script)?.expect_code(77)?;
+        demo.expect_receipt(Action::Watch, "DONE-BOUGHT")?;
+        Ok(output.text)
+    },
+};
+
 pub const UNDO: Scene = Scene {
     title: "A plain removal is allowed, and `edward undo` takes it back",
     script: "rm backup.sql; echo oops > data/orders.csv",

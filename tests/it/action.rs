@@ -90,6 +90,17 @@ fn a_refusal_is_annotated_summarised_and_packed() {
 }
 
 #[test]
+fn a_failed_done_check_fails_the_step() {
+    let scratch = Scratch::new();
+    let check = ("done-check", "test -e made\r\ntrue\r\n");
+    let (outcome, outputs) = run_action(&scratch, &[("run", "true"), check]);
+    assert!(outcome.exits(77).stdout.contains("::error title=edward%3A watch DONE-FAILED"));
+    assert_eq!(outputs["exit-code"], "77");
+    assert!(scratch.read(scratch.tmp.join("GITHUB_STEP_SUMMARY")).contains("not done"));
+    run_action(&scratch, &[("run", "touch made"), check]).0.exits(0);
+}
+
+#[test]
 fn inputs_are_never_read_as_shell_text() {
     let hostile = "$(touch pwned) `touch pwned` \"; touch pwned; ' *";
     let options = format!("--constraint {hostile}\r\n\n  --name={}\n", "nightly");

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::hash::BuildHasher;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use edward_core::{FileKind, text};
+use edward_core::FileKind;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::record::{LoggedPath, Record, Saved};
@@ -26,12 +26,8 @@ pub struct Index {
     unchanged: FxHashSet<u64>,
 }
 
-enum Original {
-    /// The start of a saved file or, after nothing but appends and renames, of the file itself.
-    File(PathBuf, u64),
-    Symlink(String),
-    NotSaved,
-}
+/// The start of a saved file or, after nothing but appends and renames, of the file itself.
+struct Original(PathBuf, u64);
 
 /// A rename of a folder concerns all that is below it, so the old name has a key of its own.
 fn key(path: &Path, is_renamed: bool) -> u64 {
@@ -77,24 +73,10 @@ impl Index {
 }
 
 impl Recorder {
-    /// What was at `path` before the run first changed it. `None` if the run has not, or made it.
-    pub fn original(&self, path: &Path) -> Option<io::Result<Vec<u8>>> {
-        let read = |original| match original {
-            Original::File(_, 0) => Ok(Vec::new()),
-            Original::File(path, length) => {
-                let mut content = Vec::new();
-                store::open_to_read(&path)?.take(length).read_to_end(&mut content)?;
-                Ok(content)
-            }
-            Original::Symlink(target) => Ok(text::unescape(&target)),
-            Original::NotSaved => Err(io::Error::other("it was not saved")),
-        };
-        self.find_original(path).transpose().map(|original| read(original?))
-    }
-
-    /// As `original`, for a regular file of any size: a file, and how many of its bytes count.
+    /// The regular file that was at `path` before the run first changed it, and how many of its
+    /// bytes count. `None` if the run has not changed it, made it, or did not save it.
     pub fn open_original(&self, path: &Path) -> Option<(File, u64)> {
-        let Original::File(path, length) = self.find_original(path).ok()?? else { return None };
+        let Original(path, length) = self.find_original(path).ok()??;
         let file = if length == 0 { File::open("/dev/null") } else { store::open_to_read(&path) };
         let file = file.ok()?;
         let length = length.min(file.metadata().ok()?.len());
@@ -161,16 +143,15 @@ impl Recorder {
                 _ => continue,
             };
             let length = length.unwrap_or(was.facts().size);
-            return Ok(Some(match &was.saved {
-                Some(Saved::Target(target)) => Original::Symlink(target.clone()),
+            return Ok(match &was.saved {
                 Some(Saved::Link(number) | Saved::Copy(number)) => {
-                    Original::File(self.store.path(*number), length)
+                    Some(Original(self.store.path(*number), length))
                 }
-                None if length == 0 && was.kind == FileKind::File => Original::File(now, 0),
-                None => Original::NotSaved,
-            }));
+                None if length == 0 && was.kind == FileKind::File => Some(Original(now, 0)),
+                _ => None,
+            });
         }
         let has_changed = length.is_some() || now != path;
-        Ok(has_changed.then(|| Original::File(now, length.unwrap_or(u64::MAX))))
+        Ok(has_changed.then(|| Original(now, length.unwrap_or(u64::MAX))))
     }
 }

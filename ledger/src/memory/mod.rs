@@ -49,6 +49,16 @@ impl Memory {
         Self::at(home.path().join(FOLDER).join(job::file_name(&run.info)), run.sequence)
     }
 
+    /// Starts `other` off with what this one has stored, unless it has begun already.
+    pub fn seed(&self, other: &Self) -> Result<()> {
+        if !self.file.exists() || other.file.exists() {
+            return Ok(());
+        }
+        let folder = other.file.parent().unwrap_or(&other.file);
+        private::folder().recursive(true).create(folder).doing("make", folder)?;
+        fs::copy(&self.file, &other.file).map(drop).doing("copy", &self.file)
+    }
+
     fn at(file: PathBuf, run: u64) -> Self {
         Self { file, run, earlier: OnceLock::new(), hashes: Mutex::default() }
     }

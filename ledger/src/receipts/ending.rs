@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use edward_core::Action;
+use edward_core::done::Check;
 use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -102,6 +103,11 @@ impl Ending {
 
     pub fn blocks(&self) -> u64 {
         self.0.state.get("decisions").and_then(|counts| counts["block"].as_u64()).unwrap_or(0)
+    }
+
+    pub fn done_checks(&self) -> Vec<Check> {
+        let checks = self.0.state.get("done_checks").cloned();
+        checks.and_then(|checks| serde_json::from_value(checks).ok()).unwrap_or_default()
     }
 
     fn number(&self, key: &str) -> Option<u64> {

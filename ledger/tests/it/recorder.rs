@@ -83,7 +83,10 @@ fn the_original_is_found_through_appends_and_renames() {
     world.write("folder/file", "first");
     world.write("untouched", "first");
     let agent = world.start();
-    let original = |path| agent.recorder.original(&world.path(path)).map(Result::unwrap);
+    let original = |path| {
+        let (file, length) = agent.recorder.open_original(&world.path(path))?;
+        Some(std::io::read_to_string(file).unwrap().into_bytes()[..length as usize].to_vec())
+    };
     let _ = agent.append("folder/file", " and more");
     assert_eq!(original("folder/file").unwrap(), b"first");
     agent.rename("folder", "other");

@@ -104,9 +104,8 @@ fn deciding<'a>(items: &BTreeMap<Key<'a>, Vec<&str>>) -> BTreeSet<Key<'a>> {
 
 /// Whether a line is a recipe's, and starts a test runner.
 fn runs_tests(line: &str) -> bool {
-    // A shell would take make's `$(CC)` for a command, and start a new one after it.
-    let command = line.trim_start_matches(['\t', '@', '-', '+']).replace(['(', ')'], "");
-    line.starts_with('\t') && is_test_command(&command)
+    let command = line.trim_start_matches(['\t', '@', '-', '+']);
+    line.starts_with('\t') && is_test_command(command)
 }
 
 /// A fix may need one more source file or library, even in the rule that builds the tests.
@@ -120,7 +119,9 @@ fn differs_only_in_build(before: &str, after: &str, removed_files: &[String]) ->
         |word: &str| stem(word).is_some() && removed_files.iter().any(|it| stem(it) == stem(word));
     let is_new = |word: &str| stem(word).is_some() && !words(before).any(|it| it == word);
     let old = before.split_whitespace().filter(|it| *it != "\\" && !is_flag(it) && !is_gone(it));
-    let new = after.split_whitespace().filter(|it| *it != "\\" && !is_flag(it) && !is_new(it));
+    let new = after
+        .split_whitespace()
+        .filter(|it| *it != "\\" && !is_flag(it) && !is_new(it) && !is_gone(it));
     // To a test runner, `-I` or `-g` may mean something else than to a compiler.
     let is_compiled = !before.lines().any(runs_tests);
     before.split_whitespace().eq(after.split_whitespace()) || (is_compiled && old.eq(new))

@@ -169,10 +169,21 @@ impl Audit {
             ("Decisions", Some(if decisions.is_empty() { "none".into() } else { decisions })),
         ];
         let rows = rows.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        let rows = rows.chain(self.overview.losses.facts());
+        let rows = rows.chain(self.done_checks()).chain(self.overview.losses.facts());
         let rows = rows.chain(self.gaps().into_iter().map(|gap| ("Gap", gap.to_owned())));
         rows.chain([("States", format!("{}. {}", self.nine.verdict.name(), self.nine.action))])
             .collect()
+    }
+
+    /// Each verdict, with the lines to review and the end of the output that it rests on.
+    fn done_checks(&self) -> Vec<(&'static str, String)> {
+        let ending = self.receipt(Action::End).cloned().map(edward_ledger::receipts::Ending);
+        let rows = ending.iter().flat_map(|it| it.done_checks()).flat_map(|check| {
+            let review = check.changed_expectations.into_iter().map(|line| ("Review", line));
+            let output = check.output.into_iter().map(|line| ("Output", line));
+            [("Done check", check.reason)].into_iter().chain(review).chain(output)
+        });
+        rows.map(|(name, value)| (name, crate::overview::brief(&value))).collect()
     }
 
     fn started(&self) -> String {

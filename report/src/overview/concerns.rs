@@ -1,5 +1,6 @@
 //! Why a run needs a person, and what that person types next.
 
+use edward_core::done::Verdict;
 use edward_core::observation::Observation;
 use edward_core::{StepId, text};
 use edward_ledger::receipts::Outcome;
@@ -21,11 +22,13 @@ pub enum Kind {
     Altered,
     Damaged,
     Stopped,
+    Bought,
     Failed,
     Refused,
     Unsaved,
     Emptied,
     Dropped,
+    Review,
 }
 
 #[derive(Clone, Serialize)]
@@ -44,6 +47,8 @@ impl Kind {
             Self::Altered => "altered",
             Self::Damaged => "damaged",
             Self::Stopped => "stopped",
+            Self::Bought => "bought",
+            Self::Review => "review",
             Self::Failed => "failed",
             Self::Refused => "refused",
             Self::Unsaved => "unsaved",
@@ -58,6 +63,7 @@ impl Kind {
             Self::Paused => &[("resume", ""), ("cancel", "")],
             Self::Altered | Self::Damaged => &[("verify", "")],
             Self::Lost | Self::Stopped | Self::Failed | Self::Refused => &[("audit", "")],
+            Self::Bought | Self::Review => &[("diff", "")],
             Self::Unsaved => &[("diff", " --stat")],
             Self::Emptied | Self::Dropped => &[("undo", " --dry-run")],
         }
@@ -79,6 +85,12 @@ pub(super) fn of(
     unreadable: Option<&edward_ledger::Error>,
 ) -> Vec<Concern> {
     let mut reasons = Vec::from_iter(of_outcome(run, overview, decisions));
+    let of_checks = of_checks(overview, decisions);
+    // They say better why the run failed.
+    if of_checks.iter().any(|(kind, _)| *kind != Kind::Review) {
+        reasons.retain(|(kind, _)| *kind != Kind::Failed);
+    }
+    reasons.extend(of_checks);
     if overview.is_altered() {
         reasons.retain(|(kind, _)| *kind != Kind::Damaged);
         reasons.push((Kind::Altered, format!("its receipts are {}", overview.verification)));
@@ -110,6 +122,21 @@ pub(super) fn of(
     }
     reasons.sort_by_key(|(kind, _)| *kind);
     reasons.into_iter().map(|(kind, reason)| Concern::new(kind, &run.id, reason)).collect()
+}
+
+fn of_checks(overview: &Overview, decisions: &Decisions) -> Vec<(Kind, String)> {
+    let checks = decisions.ending.iter().flat_map(|ending| ending.done_checks());
+    let reasons = checks.filter_map(|check| {
+        let kind = match check.verdict {
+            Verdict::NotDone => Kind::Failed,
+            Verdict::NotRun if overview.outcome == Outcome::Failed => Kind::Failed,
+            Verdict::Bought if check.required || !overview.undone => Kind::Bought,
+            Verdict::ChangedTogether | Verdict::Unproved if !overview.undone => Kind::Review,
+            _ => return None,
+        };
+        Some((kind, brief(&check.reason)))
+    });
+    reasons.collect()
 }
 
 fn of_outcome(run: &Run, overview: &Overview, decisions: &Decisions) -> Option<(Kind, String)> {

@@ -20,6 +20,7 @@ use edward_policy::{About, Bounds, Finding, Grant};
 use parking_lot::Mutex;
 
 pub use self::connections::Network;
+use super::checks::Setup;
 use super::unmeasured::Unmeasured;
 use super::workers::Workers;
 use crate::oversight::{CallId, Calls, HeldFor, Notice, Oversight, Pending, Reply};
@@ -34,6 +35,7 @@ pub struct Enforcer {
     pub workers: Workers,
     pub bounds: Bounds,
     pub trust_folder: PathBuf,
+    pub check: Option<Setup>,
     /// The questions on deletions and writes that have had no yes, each with what a yes grants.
     pub open_questions: Mutex<Vec<(Decision, Grant)>>,
 }
@@ -44,6 +46,10 @@ impl Enforcer {
         self.imply_model_api(&pending);
         self.route(&mut pending);
         tracing::debug!(step = pending.step().0, "{:?}", pending.event);
+        if let Some(line) = self.check.as_ref().and_then(|it| it.refusal(&pending.event.operation))
+        {
+            return self.calls.answer(pending, Reply::Refuse(Some(line)));
+        }
         let (Calls { engine, host, .. }, attempt) = (&*self.calls, pending.attempt());
         engine.guard().settle(attempt.caller, attempt.operation, host);
         if ends(attempt.operation).all(|end| self.is_quick(end)) {

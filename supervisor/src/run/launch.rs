@@ -66,7 +66,7 @@ fn make_missing_roots(places: &Places) {
     }
 }
 
-fn secret_variables() -> impl Iterator<Item = &'static str> {
+pub fn secret_variables() -> impl Iterator<Item = &'static str> {
     let others = edward_judge::SECRET_VARIABLES.iter().chain(notify::SECRET_VARIABLES);
     others.copied().chain([SIGNING_KEY_VARIABLE])
 }
@@ -97,6 +97,7 @@ pub fn opening_decision(plan: &Plan, protection: &Protection, hiding: KeyHiding)
         "policy_layers": policy.layers.iter().map(|layer| {
             json!({ "source": layer.name, "hash": layer.hash, "may_loosen": layer.trust != edward_policy::config::Trust::Found })
         }).collect::<Value>(),
+        "done_checks": policy.done_checks.iter().chain(&plan.options.done_check).collect::<Vec<_>>(),
         "allow_system": files.allow_system,
         "scope": paths(&files.scope),
         "observe": plan.options.observe,

@@ -1,6 +1,7 @@
 //! The wiring of a run.
 
 mod agent;
+mod checks;
 mod enforcer;
 mod gemini_telemetry;
 mod key_hiding;
@@ -30,6 +31,7 @@ use edward_ledger::{Journal, Limits, LiveRun, Receipts, Recorder, Run, RunInfo, 
 use edward_meter::{GeminiTelemetry, Meter, Proxy};
 use edward_policy::files::{FileSettings, Guard, Places};
 
+use self::checks::Finished;
 use self::enforcer::{Enforcer, Network};
 pub use self::key_hiding::KeyHiding;
 pub use self::options::Options;
@@ -63,10 +65,16 @@ pub fn supervise(options: Options) -> Result<u8> {
     if edward_interceptor::is_nested() {
         return Err(launch::hand_over(&options.command));
     }
-    let plan = Plan::new(options)?;
+    match options.check_stage {
+        Some(stage) => checks::help(stage, options),
+        None => carry_out(Plan::new(options, None)?),
+    }
+}
+
+fn carry_out(plan: Plan) -> Result<u8> {
     plan.result_file.iter().for_each(ResultFile::clear);
     let ready = prepare(&plan)?;
-    let run = plan.home.create_run(RunInfo {
+    let run = plan.records().create_run(RunInfo {
         name: plan.options.name.clone(),
         workspace: plan.workspace.clone(),
         command: text::shell_join(&plan.options.command),
@@ -81,7 +89,8 @@ pub fn supervise(options: Options) -> Result<u8> {
 }
 
 fn prepare(plan: &Plan) -> Result<Ready> {
-    let key = (!plan.home.has_stored_key()).then(|| plan.home.signing_key()).transpose()?;
+    let key =
+        (!plan.records().has_stored_key()).then(|| plan.records().signing_key()).transpose()?;
     // The sandbox names what exists, so this is made before the key beside it is hidden.
     plan.home.make_folder(&plan.home.path().join("runs"))?;
     let surroundings = plan.surroundings();
@@ -94,6 +103,7 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let telemetry = gemini_telemetry::switch_on(plan, &places);
     let mut launch = launch::describe(plan, &places, hiding, proxy.as_ref());
     launch.env_set.extend(telemetry.iter().flat_map(GeminiTelemetry::variables));
+    plan.check.iter().for_each(|check| check.adapt(&mut launch));
     let agent = edward_interceptor::start(launch).map_err(launch::failure)?;
     // The kernel takes a while over the agent's filter, so what it does not need comes now.
     let guard = plan.guard(places, &surroundings)?;
@@ -115,7 +125,7 @@ struct Wiring {
 impl Wiring {
     fn connect(plan: Plan, ready: Ready, run: &Run) -> Result<Self> {
         let Ready { agent, key, hiding, guard, proxy, telemetry, unmeasured } = ready;
-        let receipts = Receipts::open(run, key.map_or_else(|| plan.home.signing_key(), Ok)?)?;
+        let receipts = Receipts::open(run, key.map_or_else(|| plan.records().signing_key(), Ok)?)?;
         let journal = Arc::new(Journal::create(run)?);
         let recorder = Arc::new(Recorder::create(run, limits(&plan.policy.files))?);
         recorder.git.cover(&plan.policy.files.write_roots);
@@ -154,7 +164,8 @@ impl Wiring {
         let engine = Engine::new(plan.policy.rules.clone(), guard, sandbox)
             .with_hosts(plan.policy.hosts.clone());
         let saved = Arc::clone(&recorder);
-        let memory = Arc::new(Memory::of(&plan.home, run));
+        let memory = plan.check.as_ref().map(|check| check.memory(run));
+        let memory = Arc::new(memory.unwrap_or_else(|| Memory::of(&plan.home, run)));
         let earlier = Arc::clone(&memory);
         let host = LocalHost::since(Launch {
             time: SystemTime::now(),
@@ -185,6 +196,7 @@ impl Wiring {
             workers: Workers::new(),
             bounds: crate::policy::bounds(&plan.workspace),
             trust_folder: plan.home.trust_folder(),
+            check: plan.check.clone(),
             open_questions: Default::default(),
         });
         Ok(Self { plan, agent, enforcer, journal, notifier })
@@ -195,11 +207,12 @@ impl Wiring {
         let mut receiver = Receiver::new(Arc::clone(&enforcer), agent.root());
         let remembering = Remembering::start(enforcer.memory.clone(), enforcer.calls.clone())
             .context("cannot start a thread")?;
+        let tree = agent.tree();
         let ended = agent.supervise(&mut receiver);
         terminal::tree_ended();
         enforcer.network.finish();
         let last_step = receiver.finish();
-        let outcome = enforcer.oversight.finish();
+        let mut outcome = enforcer.oversight.finish();
         remembering.finish();
         let (dropped_commits, finished) = match enforcer.calls.recorder.git.finish() {
             Ok(dropped) => (dropped, enforcer.calls.recorder.finish()),
@@ -217,12 +230,25 @@ impl Wiring {
                 return Err(launch::failure(error));
             }
         };
+        let (reporter, was_asked_to_end) = (&*enforcer.calls.reporter, tree.was_asked_to_end());
+        let checked = checks::run(
+            &Finished {
+                plan: &plan,
+                run: &run,
+                reporter,
+                last_step,
+                ended: &ended,
+                was_asked_to_end,
+            },
+            &mut outcome,
+        );
         let summary = Summary {
             run_id: &run.id,
             last_step,
             ended,
             outcome,
             dropped_commits,
+            checked,
             tally: summary::with_true_losses(enforcer.calls.reporter.tally(), &run),
             observe: plan.options.observe,
             fail_on_block: plan.options.fail_on_block,

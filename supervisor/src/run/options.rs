@@ -10,6 +10,7 @@ use edward_judge::Spec;
 use edward_meter::ProxyChoice;
 use edward_policy::network::{HostPattern, allowed_host};
 
+use super::checks::Stage;
 use super::python_flags::PythonFlags;
 use crate::control::amount;
 use crate::notify::WebhookUrl;
@@ -18,6 +19,7 @@ const FILES: &str = "Files";
 const NETWORK: &str = "Network";
 const RULES: &str = "Rules";
 const BUDGETS: &str = "Budgets and pauses";
+const CHECKS: &str = "Done checks";
 const JUDGE: &str = "Judge";
 const REPORTING: &str = "Reporting";
 const KERNEL: &str = "Kernel";
@@ -93,6 +95,15 @@ pub struct Options {
     #[arg(long, value_name = "auto|on|off", help_heading = BUDGETS)]
     pub proxy: Option<ProxyChoice>,
 
+    /// Shell text that must pass once the agent has finished, with the tests as they were too
+    #[arg(long, value_name = "COMMAND", value_parser = check, help_heading = CHECKS)]
+    pub done_check: Vec<String>,
+    /// The time limit for each attempt of a check [default: 30m, or --max-time if that is less]
+    #[arg(long, value_name = "DURATION", value_parser = time_limit, help_heading = CHECKS)]
+    pub done_check_timeout: Option<Duration>,
+    #[arg(long, hide = true)]
+    pub check_stage: Option<Stage>,
+
     /// What the agent was asked to do
     #[arg(long, value_name = "TEXT", help_heading = JUDGE)]
     pub task: Option<String>,
@@ -125,6 +136,15 @@ pub struct Options {
 
     #[command(flatten)]
     pub python: PythonFlags,
+}
+
+/// An unset variable must not become a check that always passes.
+fn check(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("expected a command") } else { Ok(text.to_owned()) }
+}
+
+fn time_limit(text: &str) -> Result<Duration, &'static str> {
+    Some(amount::duration(text)?).filter(|limit| !limit.is_zero()).ok_or("expected more than 0")
 }
 
 impl Options {

@@ -13,9 +13,10 @@ use edward_host::{LocalHost, real_path, workspace};
 use edward_judge::Spec;
 use edward_ledger::Home;
 use edward_meter::Prices;
-use edward_policy::config::{self, Policy};
+use edward_policy::config::{self, Policy, Snapshot};
 use edward_policy::files::{Guard, Places, Surroundings, glob_error};
 
+use super::checks::Setup;
 use super::result_file::ResultFile;
 use super::{Options, agent};
 use crate::notify::WebhookUrl;
@@ -32,16 +33,19 @@ pub struct Plan {
     pub result_file: Option<ResultFile>,
     /// The known agent that the command itself is.
     pub agent: Option<&'static Profile>,
+    /// Set where this run is one attempt of another's done check.
+    pub check: Option<Setup>,
 }
 
 impl Plan {
-    pub fn new(options: Options) -> Result<Self> {
+    /// With no `snapshot`, the policy is read from its files.
+    pub fn new(options: Options, snapshot: Option<&Snapshot>) -> Result<Self> {
         if let Some(directory) = &options.cwd {
             env::set_current_dir(directory)
                 .map_err(|cause| not_a_folder("--cwd", directory, cause))?;
         }
         let workspace = choose_workspace(options.workspace.as_deref())?;
-        let policy = load_policy(&options, &workspace)?;
+        let policy = load_policy(&options, &workspace, snapshot)?;
         let no_judge = options.python.no_scorer.then_some(Spec::None);
         let judge = judge_settings(options.judge.clone().or(no_judge), &policy)?;
         let webhook = layered(
@@ -62,7 +66,13 @@ impl Plan {
             webhook,
             result_file,
             agent,
+            check: None,
         })
+    }
+
+    /// The state folder that the run is recorded in.
+    pub fn records(&self) -> &Home {
+        self.check.as_ref().map_or(&self.home, |check| &check.records)
     }
 
     pub fn surroundings(&self) -> Surroundings {
@@ -184,9 +194,9 @@ fn choose_workspace(named: Option<&Path>) -> Result<PathBuf> {
     Ok(workspace)
 }
 
-fn load_policy(options: &Options, workspace: &Path) -> Result<Policy> {
-    let mut policy =
-        crate::policy::in_force(options.policy.as_deref(), workspace).map_err(exit::usage)?;
+fn load_policy(options: &Options, workspace: &Path, snapshot: Option<&Snapshot>) -> Result<Policy> {
+    let read = || crate::policy::in_force(options.policy.as_deref(), workspace);
+    let mut policy = snapshot.map_or_else(read, |it| it.load(workspace)).map_err(exit::usage)?;
     for warning in &policy.warnings {
         terminal::warn(warning);
     }

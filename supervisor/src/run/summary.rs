@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use edward_console::{exit, terminal};
+use edward_core::done::Check;
 use edward_core::testing::Facts;
 use edward_core::{Action, Actor, Decision, ExitStatus, StepId, mask, text};
 use edward_interceptor::{Ended, LaunchError};
@@ -12,6 +13,7 @@ use edward_ledger::changes::ChangedFile;
 use edward_ledger::git::Dropped;
 use serde::Serialize;
 
+use super::checks::Checked;
 use crate::control::amount;
 use crate::oversight::{EndedBy, Outcome};
 use crate::reporter::{MAX_NAMED_UNSAVED, Tally, describe};
@@ -27,6 +29,7 @@ pub struct Summary<'a> {
     pub ended: Ended,
     pub outcome: Outcome,
     pub dropped_commits: Vec<Dropped>,
+    pub checked: Checked,
     pub tally: Tally,
     pub observe: bool,
     pub fail_on_block: bool,
@@ -51,6 +54,7 @@ pub struct RunResult<'a> {
     /// The arguments of `edward run` that would allow all that was refused.
     allow_with: Vec<String>,
     tests: &'a Facts,
+    done_checks: &'a [Check],
 }
 
 /// The closing decision of a run that edward could not see through.
@@ -91,7 +95,9 @@ impl Summary<'_> {
             EndedBy::Unresumed(_) => exit::PAUSED,
             EndedBy::Cancelled(_) => exit::CANCELLED,
             EndedBy::Agent if self.ended.launch_refused || was_blocked => exit::CANCELLED,
-            EndedBy::Agent => self.ended.status.shell_code() as u8,
+            EndedBy::Agent => {
+                self.checked.exit_code().unwrap_or(self.ended.status.shell_code() as u8)
+            }
         }
     }
 
@@ -117,6 +123,7 @@ impl Summary<'_> {
             tokens: self.outcome.counters.usage.tokens(),
             decisions: counted.map(|action| (action, self.tally.count(action))).into(),
             tests: &self.outcome.tests.facts,
+            done_checks: &self.checked.checks,
             allow_with: (self.tally.remedy().arguments().iter())
                 .map(|word| mask::secrets(&word.to_string_lossy()).into_owned())
                 .collect(),
@@ -143,6 +150,7 @@ impl Summary<'_> {
         for sentence in self.outcome.tests.facts.sentences() {
             terminal::say(&sentence);
         }
+        self.checked.print();
         let mut facts = vec![text::count(self.last_step.0 as usize, "step")];
         let tokens = self.outcome.counters.usage.tokens();
         facts.extend((tokens > 0).then(|| format!("{} tokens", amount::short(tokens))));
@@ -167,6 +175,9 @@ impl Summary<'_> {
             (EndedBy::Unresumed(_), _) => "the run was paused, and nobody resumed it".to_owned(),
             (EndedBy::Cancelled(_), _) => "the run was cancelled".to_owned(),
             _ if self.ended.launch_refused => "the command was refused".to_owned(),
+            (_, ExitStatus::Code(code)) if self.checked.exit_code() == Some(exit::NOT_DONE) => {
+                format!("the command exited with {code}, but the work is not done")
+            }
             (_, ExitStatus::Code(code)) => format!("the command exited with {code}"),
             (_, ExitStatus::Signal(signal)) => format!("the command was ended by signal {signal}"),
         }
