@@ -6,6 +6,7 @@ mod dist;
 mod lint;
 mod prices;
 mod project;
+mod proof;
 mod stress;
 mod suite;
 mod tidy;
@@ -22,6 +23,7 @@ enum Task {
     /// Run ruff, mypy, shellcheck, actionlint and cargo-deny
     Lint,
     Prices(prices::Args),
+    Proof(proof::Args),
     Stress(stress::Args),
     Suite(suite::Args),
     /// Check the layering, where `unsafe` is, the length of files and the links in the docs
@@ -36,6 +38,7 @@ fn main() -> anyhow::Result<()> {
         Task::Dist(args) => dist::execute(args),
         Task::Lint => lint::execute(),
         Task::Prices(args) => prices::execute(args),
+        Task::Proof(args) => proof::execute(args),
         Task::Stress(args) => stress::execute(args),
         Task::Suite(args) => suite::execute(args),
         Task::Tidy => tidy::execute(),

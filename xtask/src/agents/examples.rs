@@ -48,7 +48,8 @@ fn readme(text: &str) -> Option<String> {
 /// The Action hands `run` to a shell.
 fn github(text: &str) -> Option<String> {
     let (cost, run) = (after(text, "max-cost: ")?, after(text, "run: ")?);
-    Some(format!("edward run --max-cost {cost} -- bash -ec '{run}'"))
+    let check = after(text, "done-check: ")?;
+    Some(format!("edward run --max-cost {cost} --done-check '{check}' -- bash -ec '{run}'"))
 }
 
 fn systemd(text: &str) -> Option<String> {
