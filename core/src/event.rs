@@ -108,6 +108,10 @@ pub enum Operation {
         attribute: Attribute,
     },
     Connect(Connection),
+    /// Opens a hidden file for reading. No other read is an event.
+    Read {
+        target: Target,
+    },
     /// Signals, traces or sets limits on a process that is not the run's own.
     ReachOutside {
         process: Pid,
@@ -127,7 +131,11 @@ impl Operation {
             | Self::SetAttribute { target, .. }
             | Self::Rename { to: target, .. }
             | Self::Link { to: target, .. } => Some(target),
-            Self::Exec(_) | Self::Connect(_) | Self::ReachOutside { .. } | Self::Unreadable => None,
+            Self::Exec(_)
+            | Self::Read { .. }
+            | Self::Connect(_)
+            | Self::ReachOutside { .. }
+            | Self::Unreadable => None,
         }
     }
 }

@@ -6,6 +6,8 @@
 use std::path::{Component, Path, PathBuf};
 
 use crate::job::{Provenance, PushedTip};
+use crate::net::Connection;
+use crate::outgoing::{Carried, Outgoing};
 use crate::{FileFacts, FileId, Pid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -234,6 +236,20 @@ pub trait Host {
     /// Whether an earlier run of this job left the file at `path`, and it has not changed since.
     fn left_by_job(&self, _path_at_launch: &Path, _path: &Path) -> Option<Provenance> {
         None
+    }
+
+    /// The secrets that a command would carry. `is_secret` says whether a secret file counts.
+    fn secrets_in(
+        &self,
+        _outgoing: &Outgoing,
+        _is_secret: &dyn Fn(&Path) -> bool,
+    ) -> Answer<Carried> {
+        Unknown
+    }
+
+    /// The credential stores that the process's step has read, other than for this peer.
+    fn foreign_credentials(&self, _process: Pid, _connection: &Connection) -> Vec<PathBuf> {
+        Vec::new()
     }
 
     /// An index or a repository may have changed, so remembered answers about git are stale.

@@ -11,6 +11,7 @@ use edward_policy::rules::{Downloads, Effect, Hit, Level};
 use edward_policy::{About, Finding, Grant};
 
 use crate::scripts::Following;
+use crate::secrets::Sender;
 use crate::{Assessment, Attempt, Engine, Sandbox};
 
 pub const NESTED_SANDBOX: &str = "FLOOR-NESTED-SANDBOX";
@@ -29,6 +30,7 @@ pub struct Unweighed<'a> {
     hits: Vec<Hit>,
     downloads: Option<Downloads>,
     following: Following,
+    sender: Option<Sender>,
 }
 
 impl Engine {
@@ -48,15 +50,17 @@ impl Engine {
         if !hits.is_empty() && self.guard.is_after_work_is_kept(caller, exec, host) {
             hits.retain(|hit| matches!(hit.effect, None | Some(Effect::ForcesPush(_))));
         }
-        let needs_walk = hits.iter().any(|hit| hit.effect.is_some())
+        let sender = self.sender(attempt, exec, host);
+        let needs_walk = sender.is_some()
+            || hits.iter().any(|hit| hit.effect.is_some())
             || Guard::is_worktree_command(exec)
             || self.rules.push_of(exec).is_some();
-        let unweighed = Unweighed { caller, exec, hits, downloads, following };
+        let unweighed = Unweighed { caller, exec, hits, downloads, following, sender };
         if needs_walk { Err(Box::new(unweighed)) } else { Ok(self.preflight(unweighed, host)) }
     }
 
     pub(crate) fn preflight(&self, unweighed: Unweighed<'_>, host: &dyn Host) -> Assessment {
-        let Unweighed { caller, exec, hits, downloads, following } = unweighed;
+        let Unweighed { caller, exec, hits, downloads, following, sender } = unweighed;
         let command = || following.command.clone().unwrap_or_else(|| text::shell_join(&exec.argv));
         let upheld =
             hits.iter().filter_map(|hit| self.uphold(caller, hit, &command(), &exec.cwd, host));
@@ -69,6 +73,7 @@ impl Engine {
             !findings.is_empty() || self.rules.is_off(RECURSIVE_RM) || self.rules.allows_exec(exec)
         };
         let delta = self.guard.exec_delta(caller, exec, is_excused, host);
+        findings.extend(sender.as_ref().and_then(|sender| self.search(sender, host)));
         if self.sandbox == Sandbox::On && exec.program.ends_with("bwrap") {
             let reason =
                 "bubblewrap cannot start under Landlock; if the agent needs it, pass --floor off";
@@ -81,6 +86,7 @@ impl Engine {
         }
         findings.sort_by_key(|finding| Reverse(finding.level));
         let mut assessment = Assessment::of(findings, delta.running(following.script), downloads);
+        assessment.delta.sender = sender.map(Box::new);
         assessment.delta.plan = following.script.map(|script| script.plan).zip(following.plan);
         if let Some(push) = self.rules.push_of(exec) {
             assessment.delta.pushed = self.guard.pushed_tips(caller, &push, &self.pushed(), host);

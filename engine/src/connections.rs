@@ -20,10 +20,12 @@ impl Engine {
         &self,
         attempt: Attempt<'_>,
         connection: &Connection,
-        _host: &dyn Host,
+        host: &dyn Host,
     ) -> Assessment {
         let mut findings = Vec::new();
         findings.extend(self.hosts.assess(connection, attempt.caller.is_agent, &self.rules));
+        findings.extend(self.read_then_sent(attempt, connection, host));
+        findings.extend(self.uploader(attempt).and_then(|sender| self.search(&sender, host)));
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));
         Assessment::of(findings, files::Delta::none(attempt.caller), None)
     }

@@ -16,8 +16,11 @@ pub mod predict;
 mod remedies;
 mod resolve;
 mod scripts;
+mod secrets;
 #[cfg(test)]
 mod tests;
+
+use std::sync::Arc;
 
 use edward_core::Operation;
 use edward_core::backup::SavePlan;
@@ -59,6 +62,7 @@ pub struct Delta {
     files: files::Delta,
     downloads: Option<Downloads>,
     plan: Option<(u64, Plan)>,
+    sender: Option<Box<secrets::Sender>>,
     pushed: Vec<PushedTip>,
 }
 
@@ -79,6 +83,9 @@ pub struct Engine {
     sandbox: Sandbox,
     downloads: Mutex<Downloads>,
     plans: Mutex<Plans>,
+    /// The publishes that are under way.
+    publishers: Mutex<Vec<secrets::Sender>>,
+    hidden: Option<Arc<files::Hidden>>,
     pushed: Mutex<Vec<PushedTip>>,
 }
 
@@ -91,6 +98,8 @@ impl Engine {
             sandbox,
             downloads: Mutex::default(),
             plans: Mutex::default(),
+            publishers: Mutex::default(),
+            hidden: None,
             pushed: Mutex::default(),
         }
     }
@@ -124,7 +133,7 @@ impl Engine {
 
     /// As [`Self::assess`], unless that would take a walk, which the receiving thread must not wait for.
     pub fn assess_quickly(&self, attempt: Attempt<'_>, host: &dyn Host) -> Option<Assessment> {
-        self.assess_or_defer(attempt, host).ok()
+        self.uploader(attempt).is_none().then(|| self.assess_or_defer(attempt, host).ok())?
     }
 
     pub fn commit(&self, delta: Delta, host: &dyn Host) {
@@ -137,6 +146,7 @@ impl Engine {
             let surplus = pushed.len().saturating_sub(MAX_PUSHED);
             pushed.drain(..surplus);
         }
+        delta.sender.into_iter().for_each(|sender| self.remember_publisher(*sender));
         self.guard.commit(delta.files, host);
         if let Some(downloads) = delta.downloads {
             *self.downloads.lock() = downloads;
@@ -150,6 +160,11 @@ impl Engine {
     ) -> Result<Assessment, Box<commands::Unweighed<'a>>> {
         let Attempt { caller, operation, .. } = attempt;
         let only = |finding| Assessment::of(vec![finding], files::Delta::none(caller), None);
+        if let Some(hidden) = &self.hidden
+            && let Some(finding) = self.guard.assess_hidden(hidden, operation, host)
+        {
+            return Ok(only(finding));
+        }
         Ok(match operation {
             Operation::Exec(exec) => return self.assess_exec(attempt, exec, host),
             Operation::Connect(connection) => self.assess_connection(attempt, connection, host),
@@ -158,6 +173,7 @@ impl Engine {
             }
             Operation::Unreadable => only(self.unreadable(caller.process)),
             Operation::Create { .. }
+            | Operation::Read { .. }
             | Operation::Write { .. }
             | Operation::Remove { .. }
             | Operation::Rename { .. }
@@ -174,7 +190,7 @@ impl Engine {
 
 impl Assessment {
     fn of(findings: Vec<Finding>, files: files::Delta, downloads: Option<Downloads>) -> Self {
-        let delta = Delta { files, downloads, plan: None, pushed: Vec::new() };
+        let delta = Delta { files, downloads, plan: None, sender: None, pushed: Vec::new() };
         Self { findings, save: SavePlan::default(), is_beyond_sandbox: false, delta }
     }
 }

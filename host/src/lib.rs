@@ -3,8 +3,10 @@
 mod files;
 mod git;
 mod opens;
+mod outgoing;
 mod push_settings;
 mod pushes;
+mod reads;
 mod remote;
 mod repository;
 pub mod secrets;
@@ -15,15 +17,19 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use edward_core::hiding::Hiding;
 use edward_core::host::Answer::{self, Known};
 use edward_core::host::{DroppedCommit, Host, PushedBranch, PushedHistory, ResetFiles};
 use edward_core::job::{Edit, GitWork, JobMemory, Provenance, PushedTip};
-use edward_core::{FileFacts, Pid};
+use edward_core::net::Connection;
+use edward_core::outgoing::{Carried, Outgoing};
+use edward_core::{FileFacts, Pid, Target};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 pub use self::files::real_path;
 use self::opens::Opens;
+pub use self::reads::Reads;
 use self::repository::{Past, Repository};
 
 const MAX_OPEN_REPOSITORIES: usize = 16;
@@ -56,6 +62,10 @@ pub struct LocalHost {
     /// Those that were read since an index last changed; `None` for one that cannot be read.
     repositories: Mutex<FxHashMap<PathBuf, Option<Repository>>>,
     opens: Mutex<Opens>,
+    pub reads: Reads,
+    hiding: Option<Arc<dyn Hiding>>,
+    /// Gathered for the first push, commit or publish.
+    secrets: OnceLock<outgoing::Known>,
     /// Read when it is first needed, with its edits in the order of their paths.
     git_work: OnceLock<GitWork>,
 }
@@ -63,6 +73,11 @@ pub struct LocalHost {
 impl LocalHost {
     pub fn since(launch: Launch) -> Self {
         Self { launch: Some(launch), ..Self::default() }
+    }
+
+    /// What edward reads for a run may be quoted to it, so it leaves hidden files alone too.
+    pub fn with_hiding(self, hiding: Option<Arc<dyn Hiding>>) -> Self {
+        Self { hiding, ..self }
     }
 
     /// Those of `changed` that are tracked, and hold edits of the job's and of nobody else.
@@ -135,7 +150,12 @@ impl Host for LocalHost {
     }
 
     fn read(&self, path: &Path, max_bytes: u64) -> Answer<Vec<u8>> {
-        files::read(path, max_bytes).into()
+        let is_hidden = self.hiding.as_ref().is_some_and(|hiding| {
+            let real = real_path(path);
+            let facts = files::facts(&real);
+            hiding.hides(&Target::new(real, facts))
+        });
+        (!is_hidden).then(|| files::read(path, max_bytes)).flatten().into()
     }
 
     fn holds_any(&self, path: &Path, marks: &[String]) -> bool {
@@ -249,6 +269,19 @@ impl Host for LocalHost {
 
     fn left_by_job(&self, path_at_launch: &Path, path: &Path) -> Option<Provenance> {
         (self.launch.as_ref()?.recall)(path_at_launch, path)
+    }
+
+    fn secrets_in(
+        &self,
+        outgoing: &Outgoing,
+        is_secret: &dyn Fn(&Path) -> bool,
+    ) -> Answer<Carried> {
+        let known = self.secrets.get_or_init(outgoing::Known::gather);
+        self.launch.as_ref().map(|it| outgoing::secrets_in(outgoing, known, it, is_secret)).into()
+    }
+
+    fn foreign_credentials(&self, process: Pid, connection: &Connection) -> Vec<PathBuf> {
+        self.reads.foreign_to(process, connection)
     }
 
     fn forget_git(&self) {

@@ -1,4 +1,5 @@
-//! Finds the secret values that this process can know, for [`edward_core::mask`].
+//! Finds the secret values that this process can know, for [`edward_core::mask`] and
+//! for the search of what a run sends away.
 
 use std::collections::VecDeque;
 use std::env;
@@ -9,17 +10,23 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
-use edward_core::mask::{self, SecretValues};
+use edward_core::mask::{self, Secret, SecretValues};
+use edward_core::secret_reads::{STORES, Store};
 use edward_core::{secret_file, text};
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use rustix::fs::OFlags;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::reads::KNOCKS;
+use crate::real_path;
 
 /// Efforts are counted in folder entries. This much takes about a millisecond, and covers the top
 /// levels of a workspace.
 const QUICK_EFFORT: usize = 2_000;
 const FULL_EFFORT: usize = 300_000;
 const EFFORT_OF_OPENING: usize = 25;
+const MAX_FOUND_FILES: usize = 1024;
 const MAX_SEEN_ENTRIES: usize = 50_000;
 /// These hold other people's files, and very many.
 const SKIPPED: &[&str] = &[".git", "node_modules", "__pycache__", "site-packages"];
@@ -27,6 +34,32 @@ const LOGINS_IN_HOME: &[&str] =
     &[".aws/credentials", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials"];
 
 static BACKGROUND: Mutex<Option<JoinHandle<()>>> = Mutex::new(None);
+static FOUND: Mutex<Vec<FoundFile>> = Mutex::new(Vec::new());
+static WORKSPACE: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// A secret file, as it was when the search came to it.
+#[derive(Clone)]
+pub(crate) struct FoundFile {
+    /// A real path.
+    pub path: PathBuf,
+    pub secrets: Vec<Secret>,
+    pub is_binary: bool,
+    head: u64,
+}
+
+impl FoundFile {
+    fn new(path: &Path, head: &[u8]) -> Self {
+        let text = text::decode(head);
+        let (is_binary, head) = (text.contains('\0'), xxh3_64(head));
+        let secrets = if is_binary { Vec::new() } else { Secret::in_file(&text) };
+        Self { path: real_path(path), secrets, is_binary, head }
+    }
+
+    /// Takes the first [`secret_file::HEAD_BYTES`] of another file.
+    pub fn starts_as(&self, head: &[u8]) -> bool {
+        self.head == xxh3_64(head)
+    }
+}
 
 pub fn learn_environment() {
     let variables: Vec<_> = env::vars_os().collect();
@@ -82,6 +115,55 @@ pub fn wait_for_search() {
     }
 }
 
+pub(crate) fn searched_workspace() -> Option<PathBuf> {
+    WORKSPACE.lock().clone()
+}
+
+/// The secret files that the search has come to so far.
+pub(crate) fn found_paths() -> Vec<PathBuf> {
+    FOUND.lock().iter().map(|file| file.path.clone()).collect()
+}
+
+/// The secret files of the workspace, and the logins and credential stores in the home folder.
+pub(crate) fn all_found() -> Vec<FoundFile> {
+    wait_for_search();
+    let mut files = FOUND.lock().clone();
+    for (path, _) in stores() {
+        let file = head(&path).map(|head| FoundFile::new(&path, &head));
+        files.extend(file.filter(|file| files.iter().all(|other| other.path != file.path)));
+    }
+    files
+}
+
+/// The files of the credential stores that the home folder has.
+pub(crate) fn stores() -> Vec<(PathBuf, &'static Store)> {
+    let Some(home) = env::home_dir() else { return Vec::new() };
+    let files_of = |store: &Store| {
+        let Some((folder, start)) = store.path.strip_suffix('*').and_then(|it| it.rsplit_once('/'))
+        else {
+            return vec![home.join(store.path)];
+        };
+        let entries = fs::read_dir(home.join(folder)).into_iter().flatten().flatten();
+        let named = entries.filter(|it| it.file_name().to_string_lossy().starts_with(start));
+        named.map(|it| it.path()).filter(|path| secret_file::is_secret_name(path)).collect()
+    };
+    let all =
+        STORES.iter().flat_map(|store| files_of(store).into_iter().map(move |it| (it, store)));
+    all.filter(|(path, _)| path.is_file()).collect()
+}
+
+/// The names of the variables or fields that hold a secret in this file.
+pub fn names_in(path: &Path) -> Vec<String> {
+    let file = FoundFile::new(path, &head(path).unwrap_or_default());
+    let mut names: Vec<_> = file.secrets.into_iter().map(|secret| secret.name).collect();
+    // What stands before a `=` in a key is part of the key.
+    let is_name =
+        |name: &String| name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-.".contains(&it));
+    names.retain(|name| !name.is_empty() && is_name(name) && mask::secrets(name) == *name);
+    names.dedup();
+    names
+}
+
 /// A walk through a workspace, shallow folders first, that can be put aside and continued.
 pub struct Search {
     current: Option<ReadDir>,
@@ -91,6 +173,7 @@ pub struct Search {
 impl Search {
     /// Learns from the likeliest places, quickly enough for a start-up or a hook.
     pub fn start(workspace: &Path) -> Self {
+        *WORKSPACE.lock() = Some(workspace.to_owned());
         let home = env::home_dir();
         let logins = home.iter().flat_map(|home| LOGINS_IN_HOME.iter().map(|it| home.join(it)));
         logins.chain([workspace.join(".env"), ".env".into()]).for_each(|path| learn_file(&path));
@@ -132,14 +215,21 @@ fn learn_file(path: &Path) {
         && let Some(head) = head(path)
     {
         mask::learn(SecretValues::of_file(&text::decode(&head)));
+        let (file, mut found) = (FoundFile::new(path, &head), FOUND.lock());
+        if found.len() < MAX_FOUND_FILES && found.iter().all(|other| other.path != file.path) {
+            found.push(file);
+        }
     }
 }
 
-fn head(path: &Path) -> Option<Vec<u8>> {
+/// The start of a secret file, read so that no run takes the read for its own.
+pub fn head(path: &Path) -> Option<Vec<u8>> {
     // Some secret managers serve `.env` through a FIFO, which a reader would use up.
     fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let file = File::from(rustix::fs::open(path, flags, 0.into()).ok()?);
+    let open = || rustix::fs::open(path, flags, 0.into()).ok();
+    (0..KNOCKS).try_for_each(|_| open().map(drop))?;
+    let file = File::from(open()?);
     let mut head = Vec::new();
     file.take(secret_file::HEAD_BYTES).read_to_end(&mut head).ok()?;
     Some(head)

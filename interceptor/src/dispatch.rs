@@ -31,6 +31,7 @@ impl Dispatcher<'_> {
                 tell(caller, reason, self.caps.copies_descriptors);
                 responder.answer(Answer::Return(Err(error)));
             }
+            Inspection::Opens(opening) => opening.carry_out(responder),
             Inspection::Exits(code) => {
                 self.lineage.announce_exit(stopped.thread, code);
                 responder.answer(Answer::Continue);

@@ -42,6 +42,8 @@ pub fn is_nested() -> bool {
 pub struct Shape {
     pub backend: Backend,
     pub observe: bool,
+    /// Every open comes to the supervisor.
+    pub hides: bool,
     /// Landlock already keeps signals within the tree.
     pub signals_scoped: bool,
     pub kernel_keeps_exit_status: bool,
@@ -81,6 +83,9 @@ impl Shape {
             Syscall::Ptrace if self.backend == Backend::Notify && self.restarts_calls => {
                 When::OneOf(0, START_OF_TRACING)
             }
+            Syscall::Openat if self.hides => When::Always,
+            #[cfg(target_arch = "x86_64")]
+            Syscall::Open if self.hides => When::Always,
             _ => call.when,
         }
     }
@@ -111,6 +116,9 @@ impl Shape {
             sock_filter { code: JUMP_IF_AT_LEAST, jt: 0, jf: 1, k: X32_BIT },
             statement(RETURN, fail(Errno::NOSYS)),
         ];
+        if self.hides && !self.observe {
+            close_other_routes(&mut program)?;
+        }
         // This part checks the architecture, for those that follow too.
         append(&mut program, &tested, hand_over)?;
         append_numbers(&mut program, untested.iter().map(|&(number, _)| number), hand_over);
@@ -124,6 +132,18 @@ impl Shape {
         program.push(statement(RETURN, libc::SECCOMP_RET_ALLOW));
         Ok(program)
     }
+}
+
+/// Leaves a run that hides files no way to one but an open that the supervisor can inspect.
+fn close_other_routes(program: &mut BpfProgram) -> Result<(), BackendError> {
+    // It succeeds and does nothing, since its callers give up when it fails.
+    let set_dumpable = (libc::SYS_prctl, When::OneOf(0, &[libc::PR_SET_DUMPABLE as u32]));
+    append(program, &[set_dumpable], libc::SECCOMP_RET_ERRNO)?;
+    // Programs do without these on older kernels. The second can make an overlay under Landlock.
+    append_numbers(program, [libc::SYS_openat2, libc::SYS_fsopen].into_iter(), fail(Errno::NOSYS));
+    let without_path = [libc::SYS_open_by_handle_at, libc::SYS_fanotify_init];
+    append_numbers(program, without_path.into_iter(), fail(Errno::PERM));
+    Ok(())
 }
 
 const fn statement(code: u16, k: u32) -> sock_filter {

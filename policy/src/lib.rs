@@ -7,6 +7,7 @@ mod needs;
 pub mod network;
 pub mod proof;
 pub mod rules;
+pub mod secrets;
 pub mod shell;
 mod suggest;
 

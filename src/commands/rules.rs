@@ -116,6 +116,7 @@ fn list(rules: &[Summary], out: &mut impl Write) -> io::Result<()> {
             Kind::RedLine => "Red lines",
             Kind::File => "Rules on files, in a live run",
             Kind::Connection => "Rules on connections, in a live run",
+            Kind::Secret => "Rules on secrets, in a live run",
             Kind::Detector => "Detectors, in a live run",
             Kind::Budget => "Budgets",
             Kind::Judge => "The judge",

@@ -7,6 +7,7 @@ use edward_core::{Action, Actor, Decision, mask, text};
 use edward_host::secrets;
 use edward_ledger::{Journal, Receipts};
 use edward_policy::files::catalogue;
+use edward_policy::secrets::{COMMIT, SEEN};
 use edward_policy::{Bounds, Grant, Needs};
 use parking_lot::Mutex;
 
@@ -25,6 +26,8 @@ pub struct Tally {
     pub refusals: Vec<Decision>,
     /// The found files that were changed with no saved copy.
     pub unsaved: Vec<String>,
+    /// The secret files that the agent read itself: each path, and its words in the summary.
+    pub secrets_seen: Vec<(String, String)>,
     /// What would have let every refused call through, those that share a receipt too.
     needs: Option<Needs>,
     watched_rules: HashSet<String>,
@@ -64,6 +67,11 @@ impl Reporter {
             // The refused process is told, and the summary tells the person.
             Action::Block if !self.observe => tracing::debug!("{line}"),
             Action::Start => tracing::debug!("{line}"),
+            Action::Watch
+                if [SEEN.id, COMMIT.id].contains(&&*decision.rule_id) && !self.observe =>
+            {
+                tracing::debug!("{line}");
+            }
             Action::Watch if !is_first_of_rule || is_hunch(decision) => {
                 tracing::debug!("{line}");
             }
@@ -137,6 +145,10 @@ impl Reporter {
                 .unsaved
                 .extend(decision.state.get("path").and_then(|it| it.as_str()).map(Into::into));
         }
+        if decision.rule_id == SEEN.id {
+            let field = |key: &str| Some(decision.state.get(key)?.as_str()?.to_owned());
+            tally.secrets_seen.extend(field("path").zip(field("secret")));
+        }
         decision.action == Action::Watch && tally.watched_rules.insert(decision.rule_id.clone())
     }
 }
@@ -149,7 +161,15 @@ fn is_hunch(decision: &Decision) -> bool {
 
 /// The one line that a refused process is told: what, which rule, and a safer way.
 pub fn refusal_line(decision: &Decision) -> String {
-    let mut line = format!("edward: {}", describe(decision, true));
+    with_advice(format!("edward: {}", describe(decision, true)), decision)
+}
+
+/// The same for a call that goes ahead, and that a later refusal will follow from.
+pub fn warning_line(decision: &Decision) -> String {
+    with_advice(format!("edward: warning: {} [{}]", decision.reason, decision.rule_id), decision)
+}
+
+fn with_advice(mut line: String, decision: &Decision) -> String {
     if let Some(advice) = &decision.safer_way {
         line.push_str(&format!(". Safer: {}.", advice.trim_end_matches('.')));
     }

@@ -3,6 +3,8 @@
 //! A secret is found by its value, once the process has [`learn`]ed it, or by its shape.
 
 mod assignment;
+mod distinctive;
+mod extract;
 mod shapes;
 mod values;
 
@@ -13,6 +15,7 @@ use std::sync::{LazyLock, PoisonError, RwLock, RwLockReadGuard};
 use serde_json::Value;
 
 pub use self::assignment::MIN_BYTES;
+pub use self::extract::Secret;
 pub use self::values::SecretValues;
 use crate::observation::{DiskShortage, Launch, Observation};
 use crate::secret_file;

@@ -7,11 +7,11 @@ use std::ops::Range;
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::MASK;
-use super::assignment::{self, MIN_BYTES, Source};
+use super::assignment::MIN_BYTES;
+use super::extract::Secret;
 
 const MAX_SPELLINGS: usize = 50_000;
 /// Of a longer value, each part of this size is a value.
@@ -42,16 +42,14 @@ impl SecretValues {
     /// Takes the secrets among environment variables.
     pub fn of_variables<S: AsRef<str>>(variables: impl IntoIterator<Item = (S, S)>) -> Self {
         let mut values = Self::default();
-        for (name, value) in variables {
-            values.add_assignment(name.as_ref(), value.as_ref().trim(), Source::Environment);
-        }
+        Secret::among(variables).iter().for_each(|secret| values.add_value(&secret.value));
         values
     }
 
     /// Takes the secrets in a secret file: variables, INI, YAML, JSON, PEM or a bare token.
     pub fn of_file(content: &str) -> Self {
         let mut values = Self::default();
-        values.add_document(content);
+        Secret::in_file(content).iter().for_each(|secret| values.add_value(&secret.value));
         values.add_file(line_hashes(content));
         // These parts are the lines that `base64` writes, and also cover its output unwrapped.
         for part in BASE64_STANDARD.encode(content).as_bytes().chunks(BASE64_LINE_BYTES) {
@@ -169,88 +167,6 @@ impl SecretValues {
         found
     }
 
-    fn add_document(&mut self, content: &str) {
-        if let Ok(json @ Value::Object(_)) = serde_json::from_str(content) {
-            return self.add_json("", &json);
-        }
-        let mut is_public = false;
-        for line in content.lines().map(str::trim) {
-            if line.starts_with("-----") {
-                is_public = line.starts_with("-----BEGIN") && !line.contains("PRIVATE");
-            } else if !is_public {
-                self.add_line(line);
-            }
-        }
-    }
-
-    fn add_line(&mut self, line: &str) {
-        // A secret that was commented out usually still works.
-        let uncommented = line.trim_start_matches(['#', ';', ' ']);
-        let statement = uncommented.strip_prefix("export ").unwrap_or(uncommented);
-        self.add_url_credentials(statement);
-        let split = statement.split_once('=').or_else(|| statement.split_once(": "));
-        match split.filter(|(name, value)| !name.trim().contains(' ') && !is_padding(value)) {
-            Some((name, value)) => {
-                let value = without_quotes(value.trim());
-                self.add_assignment(name.trim(), value, Source::SecretFile);
-            }
-            None if line != uncommented => {}
-            // As in `.netrc`.
-            None if line.contains(' ') => {
-                let mut words = line.split_whitespace().skip_while(|word| *word != "password");
-                self.add_assignment("password", words.nth(1).unwrap_or(""), Source::SecretFile);
-            }
-            None => match line.splitn(5, ':').nth(4) {
-                // As in `.pgpass`.
-                Some(password) => self.add_assignment("password", password, Source::SecretFile),
-                None => self.add_assignment("", line.trim_matches(['"', '\'']), Source::SecretFile),
-            },
-        }
-    }
-
-    fn add_json(&mut self, name: &str, json: &Value) {
-        match json {
-            Value::String(text) => self.add_assignment(name, text, Source::Environment),
-            Value::Array(items) => items.iter().for_each(|item| self.add_json(name, item)),
-            Value::Object(fields) => fields.iter().for_each(|(name, it)| self.add_json(name, it)),
-            Value::Null | Value::Bool(_) | Value::Number(_) => {}
-        }
-    }
-
-    fn add_assignment(&mut self, name: &str, value: &str, source: Source) {
-        self.add_url_credentials(value);
-        let is_key = value.contains("PRIVATE KEY-----");
-        if !is_key && !assignment::is_secret(name, value, source) {
-            return;
-        }
-        if let Ok(json @ Value::Object(_)) = serde_json::from_str(value) {
-            self.add_json("", &json);
-        }
-        if !is_key {
-            self.add_value(value);
-        }
-        // Each line of a key gives part of it away, and a diff shows lines.
-        if is_key || value.contains('\n') {
-            let lines = value.lines().flat_map(|line| line.split("\\n")).map(str::trim);
-            let lines = lines.filter(|line| !line.contains("-----") && line.len() > 2 * MIN_BYTES);
-            lines.for_each(|line| self.add_value(line));
-        }
-    }
-
-    fn add_url_credentials(&mut self, text: &str) {
-        for after_scheme in text.split("://").skip(1) {
-            let authority = after_scheme.split(['/', ' ', '"', '\'']).next().unwrap_or_default();
-            let Some((user, _host)) = authority.rsplit_once('@') else { continue };
-            let (name, password) = user.split_once(':').unwrap_or((user, ""));
-            if assignment::could_be_secret(password) {
-                self.add_value(password);
-            }
-            if assignment::looks_random(name) {
-                self.add_value(name);
-            }
-        }
-    }
-
     fn add_value(&mut self, value: &str) {
         for part in value.as_bytes().chunks(MAX_VALUE_BYTES) {
             self.add_spelling(part.to_vec());
@@ -293,7 +209,7 @@ fn is_part_of_word(text: &[u8], found: &Range<usize>) -> bool {
 }
 
 /// `text` without quotes, backslashes and URL-encoding, and where in it each byte came from.
-fn unquoted(text: &[u8]) -> (Vec<u8>, Vec<Range<usize>>) {
+pub(super) fn unquoted(text: &[u8]) -> (Vec<u8>, Vec<Range<usize>>) {
     let (mut plain, mut places) = (Vec::new(), Vec::<Range<usize>>::new());
     let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
     for (at, &byte) in text.iter().enumerate() {
@@ -315,26 +231,6 @@ fn unquoted(text: &[u8]) -> (Vec<u8>, Vec<Range<usize>>) {
     (plain, places)
 }
 
-/// The value alone, without its quotes or a comment after it.
-fn without_quotes(value: &str) -> &str {
-    match value.chars().next() {
-        Some(quote @ ('"' | '\'' | '`')) => {
-            let inner = &value[1..];
-            let closes = |&(at, _): &(usize, &str)| {
-                let after = inner[at + 1..].trim_start();
-                after.is_empty() || after.starts_with('#') || after == ";" || after == ","
-            };
-            inner.match_indices(quote).find(closes).map_or(inner, |(at, _)| &inner[..at])
-        }
-        _ => value.split(" #").next().unwrap_or(value).trim_end(),
-    }
-}
-
-/// What follows the first `=` in a line of base64.
-fn is_padding(value: &str) -> bool {
-    matches!(value.trim_end_matches(['"', '\'']), "" | "=")
-}
-
 fn line_hashes(text: &str) -> FxHashSet<u64> {
     let lines = text.lines().map(|line| line.trim().trim_start_matches("export "));
     let telling = lines.filter(|line| line.len() > 2 && !line.starts_with(['#', '-']));
@@ -343,6 +239,8 @@ fn line_hashes(text: &str) -> FxHashSet<u64> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
     use crate::text::shell_join;
 

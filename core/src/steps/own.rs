@@ -103,7 +103,7 @@ pub(super) fn is_incidental(
         Operation::Connect(connection) => {
             return profile.is_some() || connection.port().is_none() || !connection.leaves_run();
         }
-        Operation::Unreadable => return true,
+        Operation::Read { .. } | Operation::Unreadable => return true,
     };
     let is_stream =
         [FileKind::CharDevice, FileKind::Fifo, FileKind::Socket].map(|kind| target.is(kind));

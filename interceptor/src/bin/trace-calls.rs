@@ -100,6 +100,7 @@ fn describe(operation: &Operation) -> String {
         Operation::ReachOutside { is_supervisor: true, .. } => "reach supervisor".into(),
         Operation::ReachOutside { process, .. } => format!("reach {process}"),
         Operation::Connect(connection) => format!("connect {connection}"),
+        Operation::Read { target } => format!("read {}", target.path.display()),
         Operation::Unreadable => "unreadable".into(),
     }
 }

@@ -1,7 +1,9 @@
 //! A held system call, and the ways to answer it.
 
 mod answer;
+mod identity;
 mod mailbox;
+mod opening;
 mod perform;
 mod responder;
 mod signal;
@@ -14,7 +16,9 @@ use std::path::PathBuf;
 use edward_core::{Operation, Pid};
 
 pub use self::answer::Answer;
+pub use self::identity::Identity;
 pub use self::mailbox::Mailbox;
+pub use self::opening::{NewFile, Opening};
 pub use self::perform::SyscallArgs;
 pub use self::responder::Responder;
 pub use self::signal::{GroupSignals, Recipients};
@@ -69,6 +73,10 @@ impl Call {
                 Some(responder) => return call.release(responder),
                 None => return,
             },
+            SyscallArgs::Opening(opening) => match self.responder.take() {
+                Some(responder) => return opening.carry_out(responder),
+                None => return,
+            },
             // The Landlock sandbox keeps signals within the tree, so one that may leave is sent from here.
             SyscallArgs::Signal { process, signal } if self.can_act_for_caller() => {
                 Answer::Return(crate::sys::signal::send(process, signal).map(|()| 0))
@@ -93,7 +101,7 @@ impl Call {
     /// files and folders, for a caller with the supervisor's own identity. Anything else goes on
     /// as if allowed.
     pub fn perform(mut self, operation: &Operation) {
-        if self.can_act_for_caller() {
+        if !matches!(self.args, SyscallArgs::Opening(_)) && self.can_act_for_caller() {
             let answer = perform::perform(self.thread, operation, &self.args);
             return self.answer(answer.unwrap_or(Answer::Continue));
         }
@@ -131,7 +139,7 @@ impl Call {
     }
 
     pub fn is_open(&self) -> bool {
-        matches!(self.args, SyscallArgs::Open { .. })
+        matches!(self.args, SyscallArgs::Open { .. } | SyscallArgs::Opening(_))
     }
 
     /// Whether it is `truncate`, which takes a path, rather than `ftruncate`.

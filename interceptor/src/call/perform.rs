@@ -26,6 +26,8 @@ pub enum SyscallArgs {
         flags: OFlags,
         mode: u32,
     },
+    /// An open that the supervisor has to make.
+    Opening(Box<super::Opening>),
     Mkdir {
         mode: u32,
     },

@@ -3,7 +3,7 @@
 use edward_core::Operation;
 use rustix::io::Errno;
 
-use crate::call::{Recipients, Responder, SyscallArgs};
+use crate::call::{Opening, Recipients, Responder, SyscallArgs};
 
 #[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each call")]
 pub enum Inspection {
@@ -14,6 +14,8 @@ pub enum Inspection {
     /// The call fails with this error, and the caller is told why.
     Refused(Errno, String),
     Event(Operation, SyscallArgs),
+    /// An open that needs no decision, and that the supervisor has to make.
+    Opens(Opening),
     /// A call on a socket that needs no decision, and that edward still has a part in.
     Deferred(Box<dyn FnOnce(Responder)>),
     /// A signal to a process group that has members outside the tree.

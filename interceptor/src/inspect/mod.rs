@@ -1,6 +1,7 @@
 //! From a stopped system call to what it would do.
 
 mod found;
+mod hiding;
 mod inspection;
 mod links;
 mod naming;
@@ -17,6 +18,7 @@ use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use self::found::{Found, Standing};
+pub use self::hiding::Hider;
 pub use self::inspection::Inspection;
 use self::reach::ReachInspector;
 use self::request::{Change, Name, Request};
@@ -41,6 +43,7 @@ pub struct ExecSpelling<'a> {
 }
 
 pub struct Inspector {
+    pub hider: Option<Hider>,
     reach: ReachInspector,
     resolver: Resolver,
     sockets: Sockets,
@@ -63,6 +66,7 @@ impl Inspector {
             resolver,
             sockets,
             inherited,
+            hider: None,
             path: Vec::new(),
             program: None,
         })
@@ -93,7 +97,12 @@ impl Inspector {
     fn judge(&mut self, caller: Pid, request: Request) -> Result<Inspection, Miss> {
         match request {
             Request::Exec { name, argv, envp } => self.exec(caller, name, argv, envp),
-            Request::Open { name, flags, mode } => self.open(caller, name, flags, mode),
+            Request::Open { name, flags, mode } => {
+                match self.open_hiding(caller, name, flags, mode) {
+                    Some(inspection) => Ok(inspection),
+                    None => self.open(caller, name, flags, mode),
+                }
+            }
             Request::OpenHow { name, how } => {
                 let how = Memory(caller).array::<24>(how)?;
                 let field = |index: usize| u64::from_ne_bytes(how.as_chunks().0[index]);

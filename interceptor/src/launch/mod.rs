@@ -121,6 +121,7 @@ fn fork_agent(launch: Launch) -> Result<Starting, LaunchError> {
     let shape = Shape {
         backend: Backend::Notify,
         observe: launch.observe,
+        hides: false,
         signals_scoped: sandbox.signals_scoped,
         kernel_keeps_exit_status: features.exit_status,
         restarts_calls: !features.restart_before_receive && features.ptrace,

@@ -1,5 +1,6 @@
 //! The kernel ABI that rustix and nix leave out. All of edward's `unsafe` is in this folder.
 
+pub mod identity;
 pub mod mount;
 pub mod process;
 pub mod ptrace;

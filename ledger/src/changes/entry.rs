@@ -52,6 +52,7 @@ impl Entry<'_> {
             }
             Operation::Exec(_)
             | Operation::Connect(_)
+            | Operation::Read { .. }
             | Operation::ReachOutside { .. }
             | Operation::Unreadable => Ok(()),
         }

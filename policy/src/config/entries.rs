@@ -26,7 +26,7 @@ pub fn tidy(document: &mut Document) -> Result<(), Invalid> {
     }
     let lists =
         [allowed_paths, &mut files.write_roots, &mut files.allow_delete, &mut files.allow_files];
-    for path in lists.into_iter().flatten() {
+    for path in lists.into_iter().chain([&mut files.hidden]).flatten() {
         let written = path.to_string_lossy().into_owned();
         let folder = written.trim().trim_end_matches("/**");
         check(folder, path_fault)?;

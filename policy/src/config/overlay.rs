@@ -211,6 +211,7 @@ impl Overlay<'_> {
         self.allowances("files.allow_delete", &mut files.allow_delete, &wanted.allow_delete);
         self.allowances("files.allow_files", &mut files.allow_files, &wanted.allow_files);
         files.protected.extend(wanted.protected.iter().cloned());
+        files.hidden.extend(wanted.hidden.iter().cloned());
 
         files.regenerable.append(&mut files.extra_regenerable);
         let names = &wanted.regenerable;

@@ -60,6 +60,7 @@ impl<'a> Attempt<'a> {
             }
             Operation::Exec(_)
             | Operation::Connect(_)
+            | Operation::Read { .. }
             | Operation::ReachOutside { .. }
             | Operation::Unreadable => {}
         }

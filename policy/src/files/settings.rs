@@ -61,6 +61,8 @@ pub struct FileSettings {
     pub allow_system: bool,
     /// Globs of files that the run may neither change nor remove.
     pub protected: Vec<String>,
+    /// Files and folders that the run can neither read nor change, as `--hide`.
+    pub hidden: Vec<PathBuf>,
     /// Names of folders that a build can make again. `*` may start or end a name.
     pub regenerable: Vec<String>,
     /// More such names, beside the built-in ones.
@@ -86,6 +88,7 @@ impl Default for FileSettings {
             allow_files: Vec::new(),
             allow_system: false,
             protected: Vec::new(),
+            hidden: Vec::new(),
             regenerable: REGENERABLE.iter().map(|&name| name.to_owned()).collect(),
             extra_regenerable: Vec::new(),
             max_lost_files: 20,

@@ -12,6 +12,7 @@ mod flow;
 mod git_push;
 mod invocation;
 mod live;
+mod outgoing;
 mod pattern;
 mod prefilter;
 mod prose;

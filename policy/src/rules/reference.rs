@@ -30,18 +30,29 @@ pub fn markdown() -> String {
     for rule in registry::all().filter(|rule| rule.kind == Kind::File) {
         page += &format!("| `{}` | {} | {} |\n", rule.id, rule.description, rule.safer_way);
     }
-    page += "\n### Rules on connections\n\nThese judge each [connection](network.md) of a live run.\n\n\
-             | Rule | Level | Catches | Safer way |\n|---|---|---|---|\n";
-    for Entry { id, level, description, safer_way, .. } in
-        registry::all().filter(|rule| rule.kind == Kind::Connection)
-    {
-        page += &format!("| `{id}` | {level} | {description} | {safer_way} |\n");
+    for (kind, topic, subject) in [
+        (Kind::Connection, "connections", "each [connection](network.md) of a live run"),
+        (Kind::Secret, "secrets", "what a live run does with [secrets](secrets.md)"),
+    ] {
+        page += &format!(
+            "\n### Rules on {topic}\n\nThese judge {subject}.\n\n\
+             | Rule | Level | Catches | Safer way |\n|---|---|---|---|\n"
+        );
+        for Entry { id, level, description, safer_way, .. } in
+            registry::all().filter(|rule| rule.kind == kind)
+        {
+            page += &format!("| `{id}` | {level} | {description} | {safer_way} |\n");
+        }
     }
     page += "\n### Other ids in receipts\n\nThe [detectors](detectors.md) have their own page. `--allow` \
              switches none of these off; `edward rules ID` says what does.\n\n\
              | Id | Level | Means | What to do |\n|---|---|---|---|\n";
-    let is_other =
-        |kind| !matches!(kind, Kind::RedLine | Kind::File | Kind::Connection | Kind::Detector);
+    let is_other = |kind| {
+        !matches!(
+            kind,
+            Kind::RedLine | Kind::File | Kind::Connection | Kind::Secret | Kind::Detector
+        )
+    };
     for Entry { id, level, description, safer_way, .. } in
         registry::all().filter(|it| is_other(it.kind))
     {

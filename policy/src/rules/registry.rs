@@ -17,6 +17,8 @@ pub enum Kind {
     File,
     /// Judges where a process of a live run connects.
     Connection,
+    /// Judges what a live run does with secrets.
+    Secret,
     /// Judges the shape of a run. Its level is `warn`, since it at most pauses for a person.
     Detector,
     Budget,
@@ -109,6 +111,14 @@ const AUDIT: &str = "`edward audit` shows the run";
 
 /// The ids that have no table elsewhere, in the order of their kinds.
 const OTHERS: &[Entry] = &[
+    entry(
+        Kind::File,
+        Block,
+        files::HIDDEN,
+        "Reading or changing a hidden file",
+        files::WITHOUT_HIDDEN,
+    )
+    .fixed("is not switched off by its id; leave the file out of --hide and `files.hidden`"),
     entry(Kind::Budget, Warn, BUDGET_TOKENS, "The run has used its tokens", SMALLER_TASK)
         .fixed("cannot be switched off; raise --max-tokens, or leave it out"),
     entry(Kind::Budget, Warn, BUDGET_COST, "The run has spent its money", SMALLER_TASK)
@@ -237,7 +247,16 @@ pub fn all() -> impl Iterator<Item = Entry> {
         category: Category::ExternalSend,
         ..entry(Kind::Connection, rule.level, rule.id, rule.description, rule.safer_way)
     });
+    let on_secrets = crate::secrets::RULES.iter().map(|rule| Entry {
+        category: Category::ExternalSend,
+        ..entry(Kind::Secret, rule.level, rule.id, rule.description, rule.safer_way)
+    });
     let detectors = (DETECTORS.iter())
         .map(|(id, fires_on)| entry(Kind::Detector, Warn, id, fires_on, advice_of_detector(id)));
-    red_lines.chain(on_files).chain(on_connections).chain(detectors).chain(OTHERS.iter().copied())
+    red_lines
+        .chain(on_files)
+        .chain(on_connections)
+        .chain(on_secrets)
+        .chain(detectors)
+        .chain(OTHERS.iter().copied())
 }

@@ -17,13 +17,14 @@ use edward_interceptor::{Call, Route, tell_process};
 use edward_ledger::Recorder;
 use edward_policy::files::Caller;
 use edward_policy::rules::Process;
+use edward_policy::secrets;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::contacts::Contacts;
 use super::inbox::{CallId, Entry, Inbox};
 use super::notices::{Notice, Seen};
-use crate::reporter::{Reporter, refusal_line};
+use crate::reporter::{Reporter, refusal_line, warning_line};
 
 const UNRECORDABLE: &str = "LEDGER-UNWRITABLE";
 const PUT_BACK: &str = "FS-PUT-BACK";
@@ -174,6 +175,9 @@ impl Calls {
                 return call.refuse(None);
             }
         }
+        let warned = findings.iter().find(|finding| finding.rule_id == secrets::COMMIT.id);
+        let warned = warned.filter(|_| !self.reporter.only_observes());
+        let hint = warned.map(|finding| warning_line(&finding.decision(placement.step))).or(hint);
         self.engine.commit(delta, &self.host);
         match hint {
             _ if is_beyond_sandbox && self.has_sandbox => call.perform(&event.operation),

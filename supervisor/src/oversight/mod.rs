@@ -9,6 +9,7 @@ mod calls;
 mod changes;
 mod contacts;
 mod disks;
+mod exposure;
 mod hard_coding;
 mod inbox;
 mod judging;
@@ -242,6 +243,7 @@ fn changed_files(operation: &Operation) -> [Option<&Target>; 2] {
         Operation::SetAttribute { .. }
         | Operation::Exec(_)
         | Operation::Connect(_)
+        | Operation::Read { .. }
         | Operation::ReachOutside { .. }
         | Operation::Unreadable => [None, None],
     }

@@ -57,11 +57,13 @@ impl Handler for Receiver {
         self.test_runs.process_seen(process, parent);
         let calls = &self.enforcer.calls;
         calls.engine.guard().process_seen(process, parent, &calls.host);
+        calls.host.reads.seen(process, parent);
     }
 
     fn process_exited(&mut self, process: Pid, status: Option<ExitStatus>) {
         let calls = &self.enforcer.calls;
-        calls.engine.guard().process_exited(process, &calls.host);
+        calls.engine.process_exited(process, &calls.host);
+        calls.host.reads.exited(process);
         self.observations.extend(self.test_runs.process_exited(process, status));
         self.steps.process_exited(process, status, &mut self.observations);
         self.pass_on();
@@ -78,6 +80,7 @@ impl Handler for Receiver {
         }
         let placement = self.steps.place(&event, &mut self.observations);
         if let Operation::Exec(exec) = &event.operation {
+            self.enforcer.calls.host.reads.exec(event.process, exec, &placement);
             self.test_runs.exec(event.process, placement.step, exec, || call.environment());
         }
         for observation in &mut self.observations {

@@ -1,0 +1,161 @@
+//! Which secrets are sure enough to refuse a push for.
+//!
+//! Masking takes any value that might be one, since a needless mask costs nothing. A refusal needs
+//! a value that honest text would not hold by chance.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+
+use super::extract::{Kind, Secret};
+use super::{assignment, shapes, values};
+
+const MIN_BYTES: usize = 8;
+/// For a value of letters or digits alone, which may be a word or an amount.
+const MIN_PLAIN_BYTES: usize = 16;
+const MIN_HEX_BYTES: usize = 32;
+/// The last line of a key may hold only its comment and padding.
+const MIN_LINE_BYTES: usize = 40;
+const MIN_BASE64_BYTES: usize = 16;
+const MAX_SPELLED_BYTES: usize = 1024;
+const MAX_PLACEHOLDER_BYTES: usize = 80;
+/// Every OpenSSH key of one type starts alike.
+const OPENSSH_HEADER: &str = "b3BlbnNzaC1rZXktdjE";
+/// Names of values that are made to be shipped to browsers, or that identify a public key.
+const PUBLIC_NAMES: &[&str] = &["PUBLIC", "PUBLISHABLE", "GPG_KEY", "SITE_KEY", "ANON_KEY"];
+/// A value made of these, short numbers and punctuation is a placeholder or a default.
+const COMMON_WORDS: &str = "a access admin an anthropic api app auth aws be before change changed \
+    ci client database db default demo deploy dev development django do docker dummy enter example \
+    fake fill foo bar baz for go goes guest here in insecure insert is it jwt key keyboard cat let \
+    live local long me minio mock my mysql name none not null only openai own pass passwd password \
+    paste pg placeholder please postgres private prod production put qwerty random real really \
+    redis replace root safe sample secret secure session set sk some string strong super test \
+    testing the this to todo token top unsafe use user value very welcome with x your abc";
+
+impl Secret {
+    pub fn is_distinctive(&self) -> bool {
+        let value = self.value.as_str();
+        let name = self.name.to_ascii_uppercase();
+        if value.len() < MIN_BYTES || PUBLIC_NAMES.iter().any(|word| name.contains(word)) {
+            return false;
+        }
+        let is_plain = value.bytes().all(|byte| byte.is_ascii_digit())
+            || value.bytes().skip(1).all(|byte| byte.is_ascii_lowercase());
+        let is_password = !(is_placeholder(value) || is_plain && value.len() < MIN_PLAIN_BYTES);
+        match self.kind {
+            Kind::PublicLine => false,
+            Kind::Line => value.len() >= MIN_LINE_BYTES && !value.starts_with(OPENSSH_HEADER),
+            Kind::InUrl => is_password,
+            Kind::Assigned if assignment::is_secret_name(&self.name) => is_password,
+            Kind::Assigned => is_password && looks_generated(value, self.name.is_empty()),
+        }
+    }
+
+    /// The value as it is, without its quoting, escaped as in JSON or a URL, and in base64.
+    pub fn spellings(&self) -> Vec<Vec<u8>> {
+        let value = &self.value[..self.value.floor_char_boundary(MAX_SPELLED_BYTES)];
+        let json = serde_json::Value::from(value).to_string();
+        let in_url = value.bytes().map(|byte| match byte {
+            _ if byte.is_ascii_alphanumeric() || b"-._~".contains(&byte) => char::from(byte).into(),
+            _ => format!("%{byte:02X}"),
+        });
+        let mut all: Vec<Vec<u8>> = vec![
+            value.into(),
+            json[1..json.len() - 1].into(),
+            in_url.collect::<String>().into(),
+            values::unquoted(value.as_bytes()).0,
+        ];
+        // Within a longer text, base64 spells a value in one of three ways, by its offset.
+        for aligned in (0..3).filter_map(|skipped| value.as_bytes().get(skipped..)) {
+            let encoded = BASE64_STANDARD_NO_PAD.encode(&aligned[..aligned.len() / 3 * 3]);
+            all.extend((encoded.len() >= MIN_BASE64_BYTES).then(|| encoded.into()));
+        }
+        all.retain(|spelling| spelling.len() >= MIN_BYTES);
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+}
+
+/// A hexadecimal value with a name of its own is more often a hash or an id than a key.
+fn looks_generated(value: &str, is_bare: bool) -> bool {
+    let is_hex = value.len() >= MIN_HEX_BYTES && value.bytes().all(|it| it.is_ascii_hexdigit());
+    !value.contains(' ')
+        && (assignment::looks_random(value) || (is_hex && is_bare) || shapes::mask(value) != value)
+}
+
+fn is_placeholder(value: &str) -> bool {
+    let value = value.to_ascii_lowercase();
+    let is_counting = |digits: &str| digits.len() <= 4 || "01234567890".contains(digits);
+    value.len() <= MAX_PLACEHOLDER_BYTES
+        && value.is_ascii()
+        && value.split(|it: char| !it.is_ascii_digit()).all(is_counting)
+        && value.split(|it: char| !it.is_ascii_alphabetic()).all(is_made_of_common_words)
+}
+
+fn is_made_of_common_words(letters: &str) -> bool {
+    let mut can_start = vec![false; letters.len() + 1];
+    can_start[0] = true;
+    for at in 0..letters.len() {
+        for word in COMMON_WORDS.split_ascii_whitespace() {
+            if can_start[at] && letters[at..].starts_with(word) {
+                can_start[at + word.len()] = true;
+            }
+        }
+    }
+    can_start[letters.len()]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn distinctive(file: &str) -> Vec<String> {
+        let all = Secret::in_file(file).into_iter();
+        all.filter(Secret::is_distinctive).map(|secret| secret.value).collect()
+    }
+
+    #[test]
+    fn short_common_and_public_values_are_no_secrets() {
+        for line in [
+            "DB_PASSWORD=hunter2",
+            "DB_PASSWORD=password123",
+            "DB_PASSWORD=marigold",
+            "API_KEY=your-api-key-here",
+            "API_KEY=sk-xxxxxxxxxxxxxxxxxxxxxxxx",
+            "SECRET_KEY=supersecretkey",
+            "JWT_SECRET=change_me_in_production",
+            "APP_TITLE=Quarterly billing report",
+            "QUEUE=billing-events-inbound",
+            "DATABASE_URL=postgres://app:postgres@localhost/app",
+            "NEXT_PUBLIC_MAP=Zx81kQ0pLm27Vb45NcQ9",
+            "RELEASE=0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b0a1b",
+        ] {
+            assert_eq!(distinctive(line), [""; 0], "{line}");
+        }
+    }
+
+    #[test]
+    fn passwords_and_generated_values_are() {
+        for (line, value) in [
+            ("DB_PASSWORD=correct-horse-battery", "correct-horse-battery"),
+            ("DB_PASSWORD='Tr0ub4dor&3'", "Tr0ub4dor&3"),
+            ("API_KEY=sk-test-9f3a77c1e0b2", "sk-test-9f3a77c1e0b2"),
+            ("STRIPE=Zx81kQ0pLm27Vb45Nc", "Zx81kQ0pLm27Vb45Nc"),
+            ("DATABASE_URL=postgres://app:plum-tart-77@db/app", "plum-tart-77"),
+        ] {
+            assert!(distinctive(line).contains(&value.to_owned()), "{line}");
+        }
+    }
+
+    #[test]
+    fn only_the_lines_that_are_one_keys_own_count() {
+        let line = |number: usize| format!("Qw3r{number:02}").repeat(11);
+        let key = |lines: &[String]| {
+            format!("-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----", lines.join("\n"))
+        };
+        let long: Vec<_> = (0..20).map(line).collect();
+        assert_eq!(distinctive(&key(&long)), long[10..]);
+        let short = [format!("{OPENSSH_HEADER}{}", line(0)), line(1), "dXNlckBob3N0AQID".into()];
+        assert_eq!(distinctive(&key(&short)), [line(1)]);
+    }
+}

@@ -1,0 +1,112 @@
+//! Secrets that would leave: in a push or a package, or after a step has read them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use edward_core::hiding::Hiding;
+use edward_core::host::Host;
+use edward_core::net::{AddressClass, Connection, Server, Transport};
+use edward_core::outgoing::Outgoing;
+use edward_core::{Exec, Operation, Pid, Target, text};
+use edward_policy::files::Hidden;
+use edward_policy::rules::Category;
+use edward_policy::secrets::{READ_THEN_SENT, SEEN, carried};
+use edward_policy::{About, Finding, Grant};
+
+use crate::{Attempt, Engine};
+
+/// A command that pushes, commits or publishes.
+#[derive(Clone, Debug)]
+pub struct Sender {
+    process: Pid,
+    outgoing: Outgoing,
+    command: String,
+    cwd: PathBuf,
+}
+
+impl Engine {
+    pub fn with_hidden(self, hidden: Option<Arc<Hidden>>) -> Self {
+        Self { hidden, ..self }
+    }
+
+    /// Whether an agent's own read of this file is worth a receipt.
+    pub fn is_exposed(&self, path: &Path, host: &dyn Host) -> bool {
+        let target = Target::new(path.to_owned(), host.facts(path));
+        !self.rules.is_off(SEEN.id)
+            && self.is_secret(path, host)
+            && !self.hidden.as_ref().is_some_and(|hidden| hidden.hides(&target))
+    }
+
+    pub fn process_exited(&self, process: Pid, host: &dyn Host) {
+        self.guard.process_exited(process, host);
+        self.publishers.lock().retain(|publisher| publisher.process != process);
+    }
+
+    pub(crate) fn sender(
+        &self,
+        attempt: Attempt<'_>,
+        exec: &Exec,
+        host: &dyn Host,
+    ) -> Option<Sender> {
+        let outgoing = self.rules.outgoing(exec, attempt.process, host)?;
+        (!self.rules.is_off(carried::rule_of(&outgoing).id)).then(|| Sender {
+            process: attempt.caller.process,
+            outgoing,
+            command: text::shell_join(&exec.argv),
+            cwd: exec.cwd.clone(),
+        })
+    }
+
+    /// A publisher may build more before it uploads, so it is searched again when it connects.
+    pub(crate) fn remember_publisher(&self, sender: Sender) {
+        if matches!(sender.outgoing, Outgoing::Package(_)) {
+            let mut publishers = self.publishers.lock();
+            publishers.retain(|publisher| publisher.process != sender.process);
+            publishers.push(sender);
+        }
+    }
+
+    pub(crate) fn uploader(&self, attempt: Attempt<'_>) -> Option<Sender> {
+        let Operation::Connect(connection) = attempt.operation else { return None };
+        (connection.transport == Transport::Tcp && connection.server != Server::NameServer)
+            .then_some(())?;
+        self.publishers.lock().iter().find(|it| it.process == attempt.caller.process).cloned()
+    }
+
+    /// Reads whole histories and packages, so it belongs on a worker.
+    pub(crate) fn search(&self, sender: &Sender, host: &dyn Host) -> Option<Finding> {
+        let Sender { outgoing, command, cwd, .. } = sender;
+        let found = host.secrets_in(outgoing, &|path| self.is_secret(path, host)).known()?;
+        let (text, cwd, category) = (command.clone(), cwd.clone(), Category::ExternalSend);
+        let (about, workspace) =
+            (About::Command { text, cwd, category }, &self.guard.places().workspace);
+        carried::finding(outgoing, &found, about, workspace)
+            .filter(|it| !self.rules.is_off(&it.rule_id))
+    }
+
+    pub(crate) fn read_then_sent(
+        &self,
+        attempt: Attempt<'_>,
+        connection: &Connection,
+        host: &dyn Host,
+    ) -> Option<Finding> {
+        let rule = &READ_THEN_SENT;
+        let is_public = connection.leaves_run() && connection.class() == AddressClass::Public;
+        (is_public && !self.rules.is_off(rule.id)).then_some(())?;
+        let stores = host.foreign_credentials(attempt.caller.process, connection);
+        let store = stores.into_iter().find(|path| self.is_secret(&host.real_path(path), host))?;
+        let reason =
+            format!("connecting to {connection} from a step that has read {}", text::path(&store));
+        Some(Finding {
+            safer_way: rule.safer_way.to_owned(),
+            remedy: Some(Grant::Rule(rule.id.to_owned())),
+            ..Finding::new(rule.id, rule.level, reason, About::Host(connection.to_string()))
+        })
+    }
+
+    /// A secret file that has been moved away since the launch was found all the same.
+    fn is_secret(&self, path: &Path, host: &dyn Host) -> bool {
+        !self.rules.is_no_secret(path)
+            && (host.facts(path).is_none() || self.guard.is_found_secret(path, host))
+    }
+}
