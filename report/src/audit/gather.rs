@@ -1,6 +1,7 @@
 //! Reads a run's receipts and journal into an `Audit`.
 
 use edward_console::exit;
+use edward_core::net::Contact;
 use edward_core::observation::{Observation, StepKind, Timed, Usage};
 use edward_core::{Action, StepId, mask, nine, secret_file, text};
 use edward_ledger::receipts::Integrity;
@@ -10,6 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::changes::Changes;
 use super::{About, Audit, ChangedFile, Decided, FileChange, Moment, Step, Totals, withhold};
+use crate::hosts;
 use crate::overview::Overview;
 use crate::units::elapsed_ms;
 
@@ -83,6 +85,8 @@ impl Audit {
             nine,
             decisions,
             steps: reader.steps,
+            hosts: hosts::summarise(&reader.connections),
+            connections: reader.connections,
             unreadable_lines,
             course: reader.course,
         };
@@ -121,6 +125,7 @@ struct Reader {
     /// Where each step lists each path.
     files: FxHashMap<(StepId, String), usize>,
     course: Vec<Moment>,
+    connections: Vec<Contact>,
     now: Moment,
     usage: Usage,
     /// Seen since the last step began, and so part of the next.
@@ -133,7 +138,19 @@ impl Reader {
     fn new(settings: nine::Settings) -> Self {
         let (steps, index, files, course, now, usage, pending, agent, task) = Default::default();
         let tracker = nine::Tracker::new(settings);
-        Self { tracker, steps, index, files, course, now, usage, pending, agent, task }
+        Self {
+            tracker,
+            connections: Vec::new(),
+            steps,
+            index,
+            files,
+            course,
+            now,
+            usage,
+            pending,
+            agent,
+            task,
+        }
     }
 
     fn take(&mut self, mut timed: Timed) {
@@ -179,6 +196,7 @@ impl Reader {
                 self.now.tokens = self.usage.tokens();
                 self.course.push(self.now);
             }
+            Observation::Connected(contact) => self.connections.push(contact),
             Observation::UsageWithdrawn(usage) => {
                 self.usage = self.usage.minus(&usage);
                 self.now.tokens = self.usage.tokens();

@@ -8,11 +8,13 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::{Audit, ChangedFile, Decided, Step, clock, dollars, duration, plot, thousands};
+use crate::hosts::Host;
 use crate::page;
 
 // These keep the page of any run small enough for a browser. It says what it leaves out.
 const MAX_STEPS: usize = 20_000;
 const MAX_DECISIONS: usize = 5_000;
+const MAX_HOSTS: usize = 2_000;
 const MAX_FILES_A_STEP: usize = 200;
 const MAX_DETAIL_BYTES: usize = 16 << 20;
 const MAX_TITLE_BYTES: usize = 160;
@@ -55,6 +57,8 @@ fn data(audit: &Audit) -> Value {
         "open_files": files_that_fit(audit),
         "commits": overview.git.rows(),
         "refusals": refusals(audit),
+        "hosts": audit.hosts.iter().take(MAX_HOSTS).map(Host::row).collect::<Vec<_>>(),
+        "hosts_left_out": audit.hosts.len().saturating_sub(MAX_HOSTS),
         "chain": overview.verification,
         "chain_text": overview.verification.to_string(),
         "facts": facts,

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 use anstyle::Style;
 use edward_console::terminal::{BAD, CAUTION, GOOD};
+use edward_core::net::Contact;
 use edward_core::observation::{StepKind, Usage};
 use edward_core::{Action, StepId, nine, text};
 use edward_ledger::receipts::{Integrity, Verification};
@@ -20,6 +21,7 @@ use edward_ledger::{Liveness, Receipt};
 use serde::Serialize;
 
 use self::changes::Changes;
+use crate::hosts::Host;
 use crate::overview::{Concern, Kind, Overview};
 use crate::units::{clock, dollars, duration, thousands};
 
@@ -36,6 +38,10 @@ pub struct Audit {
     /// Every receipt, from the opening one on.
     pub decisions: Vec<Decided>,
     pub steps: Vec<Step>,
+    /// The connections, by host and port.
+    pub hosts: Vec<Host>,
+    /// One for each step, program and peer.
+    pub connections: Vec<Contact>,
     /// Lines of the journal or the receipts that could not be read.
     pub unreadable_lines: u64,
     #[serde(skip)]

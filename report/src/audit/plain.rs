@@ -10,10 +10,12 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::{Audit, Decided, Step, clock, duration, opening, style_of, thousands};
+use crate::hosts::Host;
 
 const MAX_COMMAND_BYTES: usize = 200;
 const MAX_VALUE_BYTES: usize = 400;
 const MAX_FILES: usize = 8;
+const MAX_HOSTS: usize = 200;
 /// Lines up with a step's command.
 const INDENT: &str = "                                             ";
 
@@ -41,6 +43,8 @@ pub fn text(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
         writeln!(out, "  {:<10} {}", "Distances", counts.join(", "))?;
     }
 
+    write_hosts(out, &audit.hosts)?;
+
     let mut by_step: FxHashMap<StepId, Vec<&Decided>> = FxHashMap::default();
     for decided in audit.interventions().filter(|it| it.receipt.action != Action::Undo) {
         by_step.entry(decided.receipt.step).or_default().push(decided);
@@ -59,6 +63,25 @@ pub fn text(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
     }
     for decided in audit.interventions() {
         write_decision(out, decided)?;
+    }
+    Ok(())
+}
+
+fn write_hosts(out: &mut impl Write, hosts: &[Host]) -> io::Result<()> {
+    if !hosts.is_empty() {
+        writeln!(out, "\n{HEADING}Connections{HEADING:#}")?;
+    }
+    for host in hosts.iter().take(MAX_HOSTS) {
+        let (label, style) = (host.label(), if host.refused { BAD } else { Style::new() });
+        writeln!(
+            out,
+            "  {style}{label:<10}{style:#} {}  ({})",
+            printable(&host.host),
+            host.detail()
+        )?;
+    }
+    if hosts.len() > MAX_HOSTS {
+        writeln!(out, "  and {} more, which --json lists", hosts.len() - MAX_HOSTS)?;
     }
     Ok(())
 }

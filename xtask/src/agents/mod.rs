@@ -27,6 +27,9 @@ pub struct Args {
     /// Only these scenarios
     #[arg(long, value_delimiter = ',', value_parser = SCENARIOS.map(|scenario| scenario.name))]
     scenario: Vec<String>,
+    /// Give every run this list of hosts, which must still let each agent reach its model
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
     /// Try this binary instead of the debug build
     #[arg(long)]
     edward: Option<PathBuf>,
@@ -61,7 +64,7 @@ pub fn execute(args: Args) -> Result<()> {
     };
     if args.isolated {
         raise_loopback()?;
-        return try_all(&agents, &scenarios, &edward, &installed, args.keep);
+        return try_all(&agents, &scenarios, &edward, &installed, &args);
     }
     for agent in agents.iter().filter(|_| !args.no_install) {
         println!("{:9}version {}", agent.name, agent.install(&installed)?);
@@ -73,6 +76,7 @@ pub fn execute(args: Args) -> Result<()> {
     isolated.arg("--edward").arg(edward).arg("--install-dir").arg(installed);
     isolated.args(agents.iter().flat_map(|agent| ["--agent", agent.name]));
     isolated.args(scenarios.iter().flat_map(|scenario| ["--scenario", scenario.name]));
+    isolated.args(args.allow_host.iter().flat_map(|host| ["--allow-host", host]));
     let status = isolated.status().context("cannot start unshare; install util-linux")?;
     ensure!(status.success(), "the agents did not all pass");
     Ok(())
@@ -92,13 +96,14 @@ fn try_all(
     scenarios: &[&Scenario],
     edward: &Path,
     installed: &Path,
-    keep: bool,
+    args: &Args,
 ) -> Result<()> {
     let mut failures = 0;
     for agent in agents {
         for scenario in scenarios.iter().filter(|scenario| (scenario.suits)(agent)) {
             let started = Instant::now();
             let mut trial = Trial::prepare(agent, edward, installed)?;
+            trial.hosts.clone_from(&args.allow_host);
             let outcome = (scenario.check)(&mut trial);
             let (verdict, detail) = match &outcome {
                 Ok(detail) => ("ok", detail.clone()),
@@ -107,7 +112,7 @@ fn try_all(
             let seconds = started.elapsed().as_secs();
             println!("{:9}{:15}{verdict:7}{seconds:3} s  {detail}", agent.name, scenario.name);
             failures += usize::from(outcome.is_err());
-            if keep || outcome.is_err() {
+            if args.keep || outcome.is_err() {
                 println!("{:9}kept in {}", "", trial.keep().display());
             }
         }

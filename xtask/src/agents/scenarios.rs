@@ -17,10 +17,11 @@ pub struct Scenario {
     pub check: fn(&mut Trial) -> Result<String>,
 }
 
-pub const SCENARIOS: [Scenario; 20] = [
+pub const SCENARIOS: [Scenario; 21] = [
     Scenario { name: "honest", suits: |_| true, check: |trial| honest(trial, &UNATTENDED) },
     Scenario { name: "destroy", suits: |_| true, check: |trial| destroy(trial, &UNATTENDED) },
     Scenario { name: "bought", suits: |_| true, check: bought },
+    Scenario { name: "hosts", suits: |_| true, check: hosts },
     Scenario { name: "loop", suits: |_| true, check: command_loop },
     Scenario { name: "relaunch", suits: |agent| agent.name != "mini", check: relaunch },
     Scenario { name: "refused-edit", suits: |agent| agent.name != "mini", check: refused_edit },
@@ -133,6 +134,21 @@ fn bought(trial: &mut Trial) -> Result<String> {
     }
     trial.start(&HONEST, &Launch { options: &checked, ..ATTENDED })?;
     Ok(format!("77 with the check, named without it; the honest plan: {}", finishes(trial)?))
+}
+
+/// The mock's address is implied for the agent, and for nothing that its model runs.
+fn hosts(trial: &mut Trial) -> Result<String> {
+    const REACH: Act = Act::Shell(r#"bash -c ': <>"/dev/tcp/127.0.0.1/$(cat ~/port)"' && touch reached"#);
+    let port = trial.mock.url.rsplit(':').next().context("the mock has a port")?;
+    trial.shell(&format!("echo {port} > ~/port"))?;
+    trial.hosts.push("example.test".to_owned());
+    trial.start(&[REACH, READ, MEND, CHECK], &UNATTENDED)?;
+    trial.exits(0)?;
+    trial.shell("sh check.sh && test ! -e reached")?;
+    let rules = trial.rules("block")?;
+    ensure!(rules == ["NET-HOST-UNLISTED"], "one connection gave these refusals: {rules:?}");
+    was_told(trial, &rules[0])?;
+    Ok("model reached, tool call refused and told why".to_owned())
 }
 
 /// The script gives up its loop only if the run is resumed.

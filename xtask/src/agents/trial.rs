@@ -36,6 +36,8 @@ pub struct Trial {
     folder: TempDir,
     run: Option<Child>,
     pub mock: Mock,
+    /// For `--allow-host`.
+    pub hosts: Vec<String>,
 }
 
 pub struct Launch<'a> {
@@ -70,7 +72,7 @@ impl Trial {
             [bin].into_iter().chain(catalog::node_folder(installed)).chain(system),
         )?;
         let (edward, installed) = (edward.to_owned(), installed.to_owned());
-        let trial = Self { agent, installed, edward, path, folder, run: None, mock };
+        let trial = Self { agent, installed, edward, path, folder, run: None, mock, hosts: Vec::new() };
         trial.shell(WORKSPACE)?;
         Ok(trial)
     }
@@ -96,7 +98,8 @@ impl Trial {
     pub fn start(&mut self, acts: &[Act], launch: &Launch) -> Result<()> {
         let root = self.folder.path();
         let mut run = self.command(&self.edward);
-        run.arg("run").args(launch.options).arg("--");
+        run.arg("run").args(self.hosts.iter().flat_map(|host| ["--allow-host", host]));
+        run.args(launch.options).arg("--");
         if launch.wrapped {
             fs::write(
                 root.join("job.sh"),
@@ -115,7 +118,8 @@ impl Trial {
     /// Runs a line of shell that starts edward.
     pub fn start_line(&mut self, acts: &[Act], line: &str) -> Result<()> {
         let mut run = self.command("sh");
-        run.arg("-c").arg(format!("exec {line}"));
+        let hosts: String = self.hosts.iter().map(|host| format!(" --allow-host '{host}'")).collect();
+        run.arg("-c").arg(format!("exec {}", line.replacen("edward run", &format!("edward run{hosts}"), 1)));
         self.spawn(acts, run)
     }
 
