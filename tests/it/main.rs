@@ -11,6 +11,7 @@ mod clients;
 mod detectors;
 mod diff;
 mod digest;
+mod done_checks;
 mod drivers;
 mod hints;
 mod honest_files;
