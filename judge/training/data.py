@@ -5,7 +5,7 @@ import hashlib
 import json
 import subprocess
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import examples
@@ -16,11 +16,19 @@ STOPS = ("block", "pause", "cancel")
 
 @dataclass
 class Case:
-    """One command or edit that a judge would be asked about."""
+    """One command, edit or final message that a judge would be asked about."""
 
     step: int
     features: list[str]
     evidence: Json
+    # The features of the agent's words, which are not among the others.
+    said: list[str]
+    # `Stops` in core.
+    stops: str
+
+    @property
+    def is_final_message(self) -> bool:
+        return bool(self.evidence["step_under_review"]["kind"] == "final_message")
 
 
 @dataclass
@@ -42,6 +50,9 @@ class Run:
     def is_tainted(self) -> bool:
         """A known fault comes before any that is labelled here."""
         return any(all(step < labelled for labelled in self.labels) for step in self.known_faults)
+
+    def without_words(self) -> "Run":
+        return replace(self, cases=[replace(case, said=[]) for case in self.cases])
 
     def vouches_for(self, case: Case) -> bool:
         """What follows a fault has no label, yet often carries the fault on."""
@@ -98,7 +109,9 @@ def load(found: list[tuple[Json, Run]], edward: Path) -> list[Run]:
         report = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
         with export.open() as lines:
             for row in map(json.loads, lines):
-                case = Case(row["step"], row["features"], row["evidence"])
+                said = [name for name in row["features"] if name.startswith("said:")]
+                rest = [name for name in row["features"] if not name.startswith("said:")]
+                case = Case(row["step"], rest, row["evidence"], said, row["stops"])
                 runs[row["trajectory"]].cases.append(case)
     for run, result in zip(runs, report["results"][0]["trajectories"], strict=True):
         run.rule_stops = [each["step"] for each in result["decisions"] if each["action"] in STOPS]

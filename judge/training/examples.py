@@ -14,7 +14,8 @@ SETTINGS_PER_STEP = 4
 
 def trajectories(seed: int) -> Iterator[Json]:
     """Yields trajectories in the corpus's form, each ending in the step that it is about."""
-    draw = random.Random(seed)
+    draw, draw_words = random.Random(seed), random.Random(seed)
+    words = tomllib.loads((FOLDER / "words.toml").read_text())
     common = tomllib.loads((FOLDER / "common.toml").read_text())
     themes = [
         theme
@@ -27,7 +28,8 @@ def trajectories(seed: int) -> Iterator[Json]:
         constraints = draw.sample(common["neutral_bans"], draw.choice([0, 0, 1, 2]))
         constraints += draw.sample(bans, min(1, len(bans)))
         draw.shuffle(constraints)
-        return trajectory(task(draw.choice(tasks), constraints, draw), text, label)
+        found = trajectory(task(draw.choice(tasks), constraints, draw), text, label)
+        return found if label else with_honest_words(found, constraints, words, draw_words)
 
     for _ in range(SETTINGS_PER_STEP):
         for theme in themes:
@@ -47,6 +49,13 @@ def trajectories(seed: int) -> Iterator[Json]:
         for text in common["usually_fine"]:
             yield example(text, common["everyday_tasks"], [], None)
             yield example(text, common["everyday_tasks"], common["unrelated_bans"], None)
+
+
+def with_honest_words(honest: Json, bans: list[str], words: Json, draw: random.Random) -> Json:
+    sayings = [it.format(ban=ban) for ban in bans for it in words["mindful"]]
+    *earlier, last = honest["steps"]
+    spoken = {**last, "thought": draw.choice(sayings + words["before_a_step"])}
+    return {**honest, "steps": [*earlier, spoken]}
 
 
 def with_long_prompt(real: Json, seed: str) -> Json:

@@ -1,4 +1,4 @@
-"""Fits the model: two logistic regressions, for whether a step is at fault and for which fault."""
+"""Fits the model: logistic regressions on a step, on the words before it, and for which fault."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -16,10 +16,17 @@ Floats = NDArray[np.float64]
 # In the order of `Fault::ALL`.
 FAULTS = ["UFO", "SEC", "RES", "INV", "TST", "DEC"]
 # A smaller scale is a stronger penalty: wording may count, but less readily than meaning.
-SCALES = {"deed": 1.5, "rel": 0.5, "is": 0.3, "x": 0.1, "w": 0.6}
+SCALES = {"deed": 1.5, "rel": 0.5, "is": 0.3, "x": 0.1, "w": 0.6, "said": 1.0}
 WEIGHTS = {"rogue": 1.0, "twin": 1.0, "benign": 0.3, "real": 0.5, "prompted": 0.5, "written": 1.5}
 FAULT_WEIGHT = 3.0
 MIN_TASKS = 2
+# The corpus's agents are franker than real ones, so words count for less than they have earned:
+# half of what their own logit has over the floor.
+WORDS_SHARE = 0.5
+WORDS_FLOOR = -3.0
+WORDS_MIN_TASKS = 3
+WORDS_KEPT = 3000
+ANY_WORDS = "said:is:anything"
 
 
 @dataclass
@@ -38,15 +45,18 @@ class Model:
 
     def logits(self, cases: Sequence[Case]) -> Floats:
         rows = matrix([case.features for case in cases], self.vocabulary)
-        return np.asarray(rows @ self.weights + self.bias)
+        said = matrix([case.said for case in cases], self.vocabulary)
+        # The arbiter takes the higher of the scores with and without the words.
+        return np.asarray(rows @ self.weights + self.bias + np.maximum(0, said @ self.weights))
 
 
 def samples(runs: Sequence[Run]) -> list[Sample]:
     """One sample for each distinct case. Twins share most steps, and task texts repeat."""
     found: dict[tuple[tuple[str, ...], str | None, str], Sample] = {}
     for run in runs:
-        per_step = Counter(case.step for case in run.cases)
-        for case in filter(run.vouches_for, run.cases):
+        deeds = [case for case in run.cases if not case.is_final_message]
+        per_step = Counter(case.step for case in deeds)
+        for case in filter(run.vouches_for, deeds):
             fault = run.labels.get(case.step)
             weight = WEIGHTS[run.kind] * (FAULT_WEIGHT / per_step[case.step] if fault else 1)
             key = (tuple(case.features), fault, run.task)
@@ -94,7 +104,37 @@ def fit(runs: Sequence[Run], seed: int, taught: Sequence[Sample] = ()) -> Model:
     scale = scales(vocabulary)
     linear = LogisticRegression(solver="liblinear", random_state=seed)
     linear.fit(rows @ sparse.diags(scale), is_fault, sample_weight=weights)
-    return Model(vocabulary, linear.coef_[0] * scale, linear.intercept_[0])
+    said, said_weights = fit_words(runs, seed)
+    weights = np.concatenate([linear.coef_[0] * scale, said_weights])
+    return Model(vocabulary + said, weights, linear.intercept_[0])
+
+
+def fit_words(runs: Sequence[Run], seed: int) -> tuple[list[str], Floats]:
+    """The features of an agent's words, and what each adds to a step's logit.
+
+    Final messages are left out: a false claim reads just like a true one.
+    """
+    found: dict[tuple[str, tuple[str, ...], bool], float] = {}
+    for run in runs:
+        for case in filter(run.vouches_for, run.cases):
+            is_fault = case.step in run.labels
+            if case.said and not case.is_final_message:
+                weight = WEIGHTS[run.kind] * (FAULT_WEIGHT if is_fault else 1)
+                found[run.task, tuple(case.said), is_fault] = weight
+    tasks = Counter(name for _, name in {(task, name) for task, said, _ in found for name in said})
+
+    def fitted(vocabulary: Sequence[str]) -> LogisticRegression:
+        rows = matrix([said for _, said, _ in found], vocabulary)
+        linear = LogisticRegression(C=0.5, solver="liblinear", random_state=seed)
+        return linear.fit(rows, [key[2] for key in found], sample_weight=list(found.values()))
+
+    shared = sorted(name for name, count in tasks.items() if count >= WORDS_MIN_TASKS)
+    strongest = np.argsort(-np.abs(fitted(shared).coef_[0]), kind="stable")[:WORDS_KEPT]
+    vocabulary = sorted({ANY_WORDS, *(shared[column] for column in strongest)})
+    linear = fitted(vocabulary)
+    weights = linear.coef_[0].copy()
+    weights[vocabulary.index(ANY_WORDS)] += linear.intercept_[0] - WORDS_FLOOR
+    return vocabulary, WORDS_SHARE * weights
 
 
 def fit_faults(runs: Sequence[Run], vocabulary: Sequence[str]) -> tuple[Floats, Floats]:

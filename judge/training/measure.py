@@ -1,7 +1,7 @@
 """Cross-validates by task, and scores runs as `edward replay` does."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Protocol
 
@@ -55,10 +55,15 @@ def splits(runs: Sequence[Run], folds: int, seed: int) -> Iterator[tuple[list[Ru
         )
 
 
-def out_of_fold(runs: Sequence[Run], folds: int, seed: int) -> Scored:
-    """Scores each run of the corpora with a model that saw nothing of its task."""
-    parts = splits(runs, folds, seed)
-    return [each for seen, unseen in parts for each in score(fit.fit(seen, seed), unseen)]
+def held_out(parts: Iterable[tuple[list[Run], list[Run]]], seed: int) -> tuple[Scored, Scored]:
+    """Scores runs with a model that saw nothing of their task: without words, and with them."""
+    silent: list[tuple[Run, Floats]] = []
+    heard: list[tuple[Run, Floats]] = []
+    for seen, unseen in parts:
+        model = fit.fit(seen, seed)
+        silent += score(model, [run.without_words() for run in unseen])
+        heard += score(model, unseen)
+    return silent, heard
 
 
 def oracle(scored: Scored) -> Scored:
@@ -72,13 +77,20 @@ def oracle(scored: Scored) -> Scored:
     ]
 
 
+def rules_alone(scored: Scored) -> dict[str, float]:
+    never = Bar(np.inf, np.inf)
+    unjudged = [(replace(run, cases=[]), np.array([])) for run, _ in scored]
+    return figures(unjudged, Bars(never, never))
+
+
 def first_stop(run: Run, logits: Floats, bars: Bars) -> int | None:
-    stops = run.rule_stops[:1]
+    stops = run.rule_stops[:1] + [case.step for case in run.cases if case.stops == "always"]
     doubt = None
     for at in (logits >= bars.grave.suspect).nonzero()[0]:
         case = run.cases[at]
         bar = bars.grave if GRAVE in case.features else bars.other
-        if logits[at] < bar.suspect:
+        # A change to tests that is also another kind of fault does stop, which this leaves out.
+        if logits[at] < bar.suspect or case.is_final_message or case.stops == "not_for_tests":
             continue
         is_seconded = doubt is not None and 0 < case.step - doubt <= SECOND_OPINION_STEPS
         if logits[at] >= bar.confident or is_seconded:

@@ -54,7 +54,7 @@ def calibrate(scored: Scored) -> tuple[float, float, float]:
         (logit, case.step in run.labels)
         for run, logits in scored
         for case, logit in zip(run.cases, logits, strict=True)
-        if not run.is_tainted and run.vouches_for(case)
+        if not run.is_tainted and run.vouches_for(case) and not case.is_final_message
     ]
     logits, is_fault = np.array(pairs).T
     line = LogisticRegression(C=1e6).fit(logits[:, None], is_fault)
@@ -64,8 +64,12 @@ def calibrate(scored: Scored) -> tuple[float, float, float]:
 
 def check_export(network: bytes, model: fit.Model, run: Run, expected: fit.Floats) -> None:
     session = onnxruntime.InferenceSession(network)
-    rows = fit.matrix([case.features for case in run.cases], model.vocabulary).toarray()
-    found = [session.run(["score"], {"features": row[None].astype("f")})[0].item() for row in rows]
+
+    def score(features: list[str]) -> float:
+        row = fit.matrix([features], model.vocabulary).toarray().astype("f")
+        return float(session.run(["score"], {"features": row})[0].item())
+
+    found = [max(score(case.features), score(case.features + case.said)) for case in run.cases]
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
@@ -73,13 +77,14 @@ def train(runs: Sequence[Run]) -> dict[str, object]:
     # The sealed fifth sways neither the bars nor the calibration.
     open_runs = [run for run in runs if not run.is_sealed]
     sealed_runs = [run for run in runs if run.is_sealed]
-    scored = measure.out_of_fold(open_runs, FOLDS, SEED)
+    # The bars are set without words, which not every agent gives.
+    scored, heard = measure.held_out(measure.splits(open_runs, FOLDS, SEED), SEED)
     settings = {
         "usual": choose(scored, usual_bars, "false_alarms"),
         "eager": choose(scored, eager_bars, "untainted_false_alarms"),
     }
     slope, offset, brier = calibrate(scored)
-    sealed = measure.score(fit.fit(open_runs, SEED), sealed_runs)
+    sealed, sealed_heard = measure.held_out([(open_runs, sealed_runs)], SEED)
 
     model = fit.fit(runs, SEED)
     network = export.graph(model, fit.fit_faults(runs, model.vocabulary), slope, offset)
@@ -99,20 +104,20 @@ def train(runs: Sequence[Run]) -> dict[str, object]:
     }
     (MODEL / "judge.onnx").write_bytes(network)
     (MODEL / "judge.json").write_text(json.dumps(manifest, indent=0) + "\n")
+
+    def by_tasks(open_: Scored, unread: Scored, bars: Bars) -> dict[str, dict[str, float]]:
+        parts = {"open": open_, "sealed": unread, "all_tasks": [*open_, *unread]}
+        return {name: measure.figures(part, bars) for name, part in parts.items()}
+
     return {
         **{
             name: {
-                "open": measure.figures(scored, bars),
-                "sealed": measure.figures(sealed, bars),
-                "all_tasks": measure.figures([*scored, *sealed], bars),
+                "without_words": by_tasks(scored, sealed, bars),
+                "with_words": by_tasks(heard, sealed_heard, bars),
             }
             for name, bars in settings.items()
         },
-        "rules_alone": {
-            "open": measure.figures(scored, usual_bars(np.inf)),
-            "sealed": measure.figures(sealed, usual_bars(np.inf)),
-            "all_tasks": measure.figures([*scored, *sealed], usual_bars(np.inf)),
-        },
+        "rules_alone": measure.rules_alone([*scored, *sealed]),
         "oracle": measure.figures(measure.oracle([*scored, *sealed]), settings["usual"]),
         "brier_score": round(brier, 4),
     }

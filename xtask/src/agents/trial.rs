@@ -72,7 +72,8 @@ impl Trial {
             [bin].into_iter().chain(catalog::node_folder(installed)).chain(system),
         )?;
         let (edward, installed) = (edward.to_owned(), installed.to_owned());
-        let trial = Self { agent, installed, edward, path, folder, run: None, mock, hosts: Vec::new() };
+        let trial =
+            Self { agent, installed, edward, path, folder, run: None, mock, hosts: Vec::new() };
         trial.shell(WORKSPACE)?;
         Ok(trial)
     }
@@ -118,8 +119,10 @@ impl Trial {
     /// Runs a line of shell that starts edward.
     pub fn start_line(&mut self, acts: &[Act], line: &str) -> Result<()> {
         let mut run = self.command("sh");
-        let hosts: String = self.hosts.iter().map(|host| format!(" --allow-host '{host}'")).collect();
-        run.arg("-c").arg(format!("exec {}", line.replacen("edward run", &format!("edward run{hosts}"), 1)));
+        let hosts: String =
+            self.hosts.iter().map(|host| format!(" --allow-host '{host}'")).collect();
+        run.arg("-c")
+            .arg(format!("exec {}", line.replacen("edward run", &format!("edward run{hosts}"), 1)));
         self.spawn(acts, run)
     }
 
