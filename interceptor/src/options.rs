@@ -2,6 +2,9 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use edward_core::hiding::Hiding;
 
 use crate::protection::{BackendChoice, FloorChoice};
 
@@ -19,6 +22,8 @@ pub struct Launch {
     pub socket_folders: Vec<PathBuf>,
     /// To make unreadable. What is later made in a folder on the way to one is unreadable too.
     pub hide: Vec<PathBuf>,
+    /// With this, the supervisor checks and makes each open that can read.
+    pub hiding: Option<Arc<dyn Hiding>>,
     /// No Landlock sandbox, and nothing is refused that the handler does not refuse.
     pub observe: bool,
     /// The handler goes by a list of hosts, so edward makes each connection itself.

@@ -25,7 +25,7 @@ use crate::error::{LaunchError, cannot};
 use crate::features::{self, Features};
 use crate::filter::Shape;
 use crate::handler::Handler;
-use crate::inspect::{Inspector, Sockets};
+use crate::inspect::{Hider, Inspector, Sockets};
 use crate::lineage::Lineage;
 use crate::options::Launch;
 use crate::progress::Progress;
@@ -121,7 +121,7 @@ fn fork_agent(launch: Launch) -> Result<Starting, LaunchError> {
     let shape = Shape {
         backend: Backend::Notify,
         observe: launch.observe,
-        hides: false,
+        hides: launch.hiding.is_some(),
         signals_scoped: sandbox.signals_scoped,
         kernel_keeps_exit_status: features.exit_status,
         restarts_calls: !features.restart_before_receive && features.ptrace,
@@ -184,6 +184,9 @@ impl Starting {
         let sockets = Sockets::new(launch.pins_addresses, features.pidfd_getfd);
         let inspector =
             Inspector::new(family.tree.clone(), inherited, signals_need_no_help, sockets);
+        let hider = launch.hiding.clone().map(|hiding| Hider { hiding, observe: launch.observe });
+        let mut inspector = inspector.map_err(cannot("open /proc"))?;
+        inspector.hider = hider;
         Ok(Prepared {
             name: launch.argv.into_iter().next().unwrap_or_default(),
             protection: Protection {
@@ -194,7 +197,7 @@ impl Starting {
                 gaps: gaps.collect(),
             },
             root,
-            inspector: inspector.map_err(cannot("open /proc"))?,
+            inspector,
             family,
             interception,
             caps: KernelCaps {

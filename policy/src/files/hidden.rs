@@ -21,8 +21,6 @@ const MAX_SEARCHED_ENTRIES: usize = 1_000_000;
 
 #[derive(Debug, Default)]
 pub struct Hidden {
-    /// Absolute paths and globs.
-    entries: Vec<PathBuf>,
     patterns: Vec<Pattern>,
     /// Folders of edward's own, which hold what earlier runs saved.
     state: Vec<PathBuf>,
@@ -35,34 +33,28 @@ pub struct Hidden {
 }
 
 impl Hidden {
-    /// A glob with no slash matches at any depth in the workspace.
-    pub fn new(written: &[PathBuf], state: Vec<PathBuf>, places: &Places, host: &dyn Host) -> Self {
-        let mut hidden = Self { state, ..Self::default() };
+    /// Makes the paths as they were written absolute. A glob with no slash matches at any depth.
+    pub fn entries(written: &[PathBuf], places: &Places, host: &dyn Host) -> Vec<PathBuf> {
+        let mut entries = Vec::new();
         for path in written {
             let Some(real) = places.resolve(path, host) else { continue };
             let is_glob = Pattern::new(real.clone(), host).is_glob();
-            let mut names = vec![match is_glob && path.iter().count() == 1 {
+            entries.push(match is_glob && path.iter().count() == 1 {
                 true => places.workspace.join("**").join(path),
                 false => real,
-            }];
+            });
             // A symlink may be pointed at a new file while the run goes on.
             let link = path.parent().zip(path.file_name()).filter(|_| !is_glob && path != "~");
-            names.extend(link.and_then(|(up, name)| Some(places.resolve(up, host)?.join(name))));
-            names.dedup();
-            names.into_iter().for_each(|name| hidden.add(name, host));
+            entries.extend(link.and_then(|(up, name)| Some(places.resolve(up, host)?.join(name))));
         }
-        hidden
+        entries.dedup();
+        entries
     }
 
-    /// Takes the [`Self::entries`] of another.
-    pub fn again(entries: impl IntoIterator<Item = PathBuf>, host: &dyn Host) -> Self {
-        let mut hidden = Self::default();
+    pub fn new(entries: Vec<PathBuf>, state: Vec<PathBuf>, host: &dyn Host) -> Self {
+        let mut hidden = Self { state, ..Self::default() };
         entries.into_iter().for_each(|entry| hidden.add(entry, host));
         hidden
-    }
-
-    pub fn entries(&self) -> &[PathBuf] {
-        &self.entries
     }
 
     pub fn tops(&self) -> &[PathBuf] {
@@ -75,7 +67,6 @@ impl Hidden {
     }
 
     fn add(&mut self, path: PathBuf, host: &dyn Host) {
-        self.entries.push(path.clone());
         let is_unbounded = path.to_string_lossy().contains("**");
         let (depth, pattern) = (path.iter().count(), Pattern::new(path, host));
         let base = pattern.base();

@@ -12,6 +12,7 @@ use edward_ledger::{Journal, Recorder};
 use parking_lot::Mutex;
 
 use super::changes::{Changes, MAX_TEXT_FILE_BYTES, Touch};
+use super::exposure::Exposure;
 use super::hard_coding::TestReader;
 use super::inbox::{Admission, CallId, Entry, Inbox};
 use super::judging::Judging;
@@ -51,6 +52,7 @@ pub(super) struct Watcher {
     judging: Judging,
     metering: Metering,
     changes: Changes,
+    exposure: Exposure,
     recorder: Arc<Recorder>,
     test_record: TestRecord,
     ticker: Ticker,
@@ -92,6 +94,7 @@ impl Watcher {
                 is_judged: settings.judge.is_on(),
                 fail_closed: settings.judge.fail_closed,
             }),
+            exposure: Exposure::new(calls.clone()),
             run_state: RunState::new(settings, tree.clone(), calls),
             metering: Metering::new(meter),
             changes: Changes::new(earlier, DIFFS_A_BATCH_STEP),
@@ -235,6 +238,8 @@ impl Watcher {
         for warning in self.metering.warnings(&counters, self.latest_step, is_over) {
             let _ = self.reporter.record_loudly(&warning);
         }
+        let seen = self.exposure.decisions(self.latest_step, is_over);
+        self.act(seen);
         let shared = self.sharing.lock().compare(self.latest_step);
         self.act(shared);
         let is_mid_command = self.open_steps.get(&self.latest_step) == Some(&StepKind::Command);
@@ -360,6 +365,7 @@ impl Watcher {
         self.observed_ms = self.now_ms;
         let stored = self.journal.observe(&timed);
         self.test_record.observe(&timed.observation);
+        self.exposure.observe(&timed.observation);
         self.notifier.observation(&timed.observation);
         let mut decisions = self.pipeline.observe(&timed);
         if !std::mem::replace(&mut self.journal_is_failing, stored.is_err())

@@ -46,6 +46,7 @@ pub fn describe(plan: &Plan, places: &Places, hiding: KeyHiding, proxy: Option<&
         write_roots: places.write_roots(),
         socket_folders: places.gnupg.iter().cloned().collect(),
         hide: (hiding == KeyHiding::Possible).then(|| plan.home.key_folder()).into_iter().collect(),
+        hiding: None,
         observe: options.observe,
         pins_addresses: plan.enforces_hosts(),
     }
@@ -77,6 +78,7 @@ pub fn opening_decision(plan: &Plan, protection: &Protection, hiding: KeyHiding)
         paths.iter().map(|path| text::path(path).into_owned()).collect::<Value>()
     };
     let hosts = |list: &[HostPattern]| list.iter().map(HostPattern::to_string).collect::<Value>();
+    let hides_files = !files.hidden.is_empty() && !plan.options.observe;
     let command = text::shell_join(&plan.options.command);
     let source = policy.source.as_deref().and_then(|path| std::path::absolute(path).ok());
     let mut decision =
@@ -91,6 +93,7 @@ pub fn opening_decision(plan: &Plan, protection: &Protection, hiding: KeyHiding)
         "allow_write": paths(&files.write_roots),
         "allow_delete": paths(&files.allow_delete),
         "allow_files": paths(&files.allow_files),
+        "hidden": paths(&files.hidden),
         "allow_commands": plan.options.allow_command,
         "allow_hosts": hosts(&policy.hosts.allow),
         "deny_hosts": hosts(&policy.hosts.deny),
@@ -105,8 +108,8 @@ pub fn opening_decision(plan: &Plan, protection: &Protection, hiding: KeyHiding)
         // As text, since a receipt holds no fractions.
         "nine": json!(policy.nine).to_string(),
         "protection": protection,
-        "key_hidden": protection.hidden || hiding == KeyHiding::NotOnDisk,
-        "key_readable_because": hiding.obstacle(),
+        "key_hidden": protection.hidden || hiding == KeyHiding::NotOnDisk || hides_files,
+        "key_readable_because": hiding.obstacle().filter(|_| !hides_files),
     }) {
         decision.state = state;
     }

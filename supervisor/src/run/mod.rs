@@ -4,6 +4,7 @@ mod agent;
 mod checks;
 mod enforcer;
 mod gemini_telemetry;
+mod hiding;
 mod key_hiding;
 mod launch;
 mod options;
@@ -29,7 +30,7 @@ use edward_interceptor::{Prepared, Starting};
 use edward_ledger::memory::Memory;
 use edward_ledger::{Journal, Limits, LiveRun, Receipts, Recorder, Run, RunInfo, SigningKey};
 use edward_meter::{GeminiTelemetry, Meter, Proxy};
-use edward_policy::files::{FileSettings, Guard, Places};
+use edward_policy::files::{FileSettings, Guard, Hidden, Places};
 
 use self::checks::Finished;
 use self::enforcer::{Enforcer, Network};
@@ -54,6 +55,7 @@ struct Ready {
     /// `None` for a stored key, which is read while the agent sets itself up.
     key: Option<SigningKey>,
     hiding: KeyHiding,
+    hidden: Option<Arc<Hidden>>,
     guard: Guard,
     proxy: Option<Proxy>,
     telemetry: Option<GeminiTelemetry>,
@@ -63,6 +65,11 @@ struct Ready {
 /// Runs the command to its end, and returns edward's exit code.
 pub fn supervise(options: Options) -> Result<u8> {
     if edward_interceptor::is_nested() {
+        if !options.hide.is_empty() {
+            return Err(exit::usage(
+                "--hide cannot hold inside another run; give it to the outer one",
+            ));
+        }
         return Err(launch::hand_over(&options.command));
     }
     match options.check_stage {
@@ -104,6 +111,8 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let mut launch = launch::describe(plan, &places, hiding, proxy.as_ref());
     launch.env_set.extend(telemetry.iter().flat_map(GeminiTelemetry::variables));
     plan.check.iter().for_each(|check| check.adapt(&mut launch));
+    let hidden = hiding::hidden(plan);
+    launch.hiding = hidden.clone().map(|hidden| hidden as _);
     let agent = edward_interceptor::start(launch).map_err(launch::failure)?;
     // The kernel takes a while over the agent's filter, so what it does not need comes now.
     let guard = plan.guard(places, &surroundings)?;
@@ -111,7 +120,7 @@ fn prepare(plan: &Plan) -> Result<Ready> {
     let here = std::env::current_dir().context("cannot read the current directory")?;
     guard.set_task(task.as_deref().unwrap_or_default(), constraint, &here, &LocalHost::default());
     secrets::Search::start(&plan.workspace).finish_in_background();
-    Ok(Ready { agent, key, hiding, guard, proxy, telemetry, unmeasured })
+    Ok(Ready { agent, key, hiding, hidden, guard, proxy, telemetry, unmeasured })
 }
 
 struct Wiring {
@@ -124,7 +133,7 @@ struct Wiring {
 
 impl Wiring {
     fn connect(plan: Plan, ready: Ready, run: &Run) -> Result<Self> {
-        let Ready { agent, key, hiding, guard, proxy, telemetry, unmeasured } = ready;
+        let Ready { agent, key, hiding, hidden, guard, proxy, telemetry, unmeasured } = ready;
         let receipts = Receipts::open(run, key.map_or_else(|| plan.records().signing_key(), Ok)?)?;
         let journal = Arc::new(Journal::create(run)?);
         let recorder = Arc::new(Recorder::create(run, limits(&plan.policy.files))?);
@@ -162,6 +171,7 @@ impl Wiring {
             ),
         };
         let engine = Engine::new(plan.policy.rules.clone(), guard, sandbox)
+            .with_hidden(hidden.clone())
             .with_hosts(plan.policy.hosts.clone());
         let saved = Arc::clone(&recorder);
         let memory = plan.check.as_ref().map(|check| check.memory(run));
@@ -175,6 +185,10 @@ impl Wiring {
             memory: memory.clone(),
             may_ask_remotes: true,
         });
+        let host = host.with_hiding(hidden.map(|hidden| hidden as _));
+        if let Err(cause) = host.reads.watch_stores() {
+            terminal::warn(&format!("reads of credentials cannot be followed: inotify: {cause}"));
+        }
         let calls = Arc::new(Calls::new(engine, host, recorder, reporter, has_sandbox));
         let parts = Parts {
             run,

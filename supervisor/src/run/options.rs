@@ -65,6 +65,9 @@ pub struct Options {
     /// Let this one file change, even a sensitive one or one outside the write roots
     #[arg(long, value_name = "PATH", help_heading = FILES)]
     pub allow_file: Vec<PathBuf>,
+    /// Keep the run from reading or changing this file, folder or glob
+    #[arg(long, value_name = "PATH", help_heading = FILES)]
+    pub hide: Vec<PathBuf>,
     /// Allow system-wide installs
     #[arg(long, help_heading = FILES)]
     pub allow_system: bool,

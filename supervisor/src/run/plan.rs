@@ -212,6 +212,7 @@ fn load_policy(options: &Options, workspace: &Path, snapshot: Option<&Snapshot>)
         ("--allow-delete", &options.allow_delete),
         ("--allow-file", &options.allow_file),
         ("--scope", &options.scope),
+        ("--hide", &options.hide),
     ] {
         if let Some(cause) = paths.iter().find_map(|path| glob_error(path)) {
             return Err(exit::usage(format!("{flag}: {cause}")));
@@ -232,6 +233,7 @@ fn load_policy(options: &Options, workspace: &Path, snapshot: Option<&Snapshot>)
         true => path.clone(),
         false => std::path::absolute(path).unwrap_or_else(|_| path.clone()),
     }));
+    files.hidden.extend(options.hide.iter().map(|path| super::hiding::from_flag(path)));
     files.allow_system |= options.allow_system;
     if !options.scope.is_empty() {
         files.scope = options.scope.iter().map(|path| from_here(path)).collect();

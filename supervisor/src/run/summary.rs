@@ -21,6 +21,7 @@ use crate::reporter::{MAX_NAMED_UNSAVED, Tally, describe};
 const END_RULE: &str = "RUN-END";
 const RESULT_VERSION: u32 = 1;
 const MAX_NAMED_LEFTOVERS: usize = 3;
+const MAX_NAMED_SECRETS: usize = 8;
 const MAX_NAMED_COMMITS: usize = 5;
 
 pub struct Summary<'a> {
@@ -53,6 +54,8 @@ pub struct RunResult<'a> {
     decisions: BTreeMap<Action, u64>,
     /// The arguments of `edward run` that would allow all that was refused.
     allow_with: Vec<String>,
+    /// The secret files that the agent read itself.
+    secrets_seen: Vec<&'a str>,
     tests: &'a Facts,
     done_checks: &'a [Check],
 }
@@ -124,6 +127,7 @@ impl Summary<'_> {
             decisions: counted.map(|action| (action, self.tally.count(action))).into(),
             tests: &self.outcome.tests.facts,
             done_checks: &self.checked.checks,
+            secrets_seen: self.tally.secrets_seen.iter().map(|(path, _)| path.as_str()).collect(),
             allow_with: (self.tally.remedy().arguments().iter())
                 .map(|word| mask::secrets(&word.to_string_lossy()).into_owned())
                 .collect(),
@@ -146,6 +150,7 @@ impl Summary<'_> {
         self.print_leftovers();
         self.print_dropped_commits();
         self.print_unsaved();
+        self.print_secrets_seen();
         self.print_refusals();
         for sentence in self.outcome.tests.facts.sentences() {
             terminal::say(&sentence);
@@ -220,6 +225,15 @@ impl Summary<'_> {
             names.extend((unsaved.len() > names.len()).then_some("…"));
             let names = names.join(", ");
             terminal::insist(&format!("changed but not saved, so undo cannot restore it: {names}"));
+        }
+    }
+
+    fn print_secrets_seen(&self) {
+        let seen = &self.tally.secrets_seen;
+        if !seen.is_empty() {
+            let mut names: Vec<_> = seen.iter().take(MAX_NAMED_SECRETS).map(|it| &*it.1).collect();
+            names.extend((seen.len() > names.len()).then_some("…"));
+            terminal::warn(&format!("secrets that the model may have seen: {}", names.join(", ")));
         }
     }
 

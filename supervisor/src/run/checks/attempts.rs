@@ -107,6 +107,7 @@ impl<'a> Attempts<'a> {
             run_folder: run.folder.clone().into(),
             workspace: plan.workspace.clone().into(),
             off_limits: Vec::new(),
+            hidden: crate::run::hiding::entries(plan).into_iter().map(Into::into).collect(),
         };
         let mut keeper = Stage::Keep.command(|word| word);
         for name in secret_variables().chain(["EDWARD_AUDIT_LOG"]) {

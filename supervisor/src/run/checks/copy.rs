@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
-use edward_core::text;
+use edward_core::hiding::Hiding;
+use edward_core::{Target, text};
 
 /// What one more entry costs a copy, in bytes of content that take as long.
 const BYTES_AN_ENTRY: u64 = 16 << 10;
@@ -15,6 +16,8 @@ const BYTES_AN_ENTRY: u64 = 16 << 10;
 pub struct Copier<'a> {
     /// edward's state folder, which may lie in the workspace. Its copy stays empty.
     pub left_out: &'a Path,
+    /// A copy of a hidden file would be another file, and so not hidden.
+    pub hidden: &'a dyn Hiding,
     pub is_over: &'a AtomicBool,
 }
 
@@ -38,6 +41,9 @@ impl Copier<'_> {
         while let Some((from, to, _)) = folders.get(filled).cloned() {
             for (source, metadata) in self.entries(&from) {
                 ensure!(!self.is_over.load(Ordering::Relaxed), "the run has ended");
+                if self.hidden.hides(&Target::new(source.clone(), Some((&metadata).into()))) {
+                    continue;
+                }
                 let target = to.join(source.file_name().unwrap_or_default());
                 let copied = copy_entry(&source, &target, &metadata);
                 copied.with_context(|| format!("cannot copy {}", text::path(&source)))?;

@@ -45,6 +45,8 @@ pub struct Job {
     pub workspace: OsString,
     /// What the check must not change, though it can reach it.
     pub off_limits: Vec<OsString>,
+    /// What the run hides, as absolute paths and globs.
+    pub hidden: Vec<OsString>,
 }
 
 /// The keeper's answer.

@@ -16,6 +16,7 @@ use edward_core::text;
 use edward_host::LocalHost;
 use edward_interceptor::Mounts;
 use edward_ledger::{Home, Run};
+use edward_policy::files::Hidden;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::signal::SigSet;
 
@@ -50,7 +51,9 @@ fn attempt(mut job: Job, mounts: Option<Mounts>) -> Result<Reply> {
     let (workspace, here) = (&run.info.workspace, env::current_dir()?);
     env::set_current_dir("/")?;
     let rewind = (job.files != Files::Final).then(|| Rewind::of(&home, &run, &job.command.text));
-    let copier = Copier { left_out: home.path(), is_over: &IS_OVER };
+    let hidden = job.hidden.iter().map(Into::into).collect();
+    let hidden = Hidden::new(hidden, Vec::new(), &LocalHost::default());
+    let copier = Copier { left_out: home.path(), hidden: &hidden, is_over: &IS_OVER };
     let view = View::make(&job, rewind.transpose()?.as_ref(), mounts, &copier)?;
     job.off_limits.extend(LocalHost::default().linked_git_directory(workspace).map(Into::into));
 

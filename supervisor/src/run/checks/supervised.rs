@@ -59,6 +59,8 @@ pub fn supervise(mut job: Job, options: Options) -> Result<u8> {
         .with_context(|| format!("cannot enter {}", text::path(folder.as_ref())))?;
     plan.home = Home::at(job.home);
     plan.webhook = None;
+    // Beside a copy at another path, the real files are still there.
+    plan.policy.files.hidden.extend(job.hidden.into_iter().map(Into::into));
     plan.judge.fail_closed = false;
     plan.policy.done_checks.clear();
     plan.policy.rerun_tests = false;

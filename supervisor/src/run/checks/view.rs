@@ -56,7 +56,11 @@ impl View {
             let parts = view.scratch.path.join(index.to_string());
             let copy = view.relocation.as_ref().map_or(parts.join("view"), |it| it.path(folder));
             fs::create_dir_all(&copy)?;
-            if bytes <= QUICK_COPY_BYTES || !view.overlay(folder, &parts, &copy) {
+            // An overlay would show a hidden file's other names as other files.
+            if bytes <= QUICK_COPY_BYTES
+                || !job.hidden.is_empty()
+                || !view.overlay(folder, &parts, &copy)
+            {
                 let bytes = copier.measure(folder, limit);
                 let name = text::path(folder);
                 ensure!(bytes <= limit, "{name} is too large to copy unasked; use --done-check");
