@@ -183,6 +183,27 @@ static void asleep(void) {
     wait(NULL);
 }
 
+/* The same on TCP, where edward may make the call itself. A full queue drops each SYN. */
+static void connecting(void) {
+    struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    socklen_t size = sizeof own;
+    int server = socket(AF_INET, SOCK_STREAM, 0), first = socket(AF_INET, SOCK_STREAM, 0);
+    must(bind(server, (void *)&own, size), "bind"), listen(server, 0), getsockname(server, (void *)&own, &size);
+    must(connect(first, (void *)&own, size), "connect");
+    int client = socket(AF_INET, SOCK_STREAM, 0);
+    handle(SIGALRM, 0), tick_every(100000);
+    report("connect", connect(client, (void *)&own, size)), close(client);
+
+    handle(SIGALRM, SA_RESTART);
+    long before = all->signals;
+    if (fork() == 0) {
+        while (all->signals < before + 2) usleep(1000);
+        _exit(accept(server, NULL, NULL) < 0);
+    }
+    report("restarted", connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&own, size));
+    wait(NULL);
+}
+
 static void attach_to_child(pid_t child) {
     int status;
     report("attach", ptrace(PTRACE_ATTACH, child, 0, 0));
@@ -208,6 +229,7 @@ int main(int words, char **word) {
         {"timer", timer},   {"realtime", realtime_timer},  {"threads", threads},
         {"forks", forks},   {"children", dying_children},  {"queued", queued},
         {"asleep", asleep}, {"sleepless", sleepless},      {"debugger", debugger},
+        {"connecting", connecting},
     };
     all = mmap(NULL, sizeof *all, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     wanted = words > 2 ? atol(word[2]) : 0;

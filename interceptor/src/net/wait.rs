@@ -9,7 +9,7 @@ use rustix::io::{Errno, Result};
 
 use crate::call::Responder;
 use crate::proc::Fields;
-use crate::restart::is_replaying;
+use crate::restart::{WOULD_SLEEP, is_replaying};
 use crate::sys::ptrace::RESTART_SYS;
 
 /// A held thread is not woken by its signals, so they are looked for this often.
@@ -41,7 +41,7 @@ pub fn until_ready(
         let status = Fields::of(thread, "status").filter(|_| responder.is_waiting());
         let status = status.ok_or(Errno::INTR)?;
         if status.number("SigBlk", 16).is_some_and(is_replaying) {
-            return Err(Errno::INTR);
+            return Err(WOULD_SLEEP);
         }
         if has_signal(thread, &status) {
             // The kernel turns the first into a restart or EINTR, as the handler asks.

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use edward_core::Pid;
 
 use self::handlers::{Action, Cure};
-pub use self::replay::is_replaying;
+pub use self::replay::{WOULD_SLEEP, is_replaying};
 use self::tracer::{Order, Tracer};
 use crate::filter::Shape;
 use crate::memory::Memory;

@@ -5,7 +5,7 @@
 //! signals blocked. If it ends, the signal follows it. If it goes to sleep, it is interrupted, and
 //! the kernel acts on the handler's flags as it would without edward.
 
-use rustix::io::Result;
+use rustix::io::{Errno, Result};
 
 use crate::sys::ptrace::{RESTART_SYS, SignalInfo, Tracee};
 use crate::sys::signal::SignalSet;
@@ -13,6 +13,10 @@ use crate::sys::signal::SignalSet;
 /// Only a stop for a signal can deliver one with its details. This one, which Linux never sends,
 /// brings such a stop about, and is never delivered.
 const CARRIER: i32 = libc::SIGSTKFLT;
+
+/// The answer for a replayed call that would sleep while edward makes it in the caller's place. It
+/// is the kernel's `ENOIOCTLCMD`, which no call returns.
+pub const WOULD_SLEEP: Errno = Errno::from_raw_os_error(515);
 
 pub struct Replay {
     signal: i32,
@@ -59,19 +63,23 @@ impl Replay {
     }
 
     /// At the start or the end of the call. Returns the signal to resume with.
-    pub fn on_call_edge(&mut self, result: Option<Result<i64>>) -> i32 {
-        match (result, self.stage) {
-            (None, _) => 0,
+    pub fn on_call_edge(&mut self, tracee: Tracee) -> Result<i32> {
+        match (tracee.call_result()?, self.stage) {
+            (None, _) => return Ok(0),
             // SIGSTOP cannot be blocked. The call starts anew when the thread is continued.
             (Some(Err(RESTART_SYS)), Stage::Unreceived | Stage::Received(_)) => {
                 self.stage = Stage::Unreceived;
-                0
+                return Ok(0);
             }
-            (Some(_), _) => {
-                self.stage = Stage::Returned;
-                CARRIER
+            (Some(Err(WOULD_SLEEP)), _) => {
+                let mut registers = tracee.registers()?;
+                registers.set_result(Err(RESTART_SYS));
+                tracee.set_registers(&registers)?;
             }
+            (Some(_), _) => {}
         }
+        self.stage = Stage::Returned;
+        Ok(CARRIER)
     }
 
     pub fn ends_at(&self, signal: i32) -> bool {

@@ -243,9 +243,8 @@ impl Server {
         let mut delivered = 0;
         match event {
             0 if signal == CALL_EDGE => {
-                let result = tracee.call_result()?;
                 if let Some(replay) = self.shared.threads.lock().replays.get_mut(&tracee.0) {
-                    delivered = replay.on_call_edge(result);
+                    delivered = replay.on_call_edge(tracee)?;
                 }
             }
             0 => delivered = self.on_signal(tracee, signal)?,

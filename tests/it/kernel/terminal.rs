@@ -94,6 +94,19 @@ fn ctrl_z_stops_the_job_and_fg_continues_it() {
 }
 
 #[test]
+fn a_job_that_has_a_signal_handler_is_stopped_and_continued_like_any_other() {
+    let scratch = Scratch::new();
+    scratch.write("job", "trap : USR1; while read -r line; do echo got $line; done");
+    for agent in ["sh job", "sh -c 'sh job; :'"] {
+        let mut session = Session::start(&scratch, agent);
+        session.types("one\n").expect("got one").types(CTRL_Z).expect("Stopped");
+        session.expect(PROMPT).types("fg\ntwo\n").expect("got two").types("\x04").ends_with(0);
+        drop(session);
+        std::fs::remove_file(scratch.root.join("stdout")).unwrap();
+    }
+}
+
+#[test]
 fn an_agent_that_suspends_itself_hands_the_terminal_back() {
     for suspend in ["kill -TSTP 0", "kill -TSTP $$", "kill -STOP $$"] {
         let scratch = Scratch::new();

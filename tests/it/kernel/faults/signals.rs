@@ -62,6 +62,15 @@ fn a_call_that_sleeps_is_interrupted_as_it_is_bare() {
 }
 
 #[test]
+fn a_connect_that_edward_makes_is_interrupted_as_it_is_bare() {
+    let script = format!("{} connecting", program("storm"));
+    let expected = "connect EINTR\nrestarted ok\n";
+    assert_eq!(Scratch::new().shell(&script).stdout, expected);
+    let options = ["--backend", "notify", "--allow-host", "example.invalid"];
+    assert_eq!(Scratch::new().run(&options, &script).exits(0).stdout, expected);
+}
+
+#[test]
 fn a_shell_loses_no_call_to_its_childrens_deaths_or_to_a_trap() {
     let rounds = count(150, 5_000);
     let each = |body: &str| format!("i=0; while [ $i -lt {rounds} ]; do {body}; i=$((i+1)); done");
