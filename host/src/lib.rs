@@ -105,7 +105,9 @@ impl LocalHost {
         let was_left = |path: &Path, content: gix::ObjectId| {
             let edits = &self.git_work().edits;
             let from_path = edits[edits.partition_point(|edit| edit.path < path)..].iter();
-            from_path.take_while(|it| it.path == path).any(|it| it.blob == content.to_string())
+            from_path
+                .take_while(|it| it.path == path)
+                .any(|it| it.blob.parse().is_ok_and(|blob: gix::ObjectId| blob == content))
         };
         ask(Past { launch_commit: self.launch_commit(), original: &original, was_left: &was_left })
     }

@@ -20,7 +20,7 @@ const MAX_LISTED: usize = 40;
 
 #[derive(clap::Args)]
 #[command(after_help = "\
-Regenerable folders are left as they are, and a push is not taken back. What undo overwrites is saved.
+A tool's own folders are left as they are, and a push is not taken back. What undo overwrites is saved.
 Exit codes: 0 all is back, 1 something was not put back; it is named.
 
 Examples:
@@ -234,6 +234,6 @@ fn conclude(
         writeln!(out, "Once you have recovered what you need from them, --force undoes the rest.")?;
     }
     undo_git::conclude(out, git)?;
-    let marked = "node_modules, a virtual environment or Cargo's target";
-    writeln!(out, "Undo does not cover what a tool marks as its own, such as {marked}.")
+    let marked = "node_modules, a virtual environment, Cargo's target";
+    writeln!(out, "Not covered: regenerable folders that a tool marks as its own ({marked}).")
 }

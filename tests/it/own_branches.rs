@@ -183,3 +183,11 @@ fn a_tag_of_the_same_name_is_not_taken_for_a_new_branch() {
     scratch.shell("git push -q origin main:refs/tags/v1");
     scratch.run_step(&[], &format!("{BOT}; git push -f origin HEAD:v1")).says(FORCE);
 }
+
+#[test]
+fn no_remote_is_asked_from_outside_a_run_whose_hosts_are_listed() {
+    let (scratch, options) = (served(), ["--allow-host", "127.0.0.1"]);
+    let script = format!("{PUSH_AND_AMEND}; git push -f || git push --force-with-lease");
+    scratch.run_step(&options, &script).says("use --force-with-lease").exits(0);
+    assert_eq!(tip(&scratch, "fix"), "two");
+}

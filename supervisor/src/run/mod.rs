@@ -183,7 +183,7 @@ impl Wiring {
             originals: Box::new(move |path| saved.open_original(path)),
             recall: Box::new(move |path_at_launch, path| earlier.recall(path_at_launch, path)),
             memory: memory.clone(),
-            may_ask_remotes: true,
+            may_ask_remotes: plan.policy.hosts.is_empty(),
         });
         let host = host.with_hiding(hidden.map(|hidden| hidden as _));
         if let Err(cause) = host.reads.watch_stores() {
