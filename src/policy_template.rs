@@ -47,7 +47,7 @@ const MAX_NAMED_PATHS: usize = 3;
 
 pub struct Proposal {
     pub grants: Vec<Grant>,
-    /// A sentence for each grant that opens a whole folder.
+    /// A sentence for each grant that opens a whole folder, and for a list of hosts.
     pub cautions: Vec<String>,
 }
 
@@ -83,7 +83,11 @@ pub fn needs(runs: &[Run], workspace: &Path) -> edward_ledger::Result<Proposal> 
         }
     }
     let grants = needs.condensed(MAX_SIBLINGS);
-    let cautions = grants.iter().filter_map(|grant| caution(grant, &needs, workspace)).collect();
+    let mut cautions: Vec<_> =
+        grants.iter().filter_map(|grant| caution(grant, &needs, workspace)).collect();
+    if grants.iter().any(|grant| matches!(grant, Grant::Host(_))) {
+        cautions.push("with network.allow, a run reaches no other host; remove that key to leave the network open".to_owned());
+    }
     Ok(Proposal { grants, cautions })
 }
 

@@ -14,7 +14,9 @@ use crate::test_switch::is_hidden;
 /// Landlock levels.
 pub const REFER: u32 = 2;
 pub const TRUNCATE: u32 = 3;
+pub const TCP: u32 = 4;
 pub const SIGNAL_SCOPE: u32 = 6;
+pub const UDP: u32 = 10;
 
 const CAP_SETUID: u64 = 1 << 7;
 const CAP_SYS_PTRACE: u64 = 1 << 19;
@@ -138,6 +140,25 @@ impl Features {
             ),
             _ => return None,
         })
+    }
+
+    /// For a run with a list of hosts.
+    pub(crate) fn host_gaps(&self, landlock_bars_tcp: bool) -> Vec<Gap> {
+        let race = Gap::new(
+            "hosts-race",
+            "without Landlock's rules for TCP, a program that swaps its sockets can race the list of hosts",
+            "use Linux 6.7 or later, with the floor on",
+        );
+        let substitutes = Gap::new(
+            "hosts-sockets",
+            "without pidfd_getfd, a socket loses its options as it connects, and a datagram can race the list of hosts",
+            "in Docker, add --cap-add SYS_PTRACE",
+        );
+        (!landlock_bars_tcp)
+            .then_some(race)
+            .into_iter()
+            .chain((!self.pidfd_getfd).then_some(substitutes))
+            .collect()
     }
 
     pub(crate) fn backend_gaps(&self, backend: Backend) -> Vec<Gap> {

@@ -13,7 +13,7 @@ use landlock::{
 use rustix::fs::{FileType, Mode, OFlags};
 
 use crate::error::LaunchError;
-use crate::features::{Features, REFER, SIGNAL_SCOPE, TRUNCATE};
+use crate::features::{Features, REFER, SIGNAL_SCOPE, TCP, TRUNCATE, UDP};
 use crate::options::Launch;
 use crate::proc::{self, Fields};
 use crate::protection::{FloorChoice, Gap};
@@ -100,9 +100,9 @@ fn ruleset<'a>(
     }
     // edward makes these calls itself. One that reaches the kernel was passed as another kind of
     // socket's, and its descriptor was swapped since.
-    if launch.pins_addresses {
+    if launch.pins_addresses && abi >= TCP {
         ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
-        if features.pidfd_getfd {
+        if features.pidfd_getfd && abi >= UDP {
             ruleset = ruleset.handle_access(AccessNet::ConnectSendUdp)?;
         }
     }

@@ -1,7 +1,7 @@
 //! Which names an address has in this run: from the answers that it was given, and `/etc/hosts`.
 
 use std::fs;
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::unix::fs::MetadataExt;
 
 use edward_core::Pid;
@@ -11,20 +11,24 @@ use rustc_hash::FxHashMap;
 
 use crate::dns::Resolved;
 
+const LOCALHOST: &str = "localhost";
 const REMEMBERED_ADDRESSES: usize = 32_768;
 const NAMES_AN_ADDRESS: usize = 32;
 const ASKERS_A_NAME: usize = 16;
+const REMEMBERED_NAMES: usize = 1024;
+const ADDRESSES_A_NAME: usize = 64;
 
 struct Lookup {
     name: String,
     /// The latest first.
     askers: Vec<Pid>,
-    has_other_addresses: bool,
 }
 
 pub struct Names {
     /// The latest first.
     lookups: Lru<IpAddr, Vec<Lookup>>,
+    /// The latest addresses of the latest names.
+    addresses: Lru<String, Vec<IpAddr>>,
     hosts: Watched<FxHashMap<IpAddr, Vec<String>>>,
     resolver: Watched<Resolver>,
 }
@@ -39,6 +43,7 @@ impl Default for Names {
     fn default() -> Self {
         Self {
             lookups: Lru::new(REMEMBERED_ADDRESSES),
+            addresses: Lru::new(REMEMBERED_NAMES),
             hosts: Watched::new("/etc/hosts", read_hosts),
             resolver: Watched::new("/etc/resolv.conf", read_resolver),
         }
@@ -59,10 +64,13 @@ impl Names {
             askers.truncate(ASKERS_A_NAME - 1);
             askers.insert(0, asker);
             lookups.truncate(NAMES_AN_ADDRESS - 1);
-            let has_other_addresses = addresses.len() > 1;
-            lookups.insert(0, Lookup { name: name.clone(), askers, has_other_addresses });
+            lookups.insert(0, Lookup { name: name.clone(), askers });
             self.lookups.insert(address, lookups);
         }
+        let mut earlier = self.addresses.remove(&name).unwrap_or_default();
+        earlier.retain(|it| !addresses.contains(it));
+        self.addresses
+            .insert(name, addresses.into_iter().chain(earlier).take(ADDRESSES_A_NAME).collect());
     }
 
     /// Many sites may share an address, so the names that this process looked up, or else those in
@@ -80,14 +88,11 @@ impl Names {
             names.extend(self.hosts.now().get(&address).into_iter().flatten().cloned());
             names.extend(lookups.iter().map(|it| it.name.clone()));
             if names.len() > 1 {
-                let line = command_line().to_ascii_lowercase();
-                let is_in_name = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
-                let is_named =
-                    |name: &String| line.split(|it| !is_in_name(it)).any(|it| it == name);
-                if names.iter().any(is_named) {
-                    names.retain(is_named);
-                }
+                narrow(&mut names, &command_line());
             }
+        }
+        if is_localhost(address) && !names.iter().any(|name| name == LOCALHOST) {
+            names.push(LOCALHOST.to_owned());
         }
         if !lookups.is_empty() {
             // The resolver added the domain, and the user knows the host without it.
@@ -101,13 +106,35 @@ impl Names {
         names
     }
 
-    /// Whether a resolver may have had to choose between this address and another.
-    pub fn is_one_of_several(&mut self, address: IpAddr, name: &str) -> bool {
-        let lookups = self.lookups.get(&address).into_iter().flatten();
-        lookups.into_iter().any(|it| it.has_other_addresses)
-            || (self.hosts.now().iter())
-                .any(|(other, names)| *other != address && names.iter().any(|it| it == name))
+    /// The name's addresses but for this one, among which a resolver has to choose.
+    pub fn alternatives(&mut self, address: IpAddr, name: &String) -> Vec<IpAddr> {
+        let mut all = self.addresses.get(name).cloned().unwrap_or_default();
+        all.extend(
+            self.hosts.now().iter().filter(|(_, names)| names.contains(name)).map(|it| it.0),
+        );
+        all.retain(|other| *other != address);
+        all
     }
+}
+
+/// Keeps the names that a command line has as hosts. A plain word such as `postgres` may be anything.
+fn narrow(names: &mut Vec<String>, line: &str) {
+    let line = line.to_ascii_lowercase();
+    let is_in_name = |it: char| it.is_ascii_alphanumeric() || "-_.".contains(it);
+    let is_named = |name: &String| {
+        line.match_indices(name.as_str()).any(|(at, _)| {
+            let (before, after) = (&line[..at], &line[at + name.len()..]);
+            let is_host = name.contains('.') || before.ends_with("://") || before.ends_with('@');
+            is_host && !before.ends_with(is_in_name) && !after.starts_with(is_in_name)
+        })
+    };
+    if names.iter().any(is_named) {
+        names.retain(is_named);
+    }
+}
+
+fn is_localhost(address: IpAddr) -> bool {
+    address == Ipv4Addr::LOCALHOST || address == Ipv6Addr::LOCALHOST
 }
 
 /// A file that is read again when it has changed.
@@ -153,10 +180,10 @@ fn read_hosts(text: &str) -> FxHashMap<IpAddr, Vec<String>> {
         }
     }
     // Programs take `localhost` for either loopback address, whatever the file says.
-    for address in [IpAddr::from(Ipv4Addr::LOCALHOST), std::net::Ipv6Addr::LOCALHOST.into()] {
+    for address in [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()] {
         let names = hosts.entry(address).or_default();
-        names.retain(|name| name != "localhost");
-        names.insert(0, "localhost".to_owned());
+        names.retain(|name| name != LOCALHOST);
+        names.insert(0, LOCALHOST.to_owned());
     }
     hosts
 }
@@ -183,7 +210,9 @@ mod tests {
     #[test]
     fn a_shared_address_goes_by_the_name_that_the_process_used() {
         let mut names = Names {
-            hosts: Watched::new("/", |_| read_hosts("10.0.0.2 one.test two.test # three.test\r\n")),
+            hosts: Watched::new("/", |_| {
+                read_hosts("10.0.0.2 one.test two.test pg # three.test\r\n")
+            }),
             resolver: Watched::new("/", |_| {
                 read_resolver("search corp.test\nnameserver fe80::1%2")
             }),
@@ -198,7 +227,7 @@ mod tests {
             (1, 2, "", "db.corp.test db"),
             (1, 3, "", "db.corp.test a.test db"),
             (2, 3, "curl\0https://TWO.test/", "two.test"),
-            (2, 3, "curl\0not-two.test", "one.test two.test"),
+            (2, 3, "psql\0-U\0pg\0not-two.test", "one.test two.test pg"),
             (3, 1, "", ""),
         ] {
             let found = names.of([10, 0, 0, last].into(), Pid(process), || line.to_owned());

@@ -156,7 +156,8 @@ impl Reporter {
 /// A sign, not proof: it belongs in the audit, and honest work should print nothing.
 fn is_hunch(decision: &Decision) -> bool {
     let is_of_kind = |prefix: &&str| decision.rule_id.starts_with(prefix);
-    decision.actor == Actor::Judge || ["SIGN-", "LOOP-", "NINE-"].iter().any(is_of_kind)
+    decision.actor == Actor::Judge
+        || ["SIGN-", "LOOP-", "NINE-", "NET-DAEMON"].iter().any(is_of_kind)
 }
 
 /// The one line that a refused process is told: what, which rule, and a safer way.

@@ -5,6 +5,7 @@
 //   sockets own                          serves and connects on loopback by itself
 //   sockets stall                        a blocking connect that a signal has to end
 //   sockets unix PATH
+//   sockets hidden ADDRESS PORT PATH     connects as a process that cannot be inspected
 //   sockets race WAY TIMES PORT ONE OTHER   another thread keeps swapping the two addresses
 #define _GNU_SOURCE
 #include <errno.h>
@@ -18,6 +19,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
@@ -127,6 +129,12 @@ static void own(void) {
     say("reply", echoed(client, sendto(server, bytes, 2, 0, TARGET)));
 }
 
+static void local(const char *path) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    strncpy(address.sun_path, path, sizeof address.sun_path - 1);
+    say("unix", connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&address, sizeof address));
+}
+
 static void ignore(int signal) { (void)signal; }
 
 // A listener whose queue is full drops the next handshake.
@@ -191,9 +199,14 @@ int main(int count, char **words) {
     } else if (!strcmp(mode, "stall")) {
         stall();
     } else if (!strcmp(mode, "unix") && count == 3) {
-        struct sockaddr_un address = {.sun_family = AF_UNIX};
-        strncpy(address.sun_path, words[2], sizeof address.sun_path - 1);
-        say("unix", connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&address, sizeof address));
+        local(words[2]);
+    } else if (!strcmp(mode, "hidden") && count == 5) {
+        aim(words[2], words[3]);
+        int earlier = make(SOCK_STREAM);
+        prctl(PR_SET_DUMPABLE, 0);
+        connect(earlier, TARGET);
+        sendto(make(SOCK_DGRAM), "hi", 2, 0, TARGET);
+        local(words[4]);
     } else if (!strcmp(mode, "race") && count == 7) {
         aim(words[6], words[4]), choices[1] = target;
         aim(words[5], words[4]), choices[0] = target;

@@ -47,15 +47,24 @@ pub enum SocketRequest {
     },
 }
 
+impl SocketRequest {
+    /// Whether it is a call that programs make on Unix sockets.
+    fn may_be_local(self) -> bool {
+        let Self::Send { sending: Sending { payload, flags }, .. } = self else { return true };
+        matches!(payload, Payload::Message { .. }) && flags & libc::MSG_FASTOPEN == 0
+    }
+}
+
 pub struct Sockets {
     shared: Arc<Shared>,
     servers: Servers,
+    landlock_bars_tcp: bool,
 }
 
 impl Sockets {
-    pub fn new(pins_addresses: bool, copies_descriptors: bool) -> Self {
+    pub fn new(pins_addresses: bool, copies_descriptors: bool, landlock_bars_tcp: bool) -> Self {
         let shared = Arc::new(Shared::new(pins_addresses, copies_descriptors));
-        Self { shared, servers: Servers::default() }
+        Self { shared, servers: Servers::default(), landlock_bars_tcp }
     }
 
     /// Notes a Unix socket that the run is about to serve.
@@ -166,8 +175,14 @@ impl Inspector {
     ) -> Result<Inspection, Miss> {
         let inspected = match request {
             SocketRequest::Open { family, kind, protocol } => {
-                only_if(!is_checkable(family, kind, protocol))?;
-                return Ok(Inspection::Refused(Errno::PERM, UNCHECKABLE.into()));
+                let is_unreadable =
+                    || matches!(Memory(caller).array::<1>(0), Err(Miss::Unreadable));
+                let reason = match family {
+                    _ if !is_checkable(family, kind, protocol) => UNCHECKABLE,
+                    libc::AF_INET | libc::AF_INET6 if is_unreadable() => UNREADABLE,
+                    _ => return Err(Miss::Moot),
+                };
+                return Ok(Inspection::Refused(Errno::PERM, reason.into()));
             }
             SocketRequest::Receive { number, flags } => {
                 return self.receive(caller, number, flags).ok_or(Miss::Moot);
@@ -183,6 +198,10 @@ impl Inspector {
             Err(Miss::Fails(Errno::ISCONN)) => inspected,
             // With no list, the kernel has the last word on a call that edward cannot read.
             Err(_) if !self.sockets.shared.pins_addresses => Err(Miss::Moot),
+            // gpg-agent and browsers' sandboxes need their Unix sockets, and can open no other kind.
+            Err(Miss::Unreadable) if self.sockets.landlock_bars_tcp && request.may_be_local() => {
+                Err(Miss::Moot)
+            }
             Err(Miss::Unreadable) => Ok(Inspection::Refused(Errno::PERM, UNREADABLE.into())),
             _ => inspected,
         }

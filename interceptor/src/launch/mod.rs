@@ -181,7 +181,10 @@ impl Starting {
             .ok_or(LaunchError::ReaperLost)?;
         let gaps = fallback.into_iter().chain(sandbox.gaps).chain(features.backend_gaps(backend));
         let signals_need_no_help = sandbox.signals_scoped || launch.observe;
-        let sockets = Sockets::new(launch.pins_addresses, features.pidfd_getfd);
+        let bars_tcp = has_sandbox && features.landlock_abi >= features::TCP;
+        let gaps =
+            gaps.chain(features.host_gaps(bars_tcp).into_iter().filter(|_| launch.pins_addresses));
+        let sockets = Sockets::new(launch.pins_addresses, features.pidfd_getfd, bars_tcp);
         let inspector =
             Inspector::new(family.tree.clone(), inherited, signals_need_no_help, sockets);
         let hider = launch.hiding.clone().map(|hiding| Hider { hiding, observe: launch.observe });

@@ -150,6 +150,14 @@ impl HostGuard {
         self.denial(connection).is_none() && self.is_listed(connection, is_agent)
     }
 
+    /// Whether some port of its host may be reached.
+    pub fn admits_host(&self, connection: &Connection) -> bool {
+        let learned = self.learned.read().unwrap_or_else(PoisonError::into_inner);
+        let mut listed =
+            self.lists.allow.iter().chain(&learned.approved).chain(&learned.model_apis);
+        self.denial(connection).is_none() && listed.any(|pattern| pattern.matches_host(connection))
+    }
+
     pub fn assess(
         &self,
         connection: &Connection,

@@ -96,20 +96,21 @@ impl HostPattern {
 
     pub fn matches(&self, connection: &Connection) -> bool {
         let port = connection.port().filter(|_| connection.transport != Transport::Icmp);
+        self.port.is_none_or(|only| Some(only) == port) && self.matches_host(connection)
+    }
+
+    pub(super) fn matches_host(&self, connection: &Connection) -> bool {
         let mut names = connection.all_names();
-        self.port.is_none_or(|only| Some(only) == port)
-            && match &self.host {
-                Host::Name(name) => names.any(|it| it == name),
-                Host::Below(domain) => {
-                    names.any(|it| it.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.')))
-                }
-                Host::Range(range) => {
-                    connection.peer.address().is_some_and(|it| range.contains(&it))
-                }
-                Host::Socket(path) => {
-                    matches!(&connection.peer, Peer::Unix(it) if it.starts_with(path))
-                }
+        match &self.host {
+            Host::Name(name) => names.any(|it| it == name),
+            Host::Below(domain) => {
+                names.any(|it| it.strip_suffix(domain).is_some_and(|rest| rest.ends_with('.')))
             }
+            Host::Range(range) => connection.peer.address().is_some_and(|it| range.contains(&it)),
+            Host::Socket(path) => {
+                matches!(&connection.peer, Peer::Unix(it) if it.starts_with(path))
+            }
+        }
     }
 }
 

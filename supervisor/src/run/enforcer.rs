@@ -43,7 +43,7 @@ pub struct Enforcer {
 impl Enforcer {
     /// Runs on the receiving thread, so anything slow is held for a worker.
     pub fn decide(self: &Arc<Self>, mut pending: Pending) {
-        self.imply_model_api(&pending);
+        self.note_exec(&pending);
         self.route(&mut pending);
         tracing::debug!(step = pending.step().0, "{:?}", pending.event);
         if let Some(line) = self.check.as_ref().and_then(|it| it.refusal(&pending.event.operation))

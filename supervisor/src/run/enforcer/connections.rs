@@ -40,6 +40,8 @@ pub struct Network {
     /// Each relay holds a copy until its server has all that the client sent.
     pub sending: Arc<()>,
     own_proxies: OnceLock<Vec<Peer>>,
+    /// Those of the process that connected last, until the next exec.
+    latest_proxies: Mutex<Option<(Pid, Vec<Peer>)>>,
     agents: Mutex<Agents>,
 }
 
@@ -52,8 +54,8 @@ struct Agents {
 
 impl Network {
     pub fn new(is_enforced: bool, metered: Vec<(SocketAddr, Peer)>) -> Self {
-        let (names, relayed, sending, own_proxies, agents) = Default::default();
-        Self { is_enforced, names, metered, relayed, sending, own_proxies, agents }
+        let (names, relayed, sending, own_proxies, latest_proxies, agents) = Default::default();
+        Self { is_enforced, names, metered, relayed, sending, own_proxies, latest_proxies, agents }
     }
 
     pub fn finish(&self) {
@@ -72,7 +74,7 @@ impl Network {
     }
 
     /// Returns whether the caller named a relay's address in place of the peer's.
-    pub fn identify(&self, connection: &mut Connection, process: Pid, is_connect: bool) -> bool {
+    pub fn identify(&self, connection: &mut Connection, process: Pid) -> bool {
         let Peer::Inet(named) = connection.peer else {
             if connection.peer == Peer::Unix(resolved::SOCKET.into()) && connection.leaves_run() {
                 connection.server = Server::NameServer;
@@ -87,16 +89,10 @@ impl Network {
             (connection.peer, connection.proxy) = (upstream.clone(), Some(address));
         }
         connection.names = self.names_of(&connection.peer, process);
-        let (port, mut names) = (address.port(), self.names.lock());
-        let is_sorted = |name: &String| names.is_one_of_several(address.ip(), name);
-        let may_probe = is_connect && connection.transport == Transport::Udp;
-        let probes = may_probe
-            && (port == 0
-                || (PROBE_PORTS.contains(&port)
-                    && connection.names.first().is_some_and(is_sorted)));
+        let is_name_server =
+            address.port() == DNS_PORT && self.names.lock().is_name_server(address.ip());
         connection.server = match connection.server {
-            _ if port == DNS_PORT && names.is_name_server(address.ip()) => Server::NameServer,
-            _ if probes => Server::Probe,
+            _ if is_name_server => Server::NameServer,
             // That server was judged when the relay was made.
             Server::Absent if behind.is_some() => Server::Proxy,
             Server::Outside if is_tcp && is_among(self.own_proxies(), connection) => Server::Proxy,
@@ -105,16 +101,46 @@ impl Network {
         behind.is_some()
     }
 
+    /// Whether a UDP `connect` is a resolver's, which tries each address of a name to sort them.
+    /// Where it takes the service's port, that shows only if the lists bar this address and not another.
+    pub fn is_probe(&self, connection: &Connection, admits: impl Fn(&Connection) -> bool) -> bool {
+        let (Peer::Inet(address), Transport::Udp) = (&connection.peer, connection.transport) else {
+            return false;
+        };
+        let (port, name) = (address.port(), connection.names.first());
+        let others =
+            || name.map(|it| self.names.lock().alternatives(address.ip(), it)).unwrap_or_default();
+        let is_admitted = |other| {
+            admits(&Connection {
+                peer: Peer::Inet(SocketAddr::new(other, port)),
+                ..connection.clone()
+            })
+        };
+        match port {
+            _ if matches!(connection.server, Server::NameServer | Server::Own(_)) => false,
+            0 => true,
+            _ if PROBE_PORTS.contains(&port) => !others().is_empty(),
+            // On loopback edward sees whether anything listens.
+            _ if address.ip().is_loopback() => false,
+            _ => !admits(connection) && others().into_iter().any(is_admitted),
+        }
+    }
+
     /// Whether edward's environment or the caller's names this peer as a proxy.
     pub fn is_proxy(&self, connection: &Connection, process: Pid) -> bool {
-        let its_own = || {
-            let entries = fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
-            proxy::named_by(entries.split(|&byte| byte == 0))
+        let is_its_own = || {
+            let mut latest = self.latest_proxies.lock();
+            latest.take_if(|(of, _)| *of != process);
+            let (_, proxies) = latest.get_or_insert_with(|| {
+                let entries = fs::read(format!("/proc/{process}/environ")).unwrap_or_default();
+                (process, proxy::named_by(entries.split(|&byte| byte == 0)))
+            });
+            is_among(proxies, connection)
         };
         connection.transport == Transport::Tcp
             && match connection.server {
                 Server::Proxy => is_among(self.own_proxies(), connection),
-                Server::Outside => connection.proxy.is_none() && is_among(&its_own(), connection),
+                Server::Outside => connection.proxy.is_none() && is_its_own(),
                 _ => false,
             }
     }
@@ -139,12 +165,12 @@ fn is_among(proxies: &[Peer], connection: &Connection) -> bool {
 
 impl Enforcer {
     /// Learns the model API of a known agent that is about to start.
-    pub(super) fn imply_model_api(&self, pending: &Pending) {
-        let (Operation::Exec(exec), true) = (&pending.event.operation, pending.placement.is_agent)
-        else {
+    pub(super) fn note_exec(&self, pending: &Pending) {
+        let Operation::Exec(exec) = &pending.event.operation else { return };
+        self.network.latest_proxies.lock().take();
+        let Some(profile) = pending.placement.is_agent.then(|| Profile::of(exec)).flatten() else {
             return;
         };
-        let Some(profile) = Profile::of(exec) else { return };
         let mut apis: Vec<_> = profile.vendor_hosts().collect();
         let (process, mut agents) = (pending.event.process, self.network.agents.lock());
         agents.running.retain(|it| *it != process && Path::new(&format!("/proc/{it}")).exists());

@@ -28,8 +28,13 @@ impl Enforcer {
     /// Completes the connection in a call's event, and gives the call its route.
     pub(super) fn route(self: &Arc<Self>, pending: &mut Pending) {
         let (process, is_connect) = (pending.event.process, pending.is_connect());
+        let is_agent = pending.attempt().caller.is_agent;
         let Operation::Connect(connection) = &mut pending.event.operation else { return };
-        let is_redirected = self.network.identify(connection, process, is_connect);
+        let is_redirected = self.network.identify(connection, process);
+        let admits = |it: &Connection| self.calls.engine.hosts().admits(it, is_agent);
+        if is_connect && self.network.is_probe(connection, admits) {
+            connection.server = Server::Probe;
+        }
         let connection = connection.clone();
         let route = match self.choose_route(pending, &connection) {
             Route::Direct if is_redirected => self.relay(&connection, None),
@@ -51,13 +56,19 @@ impl Enforcer {
             && matches!(connection.server, Server::NameServer | Server::Outside);
         let ends_with = |end: &str| matches!(&connection.peer, Peer::Unix(path) if path.ends_with(Path::new(end)));
         match (connection.transport, connection.server) {
-            (_, Server::Probe) if is_barred() => Route::Mute,
+            // A probe that fails sorts its address last, which is right only if no port is open there.
+            (_, Server::Probe) if is_barred() => {
+                match self.calls.engine.hosts().admits_host(connection) {
+                    true => Route::Mute,
+                    false => Route::Closed,
+                }
+            }
             // A client that waits for the run's own server gets the error that it expects.
             (Transport::Tcp, Server::Absent) if is_barred() => Route::Closed,
             (Transport::Udp, _) if asks_for_names => Route::Lookup(Arc::new(move |answer| {
                 dns::read_answer(answer).into_iter().for_each(&learn)
             })),
-            (Transport::Udp | Transport::Icmp, _) | (_, Server::Absent) => Route::Direct,
+            (Transport::Udp | Transport::Icmp, _) => Route::Direct,
             (Transport::Tcp, _) if asks_for_names => {
                 self.relay(connection, Some(Box::new(StreamTap::new(learn))))
             }
