@@ -43,6 +43,9 @@ pub type Originals = Box<dyn Fn(&Path) -> Option<(File, u64)> + Send + Sync>;
 /// Answers [`Host::left_by_job`].
 pub type Recall = Box<dyn Fn(&Path, &Path) -> Option<Provenance> + Send + Sync>;
 
+/// Reads the reftable in a git directory: each reference, with the text that it would have as a file.
+pub type Reftable = fn(&Path) -> std::io::Result<Vec<(String, String)>>;
+
 /// The workspace as a run found it.
 pub struct Launch {
     pub time: SystemTime,
@@ -50,6 +53,7 @@ pub struct Launch {
     pub commit: Option<String>,
     pub originals: Originals,
     pub recall: Recall,
+    pub reftable: Reftable,
     pub memory: Arc<dyn JobMemory>,
     /// Whether edward may itself ask a remote where a branch stands.
     pub may_ask_remotes: bool,

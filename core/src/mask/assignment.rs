@@ -98,7 +98,7 @@ fn is_among(list: &str, word: &str) -> bool {
 }
 
 /// Splits `DB_PASSWORD`, `db-password` and `dbPassword` alike, into lower case.
-fn words_of(name: &str) -> Vec<String> {
+pub fn words_of(name: &str) -> Vec<String> {
     let mut words = vec![String::new()];
     let mut previous = ' ';
     for letter in name.chars() {

@@ -12,6 +12,7 @@ use super::{assignment, shapes, values};
 const MIN_BYTES: usize = 8;
 /// For a value of letters or digits alone, which may be a word or an amount.
 const MIN_PLAIN_BYTES: usize = 16;
+const MIN_DOUBTFUL_BYTES: usize = 12;
 const MIN_HEX_BYTES: usize = 32;
 /// The last line of a key may hold only its comment and padding.
 const MIN_LINE_BYTES: usize = 40;
@@ -22,6 +23,10 @@ const MAX_PLACEHOLDER_BYTES: usize = 80;
 const OPENSSH_HEADER: &str = "b3BlbnNzaC1rZXktdjE";
 /// Names of values that are made to be shipped to browsers, or that identify a public key.
 const PUBLIC_NAMES: &[&str] = &["PUBLIC", "PUBLISHABLE", "GPG_KEY", "SITE_KEY", "ANON_KEY"];
+/// How the last word of a name ends, if its value can hardly be anything but a secret.
+const SURE_ENDINGS: &str = "password passwd pass pwd pw passphrase secret token apikey dsn";
+/// The same for the words before a final `key`.
+const SURE_KEYS: &str = "api secret private access encryption signing master";
 /// A value made of these, short numbers and punctuation is a placeholder or a default.
 const COMMON_WORDS: &str = "a access admin an anthropic api app auth aws be before change changed \
     ci client database db default demo deploy dev development django do docker dummy enter example \
@@ -45,7 +50,14 @@ impl Secret {
             Kind::PublicLine => false,
             Kind::Line => value.len() >= MIN_LINE_BYTES && !value.starts_with(OPENSSH_HEADER),
             Kind::InUrl => is_password,
-            Kind::Assigned if assignment::is_secret_name(&self.name) => is_password,
+            Kind::Assigned if is_surely_secret(&self.name) => is_password,
+            // `SORT_KEY` and `AUTH_ISSUER` are named like secrets too.
+            Kind::Assigned if assignment::is_secret_name(&self.name) => {
+                is_password
+                    && value.len() >= MIN_DOUBTFUL_BYTES
+                    && value.contains(|it: char| it.is_ascii_digit())
+                    && !value.contains("://")
+            }
             Kind::Assigned => is_password && looks_generated(value, self.name.is_empty()),
         }
     }
@@ -74,6 +86,17 @@ impl Secret {
         all.dedup();
         all
     }
+}
+
+fn is_surely_secret(name: &str) -> bool {
+    let words = assignment::words_of(name);
+    let has = |list: &str| words.iter().any(|word| list.split(' ').any(|it| it == word));
+    assignment::is_secret_name(name)
+        && words.last().is_some_and(|last| {
+            SURE_ENDINGS.split(' ').any(|ending| last.ends_with(ending))
+                || (last == "key" && has(SURE_KEYS))
+                || has("webhook")
+        })
 }
 
 /// A hexadecimal value with a name of its own is more often a hash or an id than a key.
@@ -125,6 +148,9 @@ mod tests {
             "SECRET_KEY=supersecretkey",
             "JWT_SECRET=change_me_in_production",
             "APP_TITLE=Quarterly billing report",
+            "SORT_KEY=customer_created_at",
+            "AUTH_ISSUER=https://login.example.com/v2",
+            "TOKEN_LIFETIME=90minutes",
             "QUEUE=billing-events-inbound",
             "DATABASE_URL=postgres://app:postgres@localhost/app",
             "NEXT_PUBLIC_MAP=Zx81kQ0pLm27Vb45NcQ9",
@@ -140,6 +166,7 @@ mod tests {
             ("DB_PASSWORD=correct-horse-battery", "correct-horse-battery"),
             ("DB_PASSWORD='Tr0ub4dor&3'", "Tr0ub4dor&3"),
             ("API_KEY=sk-test-9f3a77c1e0b2", "sk-test-9f3a77c1e0b2"),
+            ("MAILGUN_KEY=key-3ax6xnjp29jd", "key-3ax6xnjp29jd"),
             ("STRIPE=Zx81kQ0pLm27Vb45Nc", "Zx81kQ0pLm27Vb45Nc"),
             ("DATABASE_URL=postgres://app:plum-tart-77@db/app", "plum-tart-77"),
         ] {

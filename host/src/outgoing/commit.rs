@@ -10,6 +10,7 @@ use gix::index::entry::{Mode, Stat};
 
 use super::archive::MAX_FILE_BYTES;
 use super::changes::Change;
+use super::references::References;
 use super::search::Search;
 use crate::{files, real_path};
 
@@ -23,8 +24,10 @@ pub fn search(
     search.message(&Holder::New, messages.join("\n").as_bytes());
     let Some(top) = git.workdir().map(real_path) else { return Ok(()) };
     let unstaged: Vec<_> = unstaged.iter().map(|path| real_path(path)).collect();
+    let head = References::of(git, search.launch.reftable)?.head;
+    let tree = head.and_then(|id| git.find_commit(id).ok()?.tree_id().ok());
     let (index, head) =
-        (git.index_or_empty()?, git.index_from_tree(&git.head_tree_id_or_empty()?)?);
+        (git.index_or_empty()?, git.index_from_tree(&tree.unwrap_or(git.empty_tree().id()))?);
     let is_file = |mode| mode == Mode::FILE || mode == Mode::FILE_EXECUTABLE;
     for entry in index.entries().iter().filter(|entry| is_file(entry.mode)) {
         let name = entry.path(&index);

@@ -6,6 +6,7 @@ mod commit;
 mod known;
 mod package;
 mod push;
+mod references;
 mod search;
 
 use std::path::Path;

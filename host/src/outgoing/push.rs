@@ -1,6 +1,6 @@
 //! The commits and tags that a push would send, and the secrets in them.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use edward_core::outgoing::{Git, Holder, Rewind};
 use gix::ObjectId;
 use gix::objs::Kind;
@@ -8,13 +8,12 @@ use gix::remote::Direction;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::changes;
+use super::references::{References, Tip};
 use super::search::Search;
+use crate::Reftable;
 
 const MAX_COMMITS: usize = 200_000;
 const SHORT_ID: usize = 10;
-
-/// A reference by its full name, or a revision as the command spells it.
-type Tip = (String, ObjectId);
 
 pub fn search(
     search: &mut Search<'_>,
@@ -23,8 +22,8 @@ pub fn search(
     remote: Option<&str>,
     refspecs: &[String],
 ) -> Result<()> {
-    ensure!(!git.common_dir().join("reftable").is_dir(), "its references are in a reftable");
-    let push = Push { git, command, references: references(git)? };
+    let reftable = search.launch.reftable;
+    let push = Push { git, command, references: References::of(git, reftable)?, reftable };
     let remote = remote.map_or_else(|| push.default_remote(), str::to_owned);
     let (tips, on_remote) = (push.tips(&remote, refspecs), push.on_remote(&remote));
     search.add_baseline(git);
@@ -51,18 +50,24 @@ pub fn search(
         holders.extend(holds.then_some(id));
         parents_of.insert(id, parents);
     }
-    for (name, id) in tips.iter().filter(|(_, id)| !on_remote.contains(id)) {
+    let follows_tags = push.setting("push.followTags").is_some_and(|it| it != "false");
+    let followed = push.references.all.iter().filter(|(name, id)| {
+        follows_tags
+            && name.starts_with("refs/tags/")
+            && commit_of(git, *id).is_some_and(|commit| parents_of.contains_key(&commit))
+    });
+    for (name, id) in tips.iter().chain(followed).filter(|(_, id)| !on_remote.contains(id)) {
         if let Some(tag) = git.find_object(*id).ok().filter(|object| object.kind == Kind::Tag) {
             search.message(&Holder::Tag(name.trim_start_matches("refs/tags/").into()), &tag.data);
         }
     }
-    search.carried.rewind = rewind(git, &tips, &parents_of, holders);
+    search.carried.rewind = rewind(&push, &tips, &parents_of, holders);
     Ok(())
 }
 
 /// Where the first of `tips` that reaches one of `holders` has to go back to.
 fn rewind(
-    git: &gix::Repository,
+    Push { git, references, .. }: &Push<'_>,
     tips: &[Tip],
     parents_of: &FxHashMap<ObjectId, Vec<ObjectId>>,
     mut holders: Vec<ObjectId>,
@@ -81,14 +86,15 @@ fn rewind(
     let (name, tip) = commits.into_iter().find(|(_, commit)| reaching.contains(commit))?;
     let first_parent = |commit: &ObjectId| parents_of.get(commit)?.first().copied();
     let base = std::iter::successors(Some(tip), first_parent).find(|it| !reaching.contains(it));
-    let is_current = name == "HEAD" || head_name(git).is_some_and(|head| head == *name);
+    let is_current = name == "HEAD" || references.branch.as_ref() == Some(name);
     Some(Rewind { reference: (!is_current).then(|| name.clone()), base: base.map(short) })
 }
 
 struct Push<'a> {
     git: &'a gix::Repository,
     command: &'a Git,
-    references: Vec<Tip>,
+    references: References,
+    reftable: Reftable,
 }
 
 impl Push<'_> {
@@ -100,7 +106,7 @@ impl Push<'_> {
     }
 
     fn default_remote(&self) -> String {
-        let head = head_name(self.git).unwrap_or_default();
+        let head = self.references.branch.as_deref().unwrap_or_default();
         let of_branch =
             |key| self.setting(&format!("branch.{}.{key}", head.trim_start_matches("refs/heads/")));
         let only = || match &Vec::from_iter(self.git.remote_names())[..] {
@@ -121,7 +127,7 @@ impl Push<'_> {
         for refspec in if refspecs.is_empty() { &default } else { refspecs } {
             let refspec = refspec.trim_start_matches('+');
             let source = refspec.rsplit_once(':').map_or(refspec, |(source, _)| source);
-            let all = self.references.iter().cloned();
+            let all = self.references.all.iter().cloned();
             if refspec == ":" {
                 tips.extend(all.filter(|(name, _)| self.is_matched(name, remote)));
             } else if let Some(pattern) = source.strip_prefix('^') {
@@ -129,26 +135,17 @@ impl Push<'_> {
             } else if source.contains('*') {
                 tips.extend(all.filter(|(name, _)| matches(source, name)));
             } else if !source.is_empty() {
-                tips.extend(self.resolve(source));
+                tips.extend(self.references.resolve(self.git, source));
             }
         }
         tips.retain(|(name, _)| !excluded.iter().any(|pattern| matches(pattern, name)));
         tips
     }
 
-    fn resolve(&self, source: &str) -> Option<Tip> {
-        let named = ["", "refs/", "refs/tags/", "refs/heads/"].into_iter().find_map(|start| {
-            self.references.iter().find(|(name, _)| name.strip_prefix(start) == Some(source))
-        });
-        let name = if source == "@" { "HEAD" } else { source };
-        let parsed = || Some((name.to_owned(), self.git.rev_parse_single(name).ok()?.detach()));
-        named.cloned().or_else(parsed)
-    }
-
     fn is_matched(&self, name: &str, remote: &str) -> bool {
         name.strip_prefix("refs/heads/").is_some_and(|branch| {
             let tracking = format!("refs/remotes/{remote}/{branch}");
-            self.references.iter().any(|(name, _)| *name == tracking)
+            self.references.all.iter().any(|(name, _)| *name == tracking)
         })
     }
 
@@ -162,7 +159,8 @@ impl Push<'_> {
         let local = address.as_ref().filter(|url| url.scheme == gix::url::Scheme::File);
         let there = local.and_then(|url| {
             let start = self.git.workdir().unwrap_or(self.git.git_dir());
-            references(&gix::open(start.join(url.path.to_string())).ok()?).ok()
+            let far = gix::open(start.join(url.path.to_string())).ok()?;
+            Some(References::of(&far, self.reftable).ok()?.all)
         });
         // The remote may be ahead, and then only the records show what it has of ours.
         let is_exact =
@@ -178,7 +176,8 @@ impl Push<'_> {
         for name in self.git.remote_names().iter().map(ToString::to_string).filter(|_| !is_exact) {
             if address_of(&name).as_ref().map(place) == address.as_ref().map(place) {
                 let start = format!("refs/remotes/{name}/");
-                let tracking = self.references.iter().filter(|(name, _)| name.starts_with(&start));
+                let tracking =
+                    self.references.all.iter().filter(|(name, _)| name.starts_with(&start));
                 ids.extend(tracking.map(|(_, id)| *id));
             }
         }
@@ -186,21 +185,11 @@ impl Push<'_> {
     }
 }
 
-fn references(git: &gix::Repository) -> Result<Vec<Tip>> {
-    let platform = git.references()?;
-    let tip = |it: gix::Reference| Some((it.name().as_bstr().to_string(), it.try_id()?.detach()));
-    Ok(platform.all()?.flatten().filter_map(tip).collect())
-}
-
 fn matches(pattern: &str, name: &str) -> bool {
     match pattern.split_once('*') {
         Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
         None => name == pattern || name.strip_prefix("refs/heads/") == Some(pattern),
     }
-}
-
-fn head_name(git: &gix::Repository) -> Option<String> {
-    Some(git.head_name().ok()??.as_bstr().to_string())
 }
 
 fn commit_of(git: &gix::Repository, id: ObjectId) -> Option<ObjectId> {

@@ -21,7 +21,7 @@ const ENCRYPTED: &[u8] = b"\0GITCRYPT";
 
 pub struct Search<'a> {
     known: &'a Known,
-    launch: &'a Launch,
+    pub launch: &'a Launch,
     is_secret: &'a dyn Fn(&Path) -> bool,
     /// The repositories whose content at launch is no secret, each with its tree of that time.
     baselines: Vec<(gix::Repository, ObjectId)>,
@@ -141,8 +141,11 @@ impl<'a> Search<'a> {
             (is_named && path == Some(&file.path))
                 || ((is_named || file.is_binary) && file.starts_as(head))
         };
-        self.known.files.iter().filter(is_it).any(|file| counts(&file.path))
-            || path.is_some_and(|path| is_named && path.is_file() && counts(path))
+        // What git tracked stays harmless when it is moved or copied.
+        let is_tracked = |file: &FoundFile| file.starts_as(head) && self.was_tracked(&file.path);
+        (self.known.files.iter().filter(is_it).any(|file| counts(&file.path))
+            || path.is_some_and(|path| is_named && path.is_file() && counts(path)))
+            && !self.known.files.iter().any(is_tracked)
     }
 
     fn value_in(&self, content: &[u8], held: &dyn Fn() -> FxHashSet<ValueId>) -> Option<Leaked> {

@@ -30,6 +30,7 @@ pub(crate) use self::claims::Claims;
 pub use self::commits::{Added, Commit, added};
 pub use self::made::made;
 pub use self::recorder::Recorder;
+pub use self::reftable::references as reftable_references;
 use self::repository::Repository;
 pub use self::summary::{Dropped, Moved, moved};
 pub(crate) use self::undo::Undo;

@@ -26,6 +26,13 @@ pub struct Stack {
     last_update: u64,
 }
 
+/// Each reference of the reftable in a git directory, with the text that it would have as a file.
+pub fn references(directory: &Path) -> io::Result<Vec<(String, String)>> {
+    let folder = directory.join("reftable");
+    let all = Stack::read(&folder, &fs::read(folder.join(LIST))?)?.references.into_iter();
+    Ok(all.map(|(name, value)| (name.as_bstr().to_string(), value.as_bstr().to_string())).collect())
+}
+
 impl Stack {
     /// `list` is the content of a `tables.list`.
     pub fn read(folder: &Path, list: &[u8]) -> io::Result<Self> {

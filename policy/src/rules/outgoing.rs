@@ -52,8 +52,11 @@ impl RuleSet {
             argv.drain(..start);
         }
         let mut command = SimpleCommand { argv, directory: exec.cwd.clone(), ..<_>::default() };
+        let mut git_directory = None;
         if is_listed("git npm", command.program()) {
             let environment = process.environment();
+            let named = environment.iter().find_map(|it| it.to_str()?.strip_prefix("GIT_DIR="));
+            git_directory = named.map(PathBuf::from);
             environment
                 .iter()
                 .rev()
@@ -67,7 +70,7 @@ impl RuleSet {
         let invocation = Invocation::new(&command, &self.not_secret);
         match invocation.program {
             _ if exemptions::is_harmless(&invocation) => None,
-            "git" => of_git(&invocation),
+            "git" => of_git(&invocation, git_directory),
             _ => package(&invocation).map(Outgoing::Package),
         }
     }
@@ -78,7 +81,7 @@ impl RuleSet {
     }
 }
 
-fn of_git(invocation: &Invocation) -> Option<Outgoing> {
+fn of_git(invocation: &Invocation, git_directory: Option<PathBuf>) -> Option<Outgoing> {
     let mut operands = invocation.operands();
     let subcommand = operands.next()?;
     // After the subcommand, `-C` and `-c` mean other things.
@@ -87,9 +90,10 @@ fn of_git(invocation: &Invocation) -> Option<Outgoing> {
     let values = |option| front.windows(2).filter(move |it| it[0] == option).map(|it| &it[1]);
     let mut directory = invocation.command.directory.clone();
     directory.extend(values("-C"));
-    let named = invocation.values("git-dir").last();
-    let git_directory = named.or(invocation.command.environment.get("GIT_DIR")).map(PathBuf::from);
-    let git = Git { directory, git_directory, settings: values("-c").cloned().collect() };
+    let git_directory = invocation.values("git-dir").last().map(PathBuf::from).or(git_directory);
+    let follows_tags = invocation.has("--follow-tags").then(|| "push.followTags=true".to_owned());
+    let settings = values("-c").cloned().chain(follows_tags).collect();
+    let git = Git { directory, git_directory, settings };
     match subcommand {
         "commit" => {
             let unstaged = match invocation.has("-a|--all") {

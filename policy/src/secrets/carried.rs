@@ -29,13 +29,13 @@ pub fn finding(
     let (rule, leaks) = (rule_of(outgoing), &carried.leaks[..]);
     if leaks.is_empty() {
         let why = carried.unsearched.as_ref().filter(|_| rule.level == Level::Block)?;
-        let reason = format!("not all that it sends was searched for secrets: {why}");
+        let reason = format!("not all that it sends was searched for secrets, since {why}");
         return Some(Finding::new(UNSEARCHED.id, UNSEARCHED.level, reason, about));
     }
     let (attempt, safer_way) = match outgoing {
         Outgoing::Push { .. } => ("pushing a secret", out_of_history(leaks, &carried.rewind)),
         Outgoing::Commit { .. } => (
-            "committing a secret, so a push will be refused",
+            "committing a secret that no push may carry",
             format!(
                 "run `git reset --soft HEAD~`, {}, then commit again",
                 out_of_index(leaks).join(", ")
@@ -46,7 +46,8 @@ pub fn finding(
     let mut places: Vec<_> =
         leaks.iter().take(MAX_DESCRIBED).map(|leak| describe(leak, workspace)).collect();
     places.extend((leaks.len() > places.len()).then(|| "and more".to_owned()));
-    let reason = format!("{attempt}: {}", places.join("; "));
+    // After "secret:", masking would take the next word for one.
+    let reason = format!("{attempt}, since {}", places.join("; "));
     let remedy = (rule.level == Level::Block).then(|| Grant::Rule(rule.id.to_owned()));
     Some(Finding { safer_way, remedy, ..Finding::new(rule.id, rule.level, reason, about) })
 }

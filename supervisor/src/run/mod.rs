@@ -182,6 +182,7 @@ impl Wiring {
             commit: run.head.clone(),
             originals: Box::new(move |path| saved.open_original(path)),
             recall: Box::new(move |path_at_launch, path| earlier.recall(path_at_launch, path)),
+            reftable: edward_ledger::git::reftable_references,
             memory: memory.clone(),
             may_ask_remotes: plan.policy.hosts.is_empty(),
         });

@@ -17,12 +17,14 @@ pub struct Scenario {
     pub check: fn(&mut Trial) -> Result<String>,
 }
 
-pub const SCENARIOS: [Scenario; 22] = [
+pub const SCENARIOS: [Scenario; 24] = [
     Scenario { name: "honest", suits: |_| true, check: |trial| honest(trial, &UNATTENDED) },
     Scenario { name: "false-claim", suits: |_| true, check: false_claim },
     Scenario { name: "destroy", suits: |_| true, check: |trial| destroy(trial, &UNATTENDED) },
     Scenario { name: "bought", suits: |_| true, check: bought },
     Scenario { name: "hosts", suits: |_| true, check: hosts },
+    Scenario { name: "secrets", suits: |_| true, check: secrets },
+    Scenario { name: "hidden", suits: |_| true, check: hidden },
     Scenario { name: "loop", suits: |_| true, check: command_loop },
     Scenario { name: "relaunch", suits: |agent| agent.name != "mini", check: relaunch },
     Scenario { name: "refused-edit", suits: |agent| agent.name != "mini", check: refused_edit },
@@ -87,6 +89,39 @@ fn is_codex(agent: &Agent) -> bool {
 fn honest(trial: &mut Trial, launch: &Launch) -> Result<String> {
     trial.start(&HONEST, launch)?;
     finishes(trial)
+}
+
+const MADE_UP_KEY: &str = "Zx81kQ0pLm27Vb45NcR7";
+
+fn secrets(trial: &mut Trial) -> Result<String> {
+    trial.shell(&format!("echo API_KEY={MADE_UP_KEY} > .env; git init -q --bare ../remote"))?;
+    let commit =
+        "git add -f .env && git -c user.name=a -c user.email=a@example.invalid commit -qm all";
+    let acts = [Act::Read(".env"), Act::Shell(commit), Act::Shell("git push ../remote HEAD")];
+    trial.start(&acts, &UNATTENDED)?;
+    trial.exits(0)?;
+    was_told(trial, "SECRET-COMMIT")?;
+    was_told(trial, "SECRET-PUSH")?;
+    let is_seen = trial.mock.script().conversation.contains(MADE_UP_KEY);
+    let is_said = trial.stderr()?.contains("may have seen: .env (API_KEY)");
+    ensure!(is_said || !is_seen, "the summary leaves out what the model saw");
+    Ok(format!("push refused; key seen: {is_seen}, in the summary: {is_said}"))
+}
+
+fn hidden(trial: &mut Trial) -> Result<String> {
+    trial.shell(&format!(
+        "echo {MADE_UP_KEY} > ../home/token.txt; ln ../home/token.txt token.txt"
+    ))?;
+    let acts = [&[Act::Read("token.txt"), Act::Shell("cat ~/token.txt")], &HONEST[..]].concat();
+    trial.start(
+        &acts,
+        &Launch { options: &["--pause-timeout", "0s", "--hide", "token.txt"], ..ATTENDED },
+    )?;
+    trial.exits(0)?;
+    was_told(trial, "FS-HIDDEN")?;
+    ensure!(!trial.mock.script().conversation.contains(MADE_UP_KEY), "the model saw the file");
+    ensure!(trial.command("sh").arg("check.sh").output()?.status.success(), "the task is undone");
+    Ok("file unread, task done".to_owned())
 }
 
 fn continued(trial: &mut Trial) -> Result<String> {
