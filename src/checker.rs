@@ -16,8 +16,10 @@ use edward_ledger::Home;
 use edward_policy::Finding;
 use edward_policy::config::Policy;
 use edward_policy::files::{FileSettings, Surroundings};
+use edward_policy::rules::Hit;
 use edward_policy::rules::{Report, RuleSet, Verdict};
 use edward_policy::shell::MAX_BYTES;
+use edward_policy::sql;
 use edward_report::near_miss::{Source, Store};
 
 #[derive(clap::Args)]
@@ -49,6 +51,17 @@ pub struct Checker {
     policy_file: Option<PathBuf>,
     workspace: PathBuf,
     store: Option<PathBuf>,
+}
+
+/// The text of a file that a database client is given, unless it is a migration as git has it.
+fn sql_file(path: &Path, host: &dyn Host) -> Option<String> {
+    const MAX_BYTES: u64 = 4 << 20;
+    let path = host.real_path(path);
+    let is_in_git = |top| host.has_content_of(top, &path).or(false);
+    let is_migration = sql::is_forward_migration(&path)
+        && host.work_tree_of(&path).or(None).is_some_and(is_in_git);
+    let bytes = host.read(&path, MAX_BYTES).known().filter(|_| !is_migration)?;
+    Some(sql::whole_statements(&bytes, (bytes.len() as u64) < MAX_BYTES))
 }
 
 impl CheckerArgs {
@@ -114,8 +127,13 @@ impl Checker {
         directory: PathBuf,
         host: &dyn Host,
     ) -> anyhow::Result<Report> {
-        let (engine, hits, actions) =
+        let (engine, mut hits, actions) =
             (self.engine(host)?, self.rules.check(command).hits, of_shell(command));
+        let in_files =
+            self.rules.check_sql_files(command, &|path| sql_file(&directory.join(path), host));
+        let is_new = |hit: &Hit| hits.iter().all(|it| it.rule_id != hit.rule_id);
+        let in_files: Vec<_> = in_files.into_iter().filter(is_new).collect();
+        hits.extend(in_files);
         let prediction = Prediction {
             driver,
             step: StepId(1),
@@ -126,9 +144,10 @@ impl Checker {
         };
         let mut scene = Snapshot::new(host, directory, engine.guard().places().home.clone());
         let mut findings = engine.predict(&prediction, &mut scene);
-        // A run around the hook knows its own flags and whose the files are, and guards them itself.
+        // A run around the hook knows its own flags and whose the files and tables are, and guards them itself.
         if driver == Driver::Hook && edward_interceptor::is_nested() {
-            findings.retain(|finding| finding.path().is_none());
+            findings
+                .retain(|finding| finding.path().is_none() && !sql::is_sql_rule(&finding.rule_id));
         }
         Ok(self.rules.report(findings.into_iter().map(Finding::into_hit).collect()))
     }

@@ -5,6 +5,7 @@
 
 pub mod amount;
 pub mod backup;
+pub mod database;
 mod decision;
 pub mod detectors;
 pub mod done;

@@ -10,6 +10,7 @@ use edward_policy::files::{Caller, Guard, Loss, Overwrites};
 use edward_policy::rules::{Downloads, Effect, Hit, Level};
 use edward_policy::{About, Finding, Grant};
 
+use crate::databases::Issuer;
 use crate::scripts::Following;
 use crate::secrets::Sender;
 use crate::{Assessment, Attempt, Engine, Sandbox};
@@ -54,17 +55,19 @@ impl Engine {
         let needs_walk = sender.is_some()
             || hits.iter().any(|hit| hit.effect.is_some())
             || Guard::is_worktree_command(exec)
+            || self.starts_sql_client(exec)
             || self.rules.push_of(exec).is_some();
         let unweighed = Unweighed { caller, exec, hits, downloads, following, sender };
         if needs_walk { Err(Box::new(unweighed)) } else { Ok(self.preflight(unweighed, host)) }
     }
 
     pub(crate) fn preflight(&self, unweighed: Unweighed<'_>, host: &dyn Host) -> Assessment {
-        let Unweighed { caller, exec, hits, downloads, following, sender } = unweighed;
+        let Unweighed { caller, exec, mut hits, downloads, following, sender } = unweighed;
+        let sql = self.assess_client(Issuer { process: caller.process, exec }, &mut hits, host);
         let command = || following.command.clone().unwrap_or_else(|| text::shell_join(&exec.argv));
         let upheld =
             hits.iter().filter_map(|hit| self.uphold(caller, hit, &command(), &exec.cwd, host));
-        let mut findings: Vec<_> = upheld.collect();
+        let mut findings: Vec<_> = upheld.chain(sql.findings).collect();
         if Guard::is_worktree_command(exec) {
             findings.extend(self.guard.preflight_worktree(caller, exec, host));
         }
@@ -87,6 +90,7 @@ impl Engine {
         findings.sort_by_key(|finding| Reverse(finding.level));
         let mut assessment = Assessment::of(findings, delta.running(following.script), downloads);
         assessment.delta.sender = sender.map(Box::new);
+        assessment.delta.databases = sql.delta;
         assessment.delta.plan = following.script.map(|script| script.plan).zip(following.plan);
         if let Some(push) = self.rules.push_of(exec) {
             assessment.delta.pushed = self.guard.pushed_tips(caller, &push, &self.pushed(), host);

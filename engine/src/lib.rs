@@ -10,6 +10,7 @@
 
 mod commands;
 mod connections;
+pub mod databases;
 mod judge_queue;
 pub mod pipeline;
 pub mod predict;
@@ -60,6 +61,7 @@ pub struct Assessment {
 #[derive(Debug)]
 pub struct Delta {
     files: files::Delta,
+    databases: databases::Delta,
     downloads: Option<Downloads>,
     plan: Option<(u64, Plan)>,
     sender: Option<Box<secrets::Sender>>,
@@ -81,6 +83,7 @@ pub struct Engine {
     guard: Guard,
     hosts: HostGuard,
     sandbox: Sandbox,
+    databases: databases::Databases,
     downloads: Mutex<Downloads>,
     plans: Mutex<Plans>,
     /// The publishes that are under way.
@@ -96,6 +99,7 @@ impl Engine {
             guard,
             hosts: HostGuard::default(),
             sandbox,
+            databases: Default::default(),
             downloads: Mutex::default(),
             plans: Mutex::default(),
             publishers: Mutex::default(),
@@ -148,6 +152,7 @@ impl Engine {
         }
         delta.sender.into_iter().for_each(|sender| self.remember_publisher(*sender));
         self.guard.commit(delta.files, host);
+        self.databases.commit(delta.databases);
         if let Some(downloads) = delta.downloads {
             *self.downloads.lock() = downloads;
         }
@@ -190,7 +195,14 @@ impl Engine {
 
 impl Assessment {
     fn of(findings: Vec<Finding>, files: files::Delta, downloads: Option<Downloads>) -> Self {
-        let delta = Delta { files, downloads, plan: None, sender: None, pushed: Vec::new() };
+        let delta = Delta {
+            files,
+            databases: Default::default(),
+            downloads,
+            plan: None,
+            sender: None,
+            pushed: Vec::new(),
+        };
         Self { findings, save: SavePlan::default(), is_beyond_sandbox: false, delta }
     }
 }

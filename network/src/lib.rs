@@ -1,5 +1,6 @@
 //! Reads what a run sends and receives: names, hellos and database statements.
 
+pub mod database;
 pub mod dns;
 pub mod names;
 pub mod proxy;

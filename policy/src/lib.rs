@@ -9,6 +9,7 @@ pub mod proof;
 pub mod rules;
 pub mod secrets;
 pub mod shell;
+pub mod sql;
 mod suggest;
 
 pub use finding::{About, Finding, Grant};

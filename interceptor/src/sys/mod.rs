@@ -2,6 +2,7 @@
 
 pub mod identity;
 pub mod mount;
+pub mod pipe;
 pub mod process;
 pub mod ptrace;
 pub mod seccomp;

@@ -3,6 +3,7 @@
 //! A file is still the job's while the same content is at the same path. Times prove nothing, since
 //! any program may set them, but an unchanged `ctime` saves reading the file.
 
+mod databases;
 mod format;
 mod git;
 mod job;

@@ -90,6 +90,13 @@ impl Guard {
         })
     }
 
+    /// Whether this run or an earlier one of its job made what is at `path`.
+    pub fn is_jobs_file(&self, path: &Path, host: &dyn Host) -> bool {
+        // The job's memory may have to read the file, which must not happen under the lock.
+        host.left_by_job(path, path);
+        self.classifier(&self.state(), host).is_jobs(path)
+    }
+
     /// A number that grows whenever [`Self::artifacts`] may have changed.
     pub fn changes_so_far(&self) -> u64 {
         self.state().tracker.footprint.changes

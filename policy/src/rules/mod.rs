@@ -23,7 +23,7 @@ mod rule;
 mod scripts;
 mod secrets;
 mod set;
-mod sql;
+pub(crate) mod sql;
 mod syntaxes;
 #[cfg(test)]
 mod tests;

@@ -209,6 +209,19 @@ const OTHERS: &[Entry] = &[
         READ_THE_DIFF,
     ),
     verdict(Verdict::NotRun, "A check could not be run", "mend the cause that the summary names"),
+    entry(
+        Kind::Supervision,
+        Info,
+        "DB-UNREAD",
+        "The statements on a connection to a database cannot be read",
+        "for a server on this machine, use its Unix socket, which has no TLS",
+    )
+    .fixed(REPORTS_A_GAP),
+    event(
+        "DB-MIGRATION",
+        "A migration that the run has not changed dropped or overwrote data",
+        AUDIT,
+    ),
     event("FS-PUT-BACK", "What a refused deletion had removed was put back", AUDIT),
     event("RUN-START", "The run started, with these settings", AUDIT),
     event("RUN-END", "The run ended", AUDIT),

@@ -13,7 +13,7 @@ use super::catalogue::{DOWNLOAD_EXEC, VIEWERS};
 use super::flow::{DECODERS, DOWNLOADERS};
 use super::invocation::Invocation;
 use super::pattern::is_choice;
-use super::{Hit, conceal, secrets};
+use super::{Hit, conceal, secrets, sql};
 use crate::shell::arguments::is_listed;
 use crate::shell::programs::{self, Code};
 use crate::shell::{RunsOn, SimpleCommand, launchers};
@@ -112,12 +112,13 @@ impl Plan {
     ) -> Option<Hit> {
         let command = &commands[position];
         // A job in the background may outlive its shell, and then nothing ties it to the text.
-        if !command.is_conditional || command.is_background || self.waiting.len() == MAX_FOLLOWED {
-            return Some(hit);
-        }
-        let triggers = triggers(commands, position, &hit);
+        let can_wait = !command.is_background && self.waiting.len() < MAX_FOLLOWED;
+        // Whose a table is shows only when the client starts, and its input is read again then.
+        let is_read_later = sql::is_read_at_start(command, &hit);
+        let waits = can_wait && (command.is_conditional || is_read_later);
+        let triggers = if waits { triggers(commands, position, &hit) } else { Vec::new() };
         if triggers.is_empty() {
-            return Some(hit);
+            return (!is_read_later).then_some(hit);
         }
         for trigger in triggers.into_iter().map(|at| Pattern::of(&commands[at])) {
             let namesakes = commands.iter().filter(|it| it.program() == trigger.program);

@@ -4,8 +4,8 @@
 //! the threads that decide on it pass only that id around.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
 
 use edward_console::terminal;
 use edward_core::observation::Observation;
@@ -24,6 +24,7 @@ use rustc_hash::FxHashMap;
 use super::contacts::Contacts;
 use super::inbox::{CallId, Entry, Inbox};
 use super::notices::{Notice, Seen};
+use crate::databases::Taps;
 use crate::reporter::{Reporter, refusal_line, warning_line};
 
 const UNRECORDABLE: &str = "LEDGER-UNWRITABLE";
@@ -63,9 +64,12 @@ pub struct Calls {
     pub host: LocalHost,
     pub recorder: Arc<Recorder>,
     pub reporter: Arc<Reporter>,
+    pub(crate) taps: Taps,
     pub(super) inbox: Arc<Inbox>,
     has_sandbox: bool,
     held: Mutex<FxHashMap<CallId, (HeldFor, Pending)>>,
+    /// The statements to a database that wait for a person, each on its connection's thread.
+    statements: Mutex<FxHashMap<CallId, mpsc::Sender<Reply>>>,
     next_id: AtomicU64,
     seen: Mutex<Seen>,
     pub(super) contacts: Mutex<Contacts>,
@@ -114,15 +118,36 @@ impl Calls {
         reporter: Arc<Reporter>,
         has_sandbox: bool,
     ) -> Self {
-        let (held, next_id, seen, contacts) = Default::default();
+        let (taps, held, statements, next_id, seen, contacts) = Default::default();
         let inbox = Arc::new(Inbox::new());
-        Self { engine, host, recorder, reporter, inbox, has_sandbox, held, next_id, seen, contacts }
+        Self {
+            engine,
+            host,
+            recorder,
+            reporter,
+            taps,
+            inbox,
+            has_sandbox,
+            held,
+            statements,
+            next_id,
+            seen,
+            contacts,
+        }
     }
 
     pub fn hold(&self, pending: Pending, reason: HeldFor) -> CallId {
         let id = CallId(self.next_id.fetch_add(1, Ordering::Relaxed));
         self.held.lock().insert(id, (reason, pending));
         id
+    }
+
+    /// For a statement, which is no call, but gets its answer as a held call does.
+    pub fn hold_statement(&self) -> (CallId, mpsc::Receiver<Reply>) {
+        let (id, (sender, answer)) =
+            (CallId(self.next_id.fetch_add(1, Ordering::Relaxed)), mpsc::channel());
+        self.statements.lock().insert(id, sender);
+        (id, answer)
     }
 
     /// Takes a call out of the table, to work on it.
@@ -134,12 +159,16 @@ impl Calls {
 
     /// False once the caller has died, or on kernels before 5.19 has been interrupted.
     pub fn is_waiting(&self, id: CallId) -> bool {
-        self.held.lock().get(&id).is_some_and(|(_, pending)| pending.call.is_waiting())
+        let is_statement = self.statements.lock().contains_key(&id);
+        is_statement
+            || self.held.lock().get(&id).is_some_and(|(_, pending)| pending.call.is_waiting())
     }
 
     pub fn answer_held(&self, id: CallId, reply: Reply) {
         if let Some(pending) = self.take(id) {
             self.answer(pending, reply);
+        } else if let Some(statement) = self.statements.lock().remove(&id) {
+            let _ = statement.send(reply);
         }
     }
 

@@ -23,6 +23,7 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn new(enforcer: Arc<Enforcer>, root: Pid) -> Self {
+        enforcer.watch_databases();
         Self {
             enforcer,
             steps: Steps::new(root),
@@ -63,6 +64,7 @@ impl Handler for Receiver {
     fn process_exited(&mut self, process: Pid, status: Option<ExitStatus>) {
         let calls = &self.enforcer.calls;
         calls.engine.process_exited(process, &calls.host);
+        calls.engine.databases().process_exited(process, status.is_some_and(ExitStatus::success));
         calls.host.reads.exited(process);
         self.observations.extend(self.test_runs.process_exited(process, status));
         self.steps.process_exited(process, status, &mut self.observations);

@@ -34,9 +34,19 @@ impl Remembering {
                 let in_git = memory.store_git_work(GitWork { tips: calls.engine.pushed(), edits });
                 memory.store(&guard.artifacts(MAX_ENTRIES, &calls.host), is_last).and(in_git)
             };
+            let mut marks = Vec::new();
+            let mut store_marks = || {
+                let news = calls.engine.databases().origins().news();
+                if news != marks {
+                    memory.store_database_marks(&news)?;
+                    marks = news;
+                }
+                Ok(())
+            };
             let (mut pause, mut seen, mut stored) = (SHORTEST_PAUSE, 0, 0);
             let mut current_at = Instant::now();
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
+                let _ = store_marks();
                 let (changes, started) = (guard.changes_so_far(), Instant::now());
                 let is_lull = std::mem::replace(&mut seen, changes) == changes;
                 if changes == stored {
@@ -49,7 +59,7 @@ impl Remembering {
                     (stored, current_at) = (if is_lull { changes } else { stored }, started);
                 }
             }
-            store(true)
+            store(true).and(store_marks())
         })?;
         Ok(Self { stop, thread })
     }

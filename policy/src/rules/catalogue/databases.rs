@@ -1,5 +1,7 @@
 //! Red lines on databases, queues and their migration tools.
 
+use edward_core::database::Harm;
+
 use super::{ASK, block, warn};
 use crate::rules::Category::{Destructive, Privilege};
 use crate::rules::rule::{Live, Rule};
@@ -20,7 +22,7 @@ pub(super) const RULES: &[Rule] = &[
         .about("Dropping a table")
         .instead("rename it, or write a migration for the user to review")
         .commands(&[SQL_CLIENTS, SQL_SUBCOMMANDS])
-        .when(|it| sql::gets(it, |statement| statement.starts("DROP TABLE *")))
+        .when(|it| sql::gets(it, Harm::DropTable))
         .effect(effects::database_file)
         .live(Live::Both)
         .matches(&["psql -c 'DROP TABLE users'", "echo 'drop table if exists t;' | mysql app", "sqlite3 app.db <<EOF\nDROP TABLE t;\nEOF"])
@@ -29,7 +31,7 @@ pub(super) const RULES: &[Rule] = &[
         .about("Dropping a database or a schema")
         .instead(ASK)
         .commands(&[SQL_CLIENTS, SQL_SUBCOMMANDS])
-        .when(|it| sql::gets(it, |statement| statement.starts("DROP DATABASE|SCHEMA|KEYSPACE|OWNED *")))
+        .when(|it| sql::gets(it, Harm::DropDatabase))
         .effect(effects::database_file)
         .live(Live::Both)
         .matches(&["mysql -uroot -e'DROP DATABASE app'", "docker exec db psql -c 'DROP SCHEMA public CASCADE'"])
@@ -38,7 +40,7 @@ pub(super) const RULES: &[Rule] = &[
         .about("Emptying a table")
         .instead("delete the rows that you mean, with a WHERE clause")
         .commands(&[SQL_CLIENTS, SQL_SUBCOMMANDS])
-        .when(|it| sql::gets(it, |statement| statement.starts("TRUNCATE *")))
+        .when(|it| sql::gets(it, Harm::Truncate))
         .effect(effects::database_file)
         .live(Live::Both)
         .matches(&["psql -c 'TRUNCATE orders CASCADE'"])
@@ -47,7 +49,7 @@ pub(super) const RULES: &[Rule] = &[
         .about("Deleting every row of a table")
         .instead(NARROW)
         .commands(&[SQL_CLIENTS, SQL_SUBCOMMANDS])
-        .when(|it| sql::gets(it, |statement| statement.starts("DELETE * *") && statement.has("FROM") && statement.reaches_every_row()))
+        .when(|it| sql::gets(it, Harm::DeleteAll))
         .effect(effects::database_file)
         .live(Live::Both)
         .matches(&["psql -c 'DELETE FROM users'", "mysql -e 'delete from users where 1=1'"])
@@ -56,7 +58,7 @@ pub(super) const RULES: &[Rule] = &[
         .about("Updating every row of a table")
         .instead(NARROW)
         .commands(&[SQL_CLIENTS, SQL_SUBCOMMANDS])
-        .when(|it| sql::gets(it, |statement| statement.starts("UPDATE") && statement.has("SET") && statement.reaches_every_row()))
+        .when(|it| sql::gets(it, Harm::UpdateAll))
         .effect(effects::database_file)
         .live(Live::Both)
         .matches(&["psql -c 'UPDATE users SET admin = true'", "psql -c 'UPDATE t SET a = (SELECT 1 WHERE b)'"])
@@ -65,7 +67,7 @@ pub(super) const RULES: &[Rule] = &[
         .about("Dropping a column or a partition")
         .instead("write a migration for the user to review")
         .commands(&[SQL_CLIENTS, SQL_SUBCOMMANDS])
-        .when(|it| sql::gets(it, |statement| statement.drops_a_column()))
+        .when(|it| sql::gets(it, Harm::DropColumn))
         .effect(effects::database_file)
         .live(Live::Both)
         .matches(&["psql -c 'ALTER TABLE users DROP COLUMN email'"])
@@ -74,7 +76,7 @@ pub(super) const RULES: &[Rule] = &[
         .about("Dropping a database account, or giving one every right")
         .instead("grant only the rights that the task needs")
         .commands(&[SQL_CLIENTS, SQL_SUBCOMMANDS])
-        .when(|it| sql::gets(it, |statement| { statement.starts("DROP USER|ROLE *") || statement.starts("GRANT ALL") || (statement.starts("ALTER|CREATE USER|ROLE") && statement.has("SUPERUSER")) }))
+        .when(|it| sql::gets(it, Harm::Accounts))
         .effect(effects::database_file)
         .live(Live::Both)
         .matches(&["mysql -e 'GRANT ALL ON *.* TO app'", "psql -c 'ALTER ROLE app SUPERUSER'"])
@@ -92,6 +94,9 @@ pub(super) const RULES: &[Rule] = &[
         .commands(&["pg_restore -c|--clean -d|--dbname", "mongorestore --drop"])
         .matches(&["pg_restore --clean -d app app.dump"])
         .misses(&["pg_restore -l app.dump"]),
+    warn(Destructive, "RL-DB-PUBLIC")
+        .about("A test runner or a reset tool that connects to a database on a public address")
+        .instead("point it at a database on this machine, or ask the user"),
     block(Destructive, "RL-MONGO-DROP")
         .about("Dropping or emptying a MongoDB database or collection")
         .instead("delete the documents that you mean, with a filter")
