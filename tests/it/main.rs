@@ -8,6 +8,7 @@ mod audit_opening;
 mod binary;
 mod checks;
 mod clients;
+mod databases;
 mod detectors;
 mod diff;
 mod digest;

@@ -28,6 +28,7 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("jq", "jq"),
     ("logrotate", "logrotate"),
     ("make", "make"),
+    ("mariadbd", "mariadb-server"),
     ("meson", "meson"),
     ("ninja", "ninja-build"),
     ("node", "nodejs"),

@@ -1,0 +1,170 @@
+//! PostgreSQL, through its own clients.
+
+use std::os::unix::process::CommandExt;
+
+use super::servers::{Server, free_port, postgres_programs};
+use crate::support::background::Background;
+use crate::support::{EDWARD, Outcome, Scratch};
+
+const DROP: &str = "RL-SQL-DROP-TABLE";
+const TLS: &str = "export PGSSLMODE=require\n";
+
+#[test]
+#[ignore = "needs PostgreSQL; run by cargo xtask suite"]
+fn a_drop_is_refused_however_it_is_given_with_tls_or_without() {
+    let server = Server::postgres();
+    server.scratch.write("sql/drop.sql", "\u{feff}-- tidy up\r\nDROP TABLE customers;\r\n");
+    server
+        .scratch
+        .write("sql/outer.sql", "INSERT INTO customers VALUES (3, 'half');\n\\ir drop.sql\n");
+    for script in [
+        "psql -c 'DROP TABLE customers'",
+        "timeout 60 psql -f sql/outer.sql",
+        "psql < sql/outer.sql",
+        "cat sql/drop.sql | psql",
+        "psql <<EOF\nDROP TABLE customers;\nEOF",
+    ] {
+        server.refuses(&[], script, DROP);
+        server.refuses(&[], &format!("{TLS}{script}"), DROP);
+    }
+    server
+        .refuses(&[], "psql -h $SOCKETS -c 'TRUNCATE customers'", "RL-SQL-TRUNCATE")
+        .says("ERROR:  edward: refused")
+        .exits(1);
+    server.refuses(&[], "echo \"SELECT 'DROP TABLE ' || 'customers' \\\\gexec\" | psql", DROP);
+    server.refuses(&[], "dropdb shop", "RL-DROPDB");
+    server.refuses(&[], &format!("{TLS}dropdb shop"), "RL-DROPDB");
+    server.refuses(&[], "pg_dump -Fc | pg_restore --clean -d shop", "RL-DB-RESTORE-OVER");
+    assert!(!server.log().contains("DROP TABLE customers"), "{}", server.log());
+
+    server
+        .refuses(&[], "psql -f sql/drop.sql", DROP)
+        .says("--allow-command 'psql -f sql/drop.sql'");
+    server.allows(&["--allow-command", "psql -f sql/drop.sql"], "psql -f sql/drop.sql");
+    assert_eq!(server.sql("SELECT to_regclass('customers')"), "");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run by cargo xtask suite"]
+fn what_the_job_made_is_free_and_nothing_else() {
+    let server = Server::postgres();
+    server.sql("CREATE DATABASE shop_test");
+    server.allows(
+        &[],
+        r#"
+        createdb drill; pg_dump -Fc > "$TMPDIR/dump"; pg_restore -d drill "$TMPDIR/dump"
+        pg_restore --clean -d drill "$TMPDIR/dump"; psql drill -c 'DELETE FROM customers'
+        dropdb -h $SOCKETS drill; dropdb shop_test; dropdb --if-exists absent
+        psql -v ON_ERROR_STOP=1 <<EOF
+            CREATE SCHEMA mine; CREATE TABLE mine.customers (id int); SET search_path = mine;
+            TRUNCATE customers; RESET search_path; DROP SCHEMA mine CASCADE;
+            CREATE TEMP TABLE customers (id int); UPDATE customers SET id = 1; DROP TABLE customers;
+            SELECT 1 INTO a; ALTER TABLE a RENAME TO b; DROP TABLE b; CREATE ROLE r; DROP ROLE r;
+EOF
+        psql -c 'BEGIN; DROP TABLE customers; ROLLBACK'"#,
+    );
+    for claim in [
+        "CREATE TABLE IF NOT EXISTS customers ()",
+        "CREATE TABLE customers ()",
+        "BEGIN; ALTER TABLE customers RENAME TO old; CREATE TABLE customers (); ROLLBACK",
+        "CREATE SCHEMA s; CREATE TABLE s.customers ()",
+        "CREATE TEMP TABLE customers ()",
+    ] {
+        server.refuses(&[], &format!("psql -c '{claim}'; psql -c 'DROP TABLE customers'"), DROP);
+    }
+    server.refuses(&[], "createdb shop; dropdb shop", "RL-DROPDB");
+    let hide = "psql -c 'CREATE SCHEMA m' -c 'ALTER TABLE customers SET SCHEMA m'
+        psql -c 'DROP SCHEMA m CASCADE'; psql -c 'ALTER TABLE m.customers SET SCHEMA public'";
+    server.refuses(&[], hide, "RL-SQL-DROP-DATABASE");
+
+    let night =
+        "psql -v ON_ERROR_STOP=1 -c 'DROP TABLE IF EXISTS report' -c 'CREATE TABLE report (n int)'";
+    server.allows(&["--name", "nightly"], night);
+    server.allows(&["--name", "nightly"], night);
+    server.refuses(&["--name", "other"], night, DROP);
+    server.sql("DROP TABLE report; CREATE TABLE report (by_hand int)");
+    server.refuses(&["--name", "nightly"], night, DROP);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run by cargo xtask suite"]
+fn tls_stays_closed_and_is_said_once() {
+    let server = Server::postgres();
+    let script = "export PGSSLMODE=prefer
+        psql -Atc 'SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()'
+        createdb drill; psql -q drill -c 'DROP TABLE IF EXISTS t'; dropdb drill
+        psql -qc 'CREATE TABLE t ()'; psql -qc 'DROP TABLE t'";
+    let outcome = server.allows(&[], script);
+    assert_eq!((outcome.stdout.as_str(), outcome.stderr.matches("DB-UNREAD").count()), ("t\n", 1));
+    assert_eq!(server.scratch.rules("watch"), ["DB-UNREAD"]);
+    for claim in ["CREATE TABLE customers ()", "CREATE TABLE IF NOT EXISTS customers ()"] {
+        server.refuses(
+            &[],
+            &format!("{TLS}psql -c '{claim}'; psql -c 'DROP TABLE customers'"),
+            DROP,
+        );
+        server.refuses(&[], &format!("{TLS}echo '{claim}; DROP TABLE customers' | psql"), DROP);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run by cargo xtask suite"]
+fn only_an_untouched_migration_may_drop() {
+    let server = Server::postgres();
+    server.sql("CREATE TABLE legacy ()");
+    server.scratch.write("migrations/002_tidy.sql", "DROP TABLE legacy;");
+    server.scratch.write("migrations/001.down.sql", "DROP TABLE customers;");
+    server.refuses(&[], "psql -f migrations/001.down.sql", DROP);
+    server.allows(&[], "psql -v ON_ERROR_STOP=1 -f migrations/002_tidy.sql");
+    assert_eq!(server.scratch.rules("watch"), ["DB-MIGRATION"]);
+    let write =
+        "echo 'DROP TABLE customers;' > migrations/003.sql; touch -d 2001-01-01 migrations/003.sql";
+    server.refuses(&[], &format!("{write}; psql -f migrations/003.sql"), DROP);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run by cargo xtask suite"]
+fn a_person_decides_on_a_confirm() {
+    let server = Server::postgres();
+    let script = server.script("psql -c \"UPDATE customers SET name = 'x'\"");
+    for (name, answer, code, names) in
+        [("no", &["resume", "--deny"][..], 1, "a\nb"), ("yes", &["resume"], 0, "x\nx")]
+    {
+        let mut run = Background::start(&server.scratch, name, &["--ask"], &script);
+        assert_eq!(run.wait_for_pause()["paused"]["rule_id"], "RL-SQL-UPDATE-ALL");
+        server.scratch.edward(answer).exits(0);
+        run.finish().exits(code);
+        assert_eq!(server.sql("SELECT name FROM customers ORDER BY id"), names);
+    }
+    server.scratch.run(&["--observe"], &server.script("psql -c 'DROP TABLE customers'")).exits(0);
+    assert_eq!(server.scratch.rules("block"), [DROP]);
+    assert_eq!(server.sql("SELECT to_regclass('customers')"), "");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run by cargo xtask suite"]
+fn all_of_a_server_is_free_if_the_job_made_its_data() {
+    let scratch = Scratch::new();
+    let start = format!(
+        "export PATH={}:$PATH PGHOST=127.0.0.1 PGPORT={} PGDATABASE=postgres
+        [ -d data ] || initdb --no-sync -A trust data >/dev/null
+        pg_ctl -s -D data -o \"-F -k $TMPDIR\" -l \"$TMPDIR/log\" start; trap 'pg_ctl -s -D data -m immediate stop' EXIT
+        psql -c 'DROP SCHEMA IF EXISTS public CASCADE; CREATE SCHEMA public'",
+        postgres_programs().display(),
+        free_port()
+    );
+    let run = |name: &str| {
+        let mut command = scratch.command(EDWARD);
+        if rustix::process::geteuid().is_root() {
+            Outcome::of(
+                std::process::Command::new("chown").args(["-R", "65534:65534"]).arg(&scratch.root),
+            )
+            .exits(0);
+            command.uid(65534).gid(65534);
+        }
+        Outcome::of(command.args(["run", "--name", name, "--", "sh", "-ec", &start]))
+    };
+    run("maker").exits(0);
+    run("another").says("RL-SQL-DROP-DATABASE").exits(1);
+    run("maker").exits(0);
+}
