@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..=1000))]
     scale: Vec<u32>,
     /// The time for a row's rounds. It has at least 2 at the plain size, and 1 at a larger one
-    #[arg(long, default_value_t = 12)]
+    #[arg(long, default_value_t = 10)]
     seconds: u32,
     /// Exactly this many rounds instead
     #[arg(long, short, conflicts_with = "seconds", value_parser = value_parser!(u32).range(1..))]
