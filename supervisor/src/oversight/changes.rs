@@ -14,7 +14,7 @@ use edward_host::secrets;
 use rustix::fs::OFlags;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::hard_coding::TestReader;
+use super::test_reader::TestReader;
 
 /// For each of the files that a step made, and the files that it changed or removed.
 const FILES_A_STEP: usize = 128;

@@ -13,13 +13,13 @@ use parking_lot::Mutex;
 
 use super::changes::{Changes, MAX_TEXT_FILE_BYTES, Touch};
 use super::exposure::Exposure;
-use super::hard_coding::TestReader;
 use super::inbox::{Admission, CallId, Entry, Inbox};
 use super::judging::Judging;
 use super::metering::Metering;
 use super::run_state::RunState;
 use super::sharing::Sharing;
 use super::storable::storable;
+use super::test_reader::TestReader;
 use super::test_record::TestRecord;
 use super::ticker::Ticker;
 use super::{Outcome, Parts, Settings, sleep_detection};
