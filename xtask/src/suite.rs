@@ -10,6 +10,7 @@ use clap::ValueEnum;
 
 use crate::project::{self, run};
 
+const NODE_POSTGRES: &str = "pg@8.23.1";
 const NOBODY: &str = "65534";
 /// Selects the end-to-end tests under `kernel`, and the interceptor's own.
 const FACING_THE_KERNEL: [&str; 4] = ["--test", "it", "--", "kernel::"];
@@ -24,6 +25,13 @@ const PROGRAMS: &[(&str, &str)] = &[
     ("patch", "patch"),
     ("setfattr", "attr"),
     ("sqlite3", "sqlite3"),
+    ("pg_createcluster", "postgresql"),
+    ("mariadbd", "mariadb-server"),
+    ("/usr/share/gocode/src/github.com/lib/pq", "golang-github-lib-pq-dev"),
+    (
+        "/usr/share/gocode/src/github.com/go-sql-driver/mysql",
+        "golang-github-go-sql-driver-mysql-dev",
+    ),
     ("git-lfs", "git-lfs"),
     ("rsync", "rsync"),
     ("gpg", "gnupg"),
@@ -62,6 +70,8 @@ enum Pass {
     Ptrace,
     /// The tests of host names with real clients, on ptrace and as an ordinary user
     Hosts,
+    /// The tests with database servers, on ptrace and as an ordinary user
+    Databases,
     /// With only the features of Linux 5.15
     Linux5_15,
     /// With only the features of Linux 6.8
@@ -71,6 +81,12 @@ enum Pass {
 pub fn execute(args: Args) -> Result<()> {
     install_programs()?;
     let venv = python_tools()?;
+    let node = venv.join("node");
+    if !node.join("node_modules/pg").exists() {
+        run(Command::new("npm")
+            .args(["install", "--silent", NODE_POSTGRES, "--prefix"])
+            .arg(node))?;
+    }
     let passes = if args.passes.is_empty() { Pass::value_variants() } else { &args.passes };
     for &pass in passes {
         println!("== suite: {pass:?}");
@@ -86,8 +102,9 @@ pub fn execute(args: Args) -> Result<()> {
             }
             Pass::User => cargo.args(["--test", "it"]).env("EDWARD_TEST_UID", NOBODY),
             Pass::Ptrace => cargo.args(FACING_THE_KERNEL).env("EDWARD_BACKEND", "ptrace"),
-            Pass::Hosts => cargo
-                .args(["--test", "it", "--", "--ignored", "kernel::hosts::"])
+            Pass::Hosts | Pass::Databases => cargo
+                .args(["--test", "it", "--", "--ignored"])
+                .arg(if pass == Pass::Hosts { "kernel::hosts::" } else { "databases::" })
                 .env("EDWARD_BACKEND", "ptrace")
                 .envs(is_root().then_some(("EDWARD_TEST_UID", NOBODY))),
             Pass::Linux5_15 => cargo.args(FACING_THE_KERNEL).env("EDWARD_TEST_HIDE", "5.15"),

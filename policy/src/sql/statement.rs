@@ -346,7 +346,8 @@ impl Reader {
             [name, Token::Period, Token::Mul, ..] => {
                 self.target(Kind::Database, &mut Cursor(std::slice::from_ref(name)))
             }
-            _ if rest.is_at("SEQUENCE|FUNCTION|PROCEDURE|TYPE") => Target::Database,
+            // These hold no rows, and a dump grants them with each table.
+            _ if rest.is_at("SEQUENCE|FUNCTION|PROCEDURE|TYPE") => return,
             _ => {
                 if rest.is_at("ALL") {
                     rest = rest.after("IN").unwrap_or(rest);

@@ -32,7 +32,7 @@ const SYSTEM_SOCKETS: &[&str] =
 const LIBRARIES: &[&str] =
     &["/libpq", "/libmysql", "/libmariadb", "/asyncpg/", "/psycopg", "/pdo_mysql", "/mysqlnd"];
 /// In a variable, an argument or a settings file, beside the port.
-const HINTS: &[&str] = &["pg", "postgres", "mysql", "maria", "db", "database", "dsn", "port="];
+const HINTS: &[&str] = &["pg", "postgres", "mysql", "maria", "db", "database", "dsn"];
 const MANIFESTS: &[&str] = &[
     ".env",
     "package.json",

@@ -20,7 +20,7 @@ fn a_drop_is_refused_however_it_is_given_with_tls_or_without() {
     for script in [
         "psql -c 'DROP TABLE customers'",
         "timeout 60 psql -f sql/outer.sql",
-        "psql < sql/outer.sql",
+        "cd sql; psql < outer.sql",
         "cat sql/drop.sql | psql",
         "psql <<EOF\nDROP TABLE customers;\nEOF",
     ] {

@@ -1,5 +1,8 @@
 //! SQLite has no wire, so its client is judged on what it is given.
 
+use serde_json::json;
+
+use crate::support::EDWARD;
 use crate::support::cases::scene;
 
 const DROP: &str = "RL-SQL-DROP-TABLE";
@@ -43,11 +46,12 @@ fn the_jobs_own_file_and_its_own_table_in_a_found_one_are_free() {
 fn the_hook_reads_the_files_that_a_client_is_given() {
     let scratch = scene("echo 'DROP TABLE customers;' > drop.sql; echo 'SELECT 1;' > read.sql");
     for command in ["psql -f FILE", "mysql shop < FILE", "cat FILE | psql"] {
-        for (file, code) in [("drop.sql", 2), ("read.sql", 0)] {
-            let call = serde_json::json!({"tool_name": "Bash", "tool_input": {"command": command.replace("FILE", file)}});
-            scratch.write("call.json", call.to_string());
-            let script = format!("{} hook < call.json", crate::support::EDWARD);
-            crate::support::Outcome::of(scratch.command("sh").args(["-c", &script])).exits(code);
+        for (file, is_denied) in [("drop.sql", true), ("read.sql", false)] {
+            let input = json!({"command": command.replace("FILE", file)});
+            scratch
+                .write("call.json", json!({"tool_name": "Bash", "tool_input": input}).to_string());
+            let answer = scratch.shell(&format!("{EDWARD} hook < call.json")).stdout;
+            assert_eq!(answer.contains(DROP), is_denied, "{input}");
         }
     }
 }
