@@ -90,7 +90,8 @@ impl TestEdit {
         };
         let whole = if after.is_some() { Change::Changed } else { Change::Removed };
         let is_configuration = is_conftest || matches!(role, Some(Role::Runner | Role::Build));
-        let selection = is_configuration.then(|| selection::compare(old, new)).unwrap_or_default();
+        let selection =
+            if is_configuration { selection::compare(old, new) } else { Default::default() };
         let is_focused = role == Some(Role::Test) && FOCUS.is_match(new) && !FOCUS.is_match(old);
         if after.is_some() && (selection.is_narrowed || (is_focused && before.is_some())) {
             let weakening = Some(Weakening::NarrowedSelection);
