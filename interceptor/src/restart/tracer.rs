@@ -44,6 +44,9 @@ pub enum Order {
     ReleaseCaller(Pid),
 }
 
+/// With the id of the call that waits for it.
+type HeldOrder = (Order, u64);
+
 #[derive(Default)]
 struct Traced {
     /// It is let go at its next stop outside a replay.
@@ -65,7 +68,7 @@ struct Shared {
 /// Dropping it ends the thread, at which the kernel lets go of all that it traced.
 pub struct Tracer {
     shared: Arc<Shared>,
-    running: Option<(Sender<(Order, u64)>, JoinHandle<()>)>,
+    running: Option<(Sender<HeldOrder>, JoinHandle<()>)>,
 }
 
 impl Tracer {
@@ -127,7 +130,7 @@ struct Server {
 
 // A request fails only where the thread has been killed, and then its exit is reported next.
 impl Server {
-    fn run(mut self, stops: &SignalFd, orders: &Receiver<(Order, u64)>) {
+    fn run(mut self, stops: &SignalFd, orders: &Receiver<HeldOrder>) {
         let mut batch = Vec::new();
         loop {
             loop {
