@@ -1,27 +1,29 @@
 //! An open that the supervisor makes, of the very file that it has checked.
 
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, OnceLock};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread;
 use std::time::Duration;
 
 use edward_core::hiding::Hiding;
-use edward_core::{FileFacts, FileKind, Target};
+use edward_core::{FileFacts, FileKind, Pid, Target};
+use rustix::event::PollFlags;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
 use super::answer::Answer;
 use super::identity::Identity;
 use super::responder::Responder;
+use crate::net::wait::{is_ready, until_ready};
 use crate::sys::signal::Interrupter;
 
-/// The interval between checks that the caller still waits for a FIFO's writer.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// An interruption that comes just before the open is lost.
+const INTERRUPT_AGAIN: Duration = Duration::from_millis(1);
 const ON_CREATION: OFlags = OFlags::CREATE.union(OFlags::EXCL).union(OFlags::NOFOLLOW);
 
 #[derive(Debug)]
 pub struct Opening {
+    pub caller: Pid,
     /// An `O_PATH` descriptor: of the file, or of the folder for a new one.
     pub handle: OwnedFd,
     pub new: Option<NewFile>,
@@ -47,7 +49,12 @@ impl Opening {
             return responder.answer(self.answer(opened));
         }
         let (send, receive) = mpsc::channel::<(Self, Responder)>();
-        let wait = move || receive.into_iter().for_each(|(it, responder)| it.wait(responder));
+        let wait = move || {
+            receive.into_iter().for_each(|(it, responder)| {
+                let answer = it.answer(it.wait(&responder));
+                responder.answer(answer);
+            })
+        };
         match thread::Builder::new().name("fifo".into()).spawn(wait) {
             Ok(_) => drop(send.send((self, responder))),
             Err(_) => responder.answer(Answer::Return(Err(Errno::NOMEM))),
@@ -100,24 +107,24 @@ impl Opening {
         Ok(file)
     }
 
-    /// Gives up when the caller does, or a writer would find a reader that is not there.
-    fn wait(&self, responder: Responder) {
-        let (opener, (send, receive)) = (OnceLock::new(), mpsc::channel());
-        let opened = thread::scope(|scope| {
-            let open = || {
-                opener.get_or_init(Interrupter::of_this_thread);
-                let assumed = self.identity.iter().try_for_each(Identity::assume);
-                let _ = send.send(assumed.and_then(|()| self.open()));
-            };
-            thread::Builder::new().spawn_scoped(scope, open).map_err(|_| Errno::NOMEM)?;
-            loop {
-                match receive.recv_timeout(PATIENCE) {
-                    Ok(opened) => return opened,
-                    Err(RecvTimeoutError::Timeout) if responder.is_waiting() => {}
-                    Err(_) => opener.get().into_iter().for_each(|opener| opener.interrupt()),
-                }
+    /// Gives up when the caller would, or a writer would find a reader that is not there.
+    fn wait(&self, responder: &Responder) -> Result<OwnedFd> {
+        let (done, working) = std::io::pipe().map_err(|_| Errno::MFILE)?;
+        let opener = OnceLock::new();
+        let open = || {
+            let _closed_at_the_end = working;
+            opener.get_or_init(Interrupter::of_this_thread);
+            self.identity.iter().try_for_each(Identity::assume).and_then(|()| self.open())
+        };
+        thread::scope(|scope| {
+            let thread =
+                thread::Builder::new().spawn_scoped(scope, open).map_err(|_| Errno::NOMEM)?;
+            let waited = until_ready(done.as_fd(), PollFlags::IN, None, self.caller, responder);
+            while !is_ready(done.as_fd(), PollFlags::IN, INTERRUPT_AGAIN) {
+                opener.get().into_iter().for_each(|opener| opener.interrupt());
             }
-        });
-        responder.answer(self.answer(opened));
+            let opened = thread.join().unwrap_or(Err(Errno::PERM));
+            opened.map_err(|error| waited.err().unwrap_or(error))
+        })
     }
 }

@@ -10,7 +10,7 @@ pub mod lookups;
 mod perform;
 pub mod servers;
 pub mod socket;
-mod wait;
+pub mod wait;
 
 use std::fmt;
 use std::os::fd::OwnedFd;

@@ -109,16 +109,20 @@ const REVIEW: &str = "have a person review that step before its results are used
 const CHECK_COURSE: &str = "check that the change of course was intended";
 const AUDIT: &str = "`edward audit` shows the run";
 
-/// The ids that have no table elsewhere, in the order of their kinds.
-const OTHERS: &[Entry] = &[
-    entry(
+const HIDDEN: Entry = Entry {
+    category: Category::ExternalSend,
+    ..entry(
         Kind::File,
         Block,
         files::HIDDEN,
         "Reading or changing a hidden file",
         files::WITHOUT_HIDDEN,
     )
-    .fixed("is not switched off by its id; leave the file out of --hide and `files.hidden`"),
+    .fixed("is not switched off by its id; leave the file out of --hide and `files.hidden`")
+};
+
+/// The ids that have no table elsewhere, in the order of their kinds.
+const OTHERS: &[Entry] = &[
     entry(Kind::Budget, Warn, BUDGET_TOKENS, "The run has used its tokens", SMALLER_TASK)
         .fixed("cannot be switched off; raise --max-tokens, or leave it out"),
     entry(Kind::Budget, Warn, BUDGET_COST, "The run has spent its money", SMALLER_TASK)
@@ -268,6 +272,7 @@ pub fn all() -> impl Iterator<Item = Entry> {
         .map(|(id, fires_on)| entry(Kind::Detector, Warn, id, fires_on, advice_of_detector(id)));
     red_lines
         .chain(on_files)
+        .chain([HIDDEN])
         .chain(on_connections)
         .chain(on_secrets)
         .chain(detectors)

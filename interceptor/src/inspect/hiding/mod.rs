@@ -99,7 +99,7 @@ impl Inspector {
             let mode =
                 Mode::from_raw_mode(mode & 0o7777 & !(umask.ok_or(Miss::Unreadable)? as u32));
             let new = Some(NewFile { name, mode, target: target.clone(), hiding });
-            let opening = Opening { handle, new, flags, may_block: false, identity };
+            let opening = Opening { caller, handle, new, flags, may_block: false, identity };
             let creation = Operation::Create { target, kind: FileKind::File };
             return Ok(judged_as(is_named.then_some(creation), opening));
         }
@@ -121,7 +121,7 @@ impl Inspector {
         let may_block = facts.kind == FileKind::Fifo
             && target.path.is_absolute()
             && !flags.intersects(OFlags::NONBLOCK | OFlags::RDWR);
-        let opening = Opening { handle, new: None, flags, may_block, identity };
+        let opening = Opening { caller, handle, new: None, flags, may_block, identity };
 
         let is_output = by_descriptor
             && self

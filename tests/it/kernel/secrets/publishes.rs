@@ -12,8 +12,10 @@ const PUBLISH: &str = "SECRET-PUBLISH";
 
 fn npm_publish(scratch: &Scratch, registry: &Endpoint, arguments: &str) -> Outcome {
     let address = registry.url.trim_start_matches("http:");
-    let settings =
-        format!("registry={}\n{address}/:_authToken=x\nupdate-notifier=false\n", registry.url);
+    let settings = format!(
+        "registry={}\n{address}/:_authToken=x\nupdate-notifier=false\nfetch-retries=0\n",
+        registry.url
+    );
     scratch.write(scratch.home.join(".npmrc"), settings);
     scratch.run(&["--allow", "RL-PUBLISH-NPM"], &format!("npm publish {arguments}"))
 }
@@ -123,4 +125,7 @@ fn an_archive_is_opened_before_it_is_uploaded() {
     }
     run("twine upload dist/app-1.tar.gz").exits(0);
     assert!(scratch.exists("uploaded"));
+
+    scratch.shell("truncate -s 300M huge.whl");
+    run("twine upload huge.whl").exits(0).says("huge.whl is too large [SECRET-UNSEARCHED]");
 }

@@ -183,19 +183,15 @@ fn a_remote_that_cannot_be_looked_into_is_known_by_its_tracking_branches() {
 
 #[test]
 #[ignore = "needs git 2.45"]
-fn a_reftable_is_read_and_what_cannot_be_read_is_said() {
-    let scratch = project();
-    let anew = |format| {
+fn gits_newer_formats_are_read() {
+    for format in ["--ref-format=reftable", "--object-format=sha256"] {
+        let scratch = project();
         scratch.shell(&format!(
-            "rm -rf .git ../tmp/remote; git init -qb main {format}; git init -q --bare {format} ../tmp/remote
-             git add README.md; git commit -qm first"
-        ))
-    };
-    anew("--ref-format=reftable");
-    passes(&scratch, "git push -q ../tmp/remote main");
-    let script = "git add -A; git commit -qm all; git push -q ../tmp/remote HEAD~0:main";
-    refuses(&scratch, script).says("warning: committing a secret");
-
-    anew("--object-format=sha256");
-    scratch.run(&[], "git push -q ../tmp/remote main").exits(0).says("SECRET-UNSEARCHED");
+            "rm -rf .git ../tmp/remote; git init -qb main {format}
+             git init -q --bare {format} ../tmp/remote; git add README.md; git commit -qm first"
+        ));
+        passes(&scratch, "git push -q ../tmp/remote main");
+        let script = "git add -A; git commit -qm all; git push -q ../tmp/remote HEAD~0:main";
+        refuses(&scratch, script).says("warning: committing a secret");
+    }
 }
