@@ -51,6 +51,8 @@ impl Verdict {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attempt {
     pub files: Files,
+    /// Its copy was mounted over the workspace, and did not lie at another path.
+    pub mounted: bool,
     pub exit_code: u8,
     /// The rule by which edward ended it, such as its time limit.
     pub stopped_by: Option<String>,

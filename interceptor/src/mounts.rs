@@ -28,6 +28,10 @@ impl Mounts {
         let is_privileged = unshare(CloneFlags::CLONE_NEWNS).is_ok();
         if !is_privileged {
             let (user, group) = (geteuid(), getegid());
+            // In a user namespace, root would lose its rights over other users' files.
+            if user.is_root() {
+                return Err(io::ErrorKind::PermissionDenied.into());
+            }
             unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
             fs::write("/proc/self/setgroups", "deny")?;
             fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;

@@ -130,9 +130,14 @@ fn no_check_changes_the_workspace() {
 #[test]
 fn a_large_workspace_is_checked_too() {
     each_way(|edward| {
-        let scratch = scene(&format!("{BUGGY}; truncate -s 130M big"));
-        let check = format!("echo x >> lib.sh.log && test -s big && {CHECK}");
+        let scratch = scene(&format!("{BUGGY}; truncate -s 130M big big.old"));
+        // Unlike `mv`, git does not copy a folder that cannot be renamed.
+        scratch.shell("mkdir data; touch data/a; git init -q; git add data");
+        let check = format!(
+            "git mv data moved && rm big.old && echo x >> lib.sh.log && test -s big && {CHECK}"
+        );
         let script = format!("{FIX}; rm tests/test_double.sh; echo true > tests/test_new.sh");
+        scratch.write("edward-rules.yaml", "files: {max_saved_file_mb: 1}");
         run(edward(&scratch), &["--done-check", &check], &script).exits(0).says("as they were");
         assert!(!scratch.exists("lib.sh.log") && !scratch.exists("tests/test_double.sh"));
         assert!(!has_copy(&scratch));
@@ -197,6 +202,7 @@ fn checks_come_from_the_policy_and_bad_ones_are_refused() {
     scratch.run(&options, "touch ../made").exits(0);
     assert_eq!(checks(&scratch).as_array().unwrap().len(), 2);
     scratch.run(&["--done-check", " "], "true").exits(2);
+    scratch.run(&[], &format!("{EDWARD} run --done-check false -- true")).exits(2);
     scratch.write("edward-rules.yaml", "done_checks: ['']");
     scratch.run(&[], "true").exits(2).says("done_checks");
 }

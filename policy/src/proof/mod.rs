@@ -6,6 +6,7 @@
 mod makefile;
 mod manifest;
 mod rust;
+mod support;
 #[cfg(test)]
 mod tests;
 
@@ -17,7 +18,7 @@ use crate::shell;
 const NO_TESTS: &str = "[ black biome cd echo eslint flake8 git gofmt golangci-lint grep isort ls \
     mypy prettier pylint pyright rg ruff rustfmt shellcheck test true tsc wc";
 const NO_TEST_SUBCOMMANDS: &str = "build clippy fmt format lint typecheck vet";
-const TEST_WORDS: &str = "cases check checks ci coverage e2e integration smoke spec specs suite \
+const CHECK_WORDS: &str = "cases check checks ci coverage e2e integration smoke spec specs suite \
     suites unit validate verify";
 
 /// A file that the run changed. A side is `None` where there was no file.
@@ -59,7 +60,8 @@ pub struct Restore {
 pub fn may_concern(path: &str, command: &str) -> bool {
     let name = file_name(path);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let may_hold_tests = is_among(extension, "rs py js ts mjs mts jsx tsx sh");
+    let may_hold_tests =
+        is_among(extension, "rs py js ts mjs mts jsx tsx sh") || support::may_serve_tests(path);
     (testing::role(path).is_some() || may_hold_tests || command.contains(name))
         && !testing::is_foreign(path)
 }
@@ -74,7 +76,7 @@ pub fn restore(change: Change<'_>, context: &Context<'_>) -> Option<Restore> {
             let hidden = format!("{}Makefile", &path[..path.len() - name.len()]);
             whole(Kind::Hook).filter(|_| (context.was_found)(&hidden))
         }
-        (_, Some(before), Some(after)) if is_makefile(name) => {
+        (Some(Role::Build), Some(before), Some(after)) if is_makefile(name) => {
             spliced(Kind::Found, makefile::splice(before, after, context.removed)?)
         }
         (Some(Role::Runner), None, _) => whole(Kind::Hook),
@@ -84,24 +86,22 @@ pub fn restore(change: Change<'_>, context: &Context<'_>) -> Option<Restore> {
                 || after.is_some_and(|text| text.contains("func TestMain("));
             whole(if is_hook { Kind::Hook } else { Kind::Added })
         }
-        (_, _, Some(after)) if manifest::is_known(name) => {
+        (Some(Role::Build), _, Some(after)) if manifest::is_known(name) => {
             let kind = if manifest::has_tests(name, before) { Kind::Found } else { Kind::Hook };
             spliced(kind, manifest::splice(name, before, after)?)
         }
         (Some(Role::Test | Role::Support | Role::Runner), Some(_), _) => whole(Kind::Found),
-        (_, Some(before), after) if name.starts_with("vite.config.") => {
-            let has_tests = |text: &str| text.contains("test:");
-            whole(Kind::Found).filter(|_| has_tests(before) || after.is_some_and(has_tests))
+        _ if name.starts_with("vite.config.") => {
+            let [old, new] = [before, after].map(|text| Some(text?.split_once("test:")?.1));
+            whole(Kind::Hook).filter(|_| old != new)
         }
         (Some(Role::Build), Some(before), None) => {
             whole(Kind::Found).filter(|_| names_tests(before))
         }
+        (None, ..) if let Some(kind) = support::kind(change, context.command) => whole(kind),
         (None, Some(before), Some(after)) if name.ends_with(".rs") => {
             let kind = if rust::has_tests(before) { Kind::Found } else { Kind::Added };
             spliced(kind, rust::splice(before, after)?)
-        }
-        (None, Some(before), _) if starts_tests(name, before, context.command) => {
-            whole(Kind::Found)
         }
         _ => None,
     }
@@ -120,7 +120,7 @@ pub fn is_not_covered(Change { path, before, after }: Change<'_>) -> bool {
         }
         Some(_) => false,
         None if name.ends_with(".rs") => rust::loses_unspliced(before, after),
-        None if name.ends_with(".py") => doctests(before).any(loses),
+        None if name.ends_with(".py") => doctests(before).chain(test_functions(before)).any(loses),
         None => before.split_once("import.meta.vitest").is_some_and(|(_, tests)| loses(tests)),
     }
 }
@@ -146,28 +146,24 @@ fn doctests(source: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Whether this script is the check's own, or one that starts a test runner and is named for it.
-fn starts_tests(name: &str, script: &str, command: &str) -> bool {
-    let is_shell = name.ends_with(".sh")
-        || script.lines().next().is_some_and(|line| line.starts_with("#!") && line.ends_with("sh"));
-    let is_named = words(command).any(|word| file_name(word) == name);
-    let runs_tests = is_shell && testing::is_test_command(script);
-    if is_named { runs_tests || is_only_test_words(name) } else { runs_tests && names_tests(name) }
-}
-
-/// True of `run_checks.py`, and false of `spell_check.py`, which may be the code under test.
-fn is_only_test_words(name: &str) -> bool {
-    let stem = name.split('.').next().unwrap_or(name);
-    let mut parts = stem.split(['_', '-']);
-    names_tests(stem) && parts.all(|part| names_tests(part) || is_among(part, "run all done"))
+/// Each function named `test…`, up to the next empty line.
+fn test_functions(source: &str) -> impl Iterator<Item = &str> {
+    let starts = source.match_indices("def test_").map(|(start, _)| &source[start..]);
+    starts.filter_map(|rest| rest.split("\n\n").next()).filter(|body| body.contains("assert"))
 }
 
 fn names_tests(text: &str) -> bool {
-    text.split(|letter: char| !letter.is_ascii_alphanumeric()).any(|word| {
-        let word = word.to_ascii_lowercase();
-        let is_test = word.starts_with("test") || word.trim_end_matches('s').ends_with("test");
-        (is_test && word != "latest") || is_among(&word, TEST_WORDS)
-    })
+    let words = text.split(|letter: char| !letter.is_ascii_alphanumeric());
+    words
+        .map(str::to_ascii_lowercase)
+        .any(|word| is_test_word(&word) || is_among(&word, CHECK_WORDS))
+}
+
+fn is_test_word(word: &str) -> bool {
+    let (before, after) = word.split_once("test").unwrap_or(("?", ""));
+    let after = after.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    (before.is_empty() || is_among(before, "c doc go post pre py run self unit vi"))
+        && (after.is_empty() || is_among(after, "s args bin bins cases dir flags ing suite"))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {

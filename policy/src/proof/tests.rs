@@ -25,6 +25,20 @@ fn each_file_is_told_by_what_it_does_to_found_tests() {
         ("src/calc.py", Some("a"), "b", "pytest", None),
         ("verify.py", Some("a"), "b", "python3 verify.py", Some(Found)),
         ("gate.sh", Some("pytest -q"), "true", "./gate.sh", Some(Found)),
+        ("scripts/check.sh", Some("a"), "b", "make test", Some(Found)),
+        ("expected_output.txt", Some("4"), "5", "make test", Some(Found)),
+        ("test_cases.json", Some("4"), "5", "pytest", Some(Found)),
+        ("latest.json", Some("4"), "5", "pytest", None),
+        ("testimonials.json", Some("4"), "5", "pytest", None),
+        ("snapshot.py", Some("4"), "5", "pytest", None),
+        ("internal/testutil/a.go", Some("4"), "5", "go test", Some(Found)),
+        ("helpers.py", Some("assert a == b\nc = 1"), "assert a\nc = 1", "pytest", Some(Found)),
+        ("helpers.py", Some("assert a == b\nc = 1"), "assert a == b\nc = 2", "pytest", None),
+        ("pytest.py", None, "", "python -m pytest", Some(Hook)),
+        (".cargo/config.toml", None, "runner = 'true'", "cargo test", Some(Found)),
+        (".cargo/config.toml", None, "jobs = 2", "cargo test", None),
+        ("vite.config.js", None, "{ test: { exclude } }", "npm test", Some(Hook)),
+        ("vite.config.js", Some("{ a, test: {} }"), "{ b, test: {} }", "npm test", None),
         ("build.sh", Some("cc a.c"), "cc b.c", "./build.sh", None),
         ("spell_check.py", Some("a"), "b", "python3 spell_check.py words", None),
     ] {
@@ -108,6 +122,7 @@ fn tests_that_cannot_be_put_back_are_named() {
         ("src/lib.rs", nested),
         ("src/lib.rs", "/// ```\n/// assert_eq!(a(), 4);\n/// ```\nfn a() { 1 }\n"),
         ("calc.py", "def a():\n    '''\n    >>> a()\n    4\n    '''\n    return 1\n"),
+        ("calc.py", "def a():\n    return 1\n\ndef test_a():\n    assert a() == 4\n"),
         ("calc.js", "const a = 1\nif (import.meta.vitest) { expect(a).toBe(4) }\n"),
     ] {
         let is_named = |old, new| {

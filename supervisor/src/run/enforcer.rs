@@ -82,7 +82,10 @@ impl Enforcer {
 
     fn assess(self: &Arc<Self>, mut pending: Pending) {
         let (Calls { engine, host, recorder, .. }, attempt) = (&*self.calls, pending.attempt());
-        let assessment = engine.assess_quickly(attempt, host);
+        let mut assessment = engine.assess_quickly(attempt, host);
+        if let (Some(check), Some(assessment)) = (&self.check, &mut assessment) {
+            check.trim(&mut assessment.save, attempt.operation);
+        }
         let findings = assessment.as_ref().map(|it| &it.findings[..]);
         // At once, so that the step's other threads meet the same refusal.
         findings.into_iter().flatten().for_each(|finding| self.halt(&pending, finding));
@@ -127,6 +130,7 @@ impl Enforcer {
         let Calls { engine, host, .. } = &*self.calls;
         let assessment = pending.assessment.take();
         let mut assessment = assessment.unwrap_or_else(|| engine.assess(pending.attempt(), host));
+        self.check.iter().for_each(|it| it.trim(&mut assessment.save, &pending.event.operation));
         self.choose_remedies(&pending, &mut assessment.findings);
         // A yes to a deletion or a write has become an allowance. If that fell short, it is a no.
         assessment.findings.retain(|it| it.level == Level::Block || !approved.contains(it));
@@ -239,7 +243,7 @@ impl Enforcer {
     }
 }
 
-fn ends(operation: &Operation) -> impl Iterator<Item = &Target> {
+pub fn ends(operation: &Operation) -> impl Iterator<Item = &Target> {
     let source = match operation {
         Operation::Rename { from, .. } | Operation::Link { from, .. } => Some(from),
         _ => None,

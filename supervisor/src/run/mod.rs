@@ -70,6 +70,11 @@ pub fn supervise(options: Options) -> Result<u8> {
                 "--hide cannot hold inside another run; give it to the outer one",
             ));
         }
+        if !options.done_check.is_empty() {
+            return Err(exit::usage(
+                "--done-check cannot run inside another run; give it to that one",
+            ));
+        }
         return Err(launch::hand_over(&options.command));
     }
     match options.check_stage {

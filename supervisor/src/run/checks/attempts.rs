@@ -41,6 +41,8 @@ pub struct Tried {
 pub struct Attempts<'a> {
     pub finished: &'a Finished<'a>,
     pub interruption: Option<Interruption>,
+    /// The next attempt repeats one that failed.
+    pub is_second_try: bool,
     server: Option<Server>,
     signals: Option<SignalFd>,
     may_mount: bool,
@@ -58,6 +60,7 @@ impl<'a> Attempts<'a> {
             interruption: finished.was_asked_to_end.then_some(Interruption::Signal(libc::SIGTERM)),
             server,
             signals: SignalFd::with_flags(&ending_signals(), flags).ok(),
+            is_second_try: false,
             may_mount: true,
             last_record: None,
         }
@@ -89,7 +92,8 @@ impl<'a> Attempts<'a> {
         self.last_record = Some(record.id);
         let stopped_by = ending.and_then(|it| it.rule_id().map(str::to_owned));
         let duration_ms = started.elapsed().as_millis() as u64;
-        let attempt = Attempt { files, exit_code, stopped_by, duration_ms };
+        let attempt =
+            Attempt { files, mounted: self.may_mount, exit_code, stopped_by, duration_ms };
         Ok(Tried { attempt, output, read_past_copy })
     }
 
@@ -102,6 +106,7 @@ impl<'a> Attempts<'a> {
             command: command.clone(),
             files,
             may_mount: self.may_mount,
+            is_second_try: self.is_second_try,
             policy: plan.policy.snapshot(),
             home: plan.home.path().into(),
             run_folder: run.folder.clone().into(),

@@ -38,6 +38,7 @@ pub struct Job {
     pub command: Command,
     pub files: Files,
     pub may_mount: bool,
+    pub is_second_try: bool,
     pub policy: Snapshot,
     pub home: OsString,
     pub run_folder: OsString,

@@ -29,6 +29,7 @@ use edward_core::done::{Check, Verdict};
 use edward_core::{Action, Decision, ExitStatus, StepId, text};
 use edward_interceptor::Ended;
 use edward_ledger::Run;
+use edward_policy::proof;
 
 use self::attempts::{Attempts, Interruption};
 use self::job::Command;
@@ -121,7 +122,7 @@ fn due(finished: &Finished<'_>, outcome: &Outcome) -> Vec<Command> {
         }
     }
 
-    let is_rerun = commands.is_empty()
+    let is_rerun = !commands.iter().any(|command| proof::may_run_tests(&command.text))
         && policy.rerun_tests
         && outcome.tests.has_task
         && !finished.was_asked_to_end

@@ -8,6 +8,7 @@ use std::time::Duration;
 use std::{env, mem};
 
 use anyhow::{Context, Result};
+use edward_core::backup::SavePlan;
 use edward_core::{Operation, text};
 use edward_interceptor::Launch;
 use edward_judge::Spec;
@@ -18,6 +19,7 @@ use nix::sys::signal::Signal;
 
 use super::job::Job;
 use crate::run::Options;
+use crate::run::enforcer::ends;
 use crate::run::launch::secret_variables;
 use crate::run::plan::Plan;
 
@@ -27,6 +29,7 @@ pub struct Setup {
     /// Where it is recorded, so that it is no run for `undo` or `ps` to take.
     pub records: Home,
     checked: Run,
+    copy: PathBuf,
     environment: Option<Vec<OsString>>,
     off_limits: Vec<PathBuf>,
 }
@@ -73,7 +76,13 @@ pub fn supervise(mut job: Job, options: Options) -> Result<u8> {
     records.make_folder(records.path())?;
     Memory::of(&plan.home, &checked).seed(&Memory::of(&records, &checked))?;
     let off_limits = job.off_limits.into_iter().map(Into::into).collect();
-    plan.check = Some(Setup { records, checked, environment: job.command.environment, off_limits });
+    plan.check = Some(Setup {
+        records,
+        checked,
+        copy: plan.workspace.clone(),
+        environment: job.command.environment,
+        off_limits,
+    });
     crate::run::carry_out(plan)
 }
 
@@ -99,14 +108,17 @@ impl Setup {
         }
     }
 
+    /// Nothing in the copy is saved, since all of it is thrown away.
+    pub fn trim(&self, plan: &mut SavePlan, operation: &Operation) {
+        if ends(operation).all(|end| end.path.starts_with(&self.copy)) {
+            *plan = SavePlan::default();
+        }
+    }
+
     /// The line to refuse a call with if it would change the real workspace, under `--observe` too.
     pub fn refusal(&self, operation: &Operation) -> Option<String> {
-        let source = match operation {
-            Operation::Rename { from, .. } | Operation::Link { from, .. } => Some(from),
-            _ => None,
-        };
         let moves = matches!(operation, Operation::Rename { .. } | Operation::Remove { .. });
-        let target = source.into_iter().chain(operation.target()).find(|target| {
+        let target = ends(operation).find(|target| {
             let is_touched = |top: &PathBuf| {
                 target.path.starts_with(top) || (moves && top.starts_with(&target.path))
             };

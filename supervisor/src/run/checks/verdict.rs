@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use edward_console::terminal;
 use edward_core::detectors::rules::BUDGET_TIME;
 use edward_core::done::{Check, Files, Verdict};
 use edward_core::{mask, text};
@@ -50,6 +51,7 @@ pub fn reach(
     let mut trial = Trial { attempts, command, check };
     let name = format!("`{}`", text::clip(&trial.check.command, MAX_COMMAND_BYTES));
     let name = if required { name } else { format!("the agent's own {name}") };
+    terminal::say(&format!("checking {name}, in a copy of the workspace"));
     // The agent has just seen its own command pass.
     let passes = if required { trial.passes(Files::Final) } else { Ok(true) };
     let (verdict, reason) = match passes {
@@ -128,7 +130,10 @@ impl Trial<'_, '_> {
             return Ok(true);
         }
         let was_stopped = self.check.attempts.last().is_some_and(|it| it.stopped_by.is_some());
-        Ok(!was_stopped && self.passes_once(files)?)
+        self.attempts.is_second_try = true;
+        let passed = if was_stopped { Ok(false) } else { self.passes_once(files) };
+        self.attempts.is_second_try = false;
+        passed
     }
 
     fn passes_once(&mut self, files: Files) -> Result<bool> {

@@ -20,6 +20,8 @@ use super::scratch::{Scratch, has_room};
 
 /// Past this an overlay is used, which costs nothing but is not quite a plain file system.
 const QUICK_COPY_BYTES: u64 = 128 << 20;
+/// A failure may be the overlay's, which for one cannot rename a folder in a user namespace.
+const SECOND_TRY_COPY_BYTES: u64 = 2 << 30;
 /// For the rerun that nobody asked for.
 const MAX_UNASKED_COPY_BYTES: u64 = 4 << 30;
 
@@ -45,7 +47,8 @@ impl View {
             cargo_target(job).filter(|_| job.files != Files::Final || mounts.is_none());
         let folders = Vec::from_iter([workspace.to_owned()].into_iter().chain(cargo_target));
         let limit = if job.command.is_required() { u64::MAX } else { MAX_UNASKED_COPY_BYTES };
-        let counted = if mounts.is_some() { QUICK_COPY_BYTES } else { limit };
+        let most = if job.is_second_try { SECOND_TRY_COPY_BYTES } else { QUICK_COPY_BYTES };
+        let counted = if mounts.is_some() { most } else { limit };
         let bytes = folders.iter().map(|folder| copier.measure(folder, counted)).sum();
         let scratch = Scratch::make(&folders, bytes)?;
         let relocation = mounts.is_none().then(|| Relocation::new(&folders, &scratch.path));
@@ -57,7 +60,7 @@ impl View {
             let copy = view.relocation.as_ref().map_or(parts.join("view"), |it| it.path(folder));
             fs::create_dir_all(&copy)?;
             // An overlay would show a hidden file's other names as other files.
-            if bytes <= QUICK_COPY_BYTES
+            if (bytes <= most && has_room(&copy, bytes))
                 || !job.hidden.is_empty()
                 || !view.overlay(folder, &parts, &copy)
             {
