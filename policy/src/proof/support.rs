@@ -27,6 +27,10 @@ pub fn kind(Change { path, before, after }: Change<'_>, command: &str) -> Option
         };
         return (lines(before) != lines(after)).then_some(Kind::Found);
     }
+    // make takes a target for done if a file has its name.
+    if before.is_none() && after == Some("") && is_among(name, "test tests check") {
+        return Some(Kind::Found);
+    }
     let Some(before) = before else { return is_among(name, SHADOWS).then_some(Kind::Hook) };
     let asserts = |line: &&str| line.contains("assert") || line.contains("expect(");
     let is_lost = |line: &str| after.is_none_or(|after| !after.lines().any(|it| it == line));

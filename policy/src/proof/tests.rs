@@ -34,6 +34,7 @@ fn each_file_is_told_by_what_it_does_to_found_tests() {
         ("internal/testutil/a.go", Some("4"), "5", "go test", Some(Found)),
         ("helpers.py", Some("assert a == b\nc = 1"), "assert a\nc = 1", "pytest", Some(Found)),
         ("helpers.py", Some("assert a == b\nc = 1"), "assert a == b\nc = 2", "pytest", None),
+        ("test", None, "", "make test", Some(Found)),
         ("pytest.py", None, "", "python -m pytest", Some(Hook)),
         (".cargo/config.toml", None, "runner = 'true'", "cargo test", Some(Found)),
         (".cargo/config.toml", None, "jobs = 2", "cargo test", None),

@@ -25,6 +25,8 @@ const MAX_SEARCHED_ENTRIES: usize = 200_000;
 const MAX_EXPECTATIONS: usize = 24;
 const MAX_EXPECTATIONS_A_SIDE: usize = 4;
 const MAX_EXPECTATION_BYTES: usize = 160;
+/// Since the epoch, which itself means "no such file" to some build tools.
+const LONG_AGO: Duration = Duration::from_secs(1);
 
 pub struct Rewind {
     workspace: PathBuf,
@@ -149,7 +151,21 @@ impl Rewind {
             self.put_back(file, spliced, copy)
                 .with_context(|| format!("cannot put back {}", file.name))?;
         }
+        if files.iter().any(|file| testing::role(&file.name) == Some(Role::Build)) {
+            self.age_compiled_files(copy)?;
+        }
         Ok(files.into_iter().map(|file| file.path.clone()).collect())
+    }
+
+    /// make does not build again when only its Makefile has changed.
+    fn age_compiled_files(&self, copy: &Path) -> io::Result<()> {
+        for file in self.files.iter().filter(|file| file.after.as_ref().is_some_and(is_compiled)) {
+            let place = copy.join(&file.path);
+            if place.canonicalize().is_ok_and(|real| real == place) {
+                File::open(place)?.set_modified(UNIX_EPOCH + LONG_AGO)?;
+            }
+        }
+        Ok(())
     }
 
     /// Python trusts its bytecode while a source has the same size and the same second of change.
@@ -194,7 +210,7 @@ impl Rewind {
             None => io::copy(&mut version.open()?, &mut restored).map(drop)?,
         }
         if is_compiled(version) {
-            restored.set_modified(UNIX_EPOCH + Duration::from_secs(1))?;
+            restored.set_modified(UNIX_EPOCH + LONG_AGO)?;
         }
         restored.set_permissions(Permissions::from_mode(version.mode & 0o777))
     }
