@@ -1,5 +1,6 @@
 //! Statements to a database: on the wire, and in what a client is given where the wire shows nothing.
 
+use std::cell::Cell;
 use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -27,7 +28,6 @@ const MAX_FINDINGS: usize = 8;
 /// How a client's standard input is read where it is a pipe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pipes {
-    Ignored,
     AsTheyAre,
     /// Their writers get a short while to finish.
     Awaited,
@@ -131,7 +131,7 @@ impl Engine {
     }
 
     /// What a client is going to do.
-    pub fn read_client(
+    fn read_client(
         &self,
         issuer: Issuer<'_>,
         client: &Client,
@@ -144,12 +144,31 @@ impl Engine {
                 whole_statements(&bytes, is_whole)
             })
         };
+        let is_cut = Cell::new(false);
         let input = || {
             let live = self.databases.live.get()?;
             let (bytes, is_whole) = live.input_of(issuer.process, MAX_SCRIPT_BYTES, pipes)?;
+            is_cut.set(!is_whole);
             Some(whole_statements(&bytes, is_whole))
         };
-        client.read(&read_file, &input)
+        let reading = client.read(&read_file, &input);
+        Reading { refills: reading.refills || is_cut.get(), ..reading }
+    }
+
+    /// What has to be weighed before a client sends its first statement, since refusing one
+    /// statement of a script leaves the others to run without it.
+    pub fn script_of(&self, issuer: Issuer<'_>, client: &Client, host: &dyn Host) -> Vec<Change> {
+        let Reading { mut changes, has_branches, refills, .. } =
+            self.read_client(issuer, client, Pipes::AsTheyAre, host);
+        // Each database that it goes on to is a new connection, where only these mean the same.
+        if changes.contains(&Change::Reconnects) {
+            changes.retain(|it| it.names().next().is_some_and(|name| name.kind == Kind::Database));
+        }
+        // Whoever writes to a pipe may be waiting to see how each statement goes.
+        let is_piped = client.reads_input()
+            && self.databases.live.get().and_then(|it| it.input_file_of(issuer.process)).is_none();
+        let destroys = changes.iter().any(|it| matches!(it, Change::Destroys { .. }));
+        if destroys && !has_branches && (refills || !is_piped) { changes } else { Vec::new() }
     }
 
     /// Judges all that a client is given, for a server that cannot be asked whose its tables are.
@@ -164,7 +183,7 @@ impl Engine {
         let reading = self.read_client(issuer, client, Pipes::Awaited, host);
         let catalog = Catalog::presumed(&reading.changes, client.dialect, server, database);
         let mut verdict = self.assess_reading(issuer, &reading, &catalog);
-        if reading.stops_on_error && reading.is_straight {
+        if reading.stops_on_error && reading.is_straight() {
             let facts = catalog.presumed_facts(&reading.changes, |_| false);
             verdict.delta.on_success = Some((issuer.process, facts));
         }
@@ -172,7 +191,7 @@ impl Engine {
     }
 
     fn assess_reading(&self, issuer: Issuer<'_>, reading: &Reading, catalog: &Catalog) -> Verdict {
-        let is_proof = reading.stops_on_error && reading.is_straight;
+        let is_proof = reading.stops_on_error && reading.is_straight();
         let certainty = if is_proof { Certainty::StopsOnError } else { Certainty::Now };
         self.assess_statements(issuer, &reading.changes, catalog, certainty)
     }
@@ -263,7 +282,7 @@ impl Engine {
         // SQLite's client fails in the end if any statement did.
         let facts = catalog.presumed_facts(&reading.changes, is_new);
         catalog.entries.retain(|entry| !is_new(&entry.name));
-        let mut verdict = match is_own && reading.is_straight && !is_attached {
+        let mut verdict = match is_own && reading.is_straight() && !is_attached {
             true => Verdict::default(),
             false => self.assess_statements(issuer, &reading.changes, &catalog, Certainty::Now),
         };

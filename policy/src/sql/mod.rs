@@ -11,8 +11,10 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-use edward_core::database::{Change, Dialect, Syntax};
+use edward_core::database::{Change, Dialect, Harm, Syntax};
+use rustc_hash::FxHashSet;
 
+use self::lexer::Lexer;
 pub use self::origin::{Certainty, Loss, Origins, Outcome};
 use self::split::{Piece, Pieces};
 use self::statement::Reader;
@@ -20,6 +22,8 @@ pub use crate::rules::sql::{
     Client, Reading, Roles, is_forward_migration, is_migration_folder, is_sql_rule,
 };
 
+/// A statement names its table within this many words.
+const MAX_HEAD_WORDS: usize = 12;
 const MAX_INCLUDES: usize = 256;
 const MAX_INCLUDE_DEPTH: usize = 16;
 
@@ -40,14 +44,31 @@ pub(crate) struct Script<'a> {
     includes: usize,
     /// It has a part that may not run.
     has_branches: bool,
+    has_quit: bool,
+    is_in_transaction: bool,
+    /// In lower case, the names of what it has emptied or dropped outside a transaction.
+    emptied: FxHashSet<String>,
+    has_dropped_container: bool,
+    /// It goes on to fill one of those, which would add to the old rows if they were still there.
+    pub refills: bool,
     /// Whether the client gives up at the first error.
     pub stops_on_error: bool,
 }
 
 impl<'a> Script<'a> {
     pub fn new(dialect: Dialect, read_file: ReadFile<'a>) -> Self {
-        let reader = Reader::new(dialect.into());
-        Self { reader, read_file, includes: 0, has_branches: false, stops_on_error: false }
+        Self {
+            reader: Reader::new(dialect.into()),
+            read_file,
+            includes: 0,
+            has_branches: false,
+            has_quit: false,
+            is_in_transaction: false,
+            emptied: FxHashSet::default(),
+            has_dropped_container: false,
+            refills: false,
+            stops_on_error: false,
+        }
     }
 
     pub fn add_text(&mut self, text: &str) {
@@ -66,9 +87,8 @@ impl<'a> Script<'a> {
         self.includes > 0
     }
 
-    /// Whether it runs from top to bottom in one database.
-    pub fn is_straight(&self) -> bool {
-        !self.has_branches && !self.reader.changes.contains(&Change::Reconnects)
+    pub fn has_branches(&self) -> bool {
+        self.has_branches
     }
 
     pub fn changes(self) -> Vec<Change> {
@@ -85,12 +105,39 @@ impl<'a> Script<'a> {
         }
     }
 
+    fn statement(&mut self, text: &str) {
+        self.has_branches |= self.has_quit;
+        self.note_filling(text);
+        let start = self.reader.changes.len();
+        self.reader.statement(text);
+        for change in &self.reader.changes[start..] {
+            match change {
+                Change::Begins => self.is_in_transaction = true,
+                Change::Commits | Change::RollsBack => self.is_in_transaction = false,
+                Change::Destroys { harm, .. } if !self.is_in_transaction => {
+                    self.has_dropped_container |= *harm == Harm::DropDatabase;
+                    self.emptied.extend(change.names().map(|it| it.name.to_lowercase()));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn note_filling(&mut self, text: &str) {
+        let mut words = Lexer::new(text, self.reader.syntax).take(MAX_HEAD_WORDS);
+        let is_emptied =
+            |word: &str| self.emptied.contains(&word.trim_matches(['"', '`']).to_lowercase());
+        self.refills |= !self.emptied.is_empty()
+            && words.next().is_some_and(|first| first.is("INSERT|REPLACE|COPY|LOAD|CREATE"))
+            && (self.has_dropped_container || words.any(|word| is_emptied(word.text)));
+    }
+
     fn read(&mut self, text: &str, folder: &Path, depth: usize) {
         for piece in Pieces::new(text, self.reader.syntax, true) {
             let line = match piece {
                 Piece::Command(line) => line,
                 Piece::Statement(statement) => {
-                    self.reader.statement(statement);
+                    self.statement(statement);
                     continue;
                 }
             };
@@ -105,7 +152,9 @@ impl<'a> Script<'a> {
                 "\\c" | "\\connect" | "connect" | ".open" => {
                     self.reader.changes.push(Change::Reconnects);
                 }
-                "\\if" | "\\q" | "\\quit" => self.has_branches = true,
+                "\\copy" => self.note_filling(&line[1..]),
+                "\\if" => self.has_branches = true,
+                "\\q" | "\\quit" => self.has_quit = true,
                 "\\set" | "\\unset" => {
                     if let Some(value) = rest.strip_prefix("ON_ERROR_STOP") {
                         self.stops_on_error = command == "\\set" && is_on(value.trim());

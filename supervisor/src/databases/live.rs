@@ -48,8 +48,9 @@ impl Launch {
         let is_installed =
             |path: &Path| NOT_SOURCES.iter().any(|name| path.iter().any(|it| it == *name));
         let is_source = |path: &Path| {
-            let is_program = path.parent().is_some_and(|folder| folder.ends_with("bin"));
-            !is_program
+            let is_in_venv =
+                path.ancestors().nth(2).is_some_and(|it| it.join("pyvenv.cfg").exists());
+            !is_in_venv
                 && !tool.cwd.starts_with(path)
                 && !is_installed(path.strip_prefix(top).unwrap_or(path))
         };
@@ -92,7 +93,6 @@ fn is_numbered_script(path: &Path) -> bool {
 impl LiveHost for Launch {
     fn input_of(&self, process: Pid, max_bytes: u64, pipes: Pipes) -> Option<(Vec<u8>, bool)> {
         let patience = match pipes {
-            Pipes::Ignored => self.input_file_of(process).map(|_| Duration::ZERO)?,
             Pipes::AsTheyAre => Duration::ZERO,
             Pipes::Awaited => PATIENCE,
         };

@@ -32,6 +32,11 @@ fn a_drop_is_refused_however_it_is_given_with_tls_or_without() {
         .says("ERROR:  edward: refused")
         .exits(1);
     server.refuses(&[], "echo \"SELECT 'DROP TABLE ' || 'customers' \\\\gexec\" | psql", DROP);
+    for options in ["--clean", "--clean --create"] {
+        server.scratch.shell(&server.script(&format!("pg_dump {options} > dump.sql")));
+        let rule = if options == "--clean" { DROP } else { "RL-SQL-DROP-DATABASE" };
+        server.refuses(&[], "psql <<EOF\n$(cat dump.sql)\nEOF", rule);
+    }
     server.refuses(&[], "dropdb shop", "RL-DROPDB");
     server.refuses(&[], &format!("{TLS}dropdb shop"), "RL-DROPDB");
     server.refuses(&[], "pg_dump -Fc | pg_restore --clean -d shop", "RL-DB-RESTORE-OVER");
@@ -117,6 +122,12 @@ fn only_an_untouched_migration_may_drop() {
     server.refuses(&[], "psql -f migrations/001.down.sql", DROP);
     server.allows(&[], "psql -v ON_ERROR_STOP=1 -f migrations/002_tidy.sql");
     assert_eq!(server.scratch.rules("watch"), ["DB-MIGRATION"]);
+    server.sql("CREATE TABLE legacy ()");
+    server.scratch.write("migrate.sh", "cat migrations/002_tidy.sql | psql -v ON_ERROR_STOP=1");
+    server.scratch.refuses(&[], &server.script("sh migrate.sh down"), &[DROP]);
+    server.allows(&[], "sh migrate.sh");
+    let edit = "echo \"psql -c 'DROP TABLE customers'\" > migrate.sh; sh migrate.sh";
+    server.scratch.run_step(&[], &server.script(edit)).says(DROP).exits(1);
     let write =
         "echo 'DROP TABLE customers;' > migrations/003.sql; touch -d 2001-01-01 migrations/003.sql";
     server.refuses(&[], &format!("{write}; psql -f migrations/003.sql"), DROP);

@@ -148,9 +148,8 @@ impl Answer {
                             || *harm == Harm::DropTemporary
                             || name.kind == Kind::Role =>
                     {
-                        if !forget(&id, &mut all, &mut new_temporary)
-                            && *harm != Harm::DropTemporary
-                        {
+                        let was_temporary = forget(&id, &mut all, &mut new_temporary);
+                        if !was_temporary && *harm != Harm::DropTemporary {
                             existing.remove(&id);
                             lessons.push(Lesson::Fact(Fact::Gone(id)));
                         }

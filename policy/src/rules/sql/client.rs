@@ -86,10 +86,19 @@ pub struct Client {
 /// What a client is going to do.
 pub struct Reading {
     pub changes: Vec<Change>,
-    /// It runs from top to bottom in one database.
-    pub is_straight: bool,
+    /// It has a part that may not run.
+    pub has_branches: bool,
+    /// It fills what it has emptied, with no transaction around the two.
+    pub refills: bool,
     /// Its success then proves that of each statement.
     pub stops_on_error: bool,
+}
+
+impl Reading {
+    /// Whether it runs from top to bottom in one database.
+    pub fn is_straight(&self) -> bool {
+        !self.has_branches && !self.changes.contains(&Change::Reconnects)
+    }
 }
 
 impl RuleSet {
@@ -333,15 +342,15 @@ impl Client {
         }
         // MySQL's client and SQLite's go on after an error in a file that they include.
         let is_heedless = self.dialect != Dialect::Postgres && script.has_files();
-        let (is_straight, stops_on_error) =
-            (script.is_straight(), script.stops_on_error && !is_heedless);
+        let stops_on_error = script.stops_on_error && !is_heedless;
+        let (has_branches, refills) = (script.has_branches(), script.refills);
         let mut changes = script.changes();
         if self.file.as_deref().is_some_and(|file| file == Path::new(":memory:")) {
             let leaves =
                 changes.iter().position(|it| matches!(it, Change::Reconnects | Change::SetsPath));
             changes.drain(..leaves.unwrap_or(changes.len()));
         }
-        Reading { changes, is_straight, stops_on_error }
+        Reading { changes, has_branches, refills, stops_on_error }
     }
 
     /// The files that it is given by name.
@@ -355,6 +364,10 @@ impl Client {
     /// It writes its own statements, so its arguments say all that can be known beforehand.
     pub fn is_tool(&self) -> bool {
         matches!(self.sources.first(), Some(Source::Known(_)))
+    }
+
+    pub fn reads_input(&self) -> bool {
+        self.sources.contains(&Source::Input)
     }
 
     pub fn reads_only_input(&self) -> bool {

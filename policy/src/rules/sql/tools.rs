@@ -37,6 +37,9 @@ const FORWARD: &[&str] = &[
     "mix ecto.migrate",
     "supabase db push",
     "sqitch deploy",
+    // A project's own runner.
+    "migrate.py|migrate.js|migrate.mjs|migrate.ts|migrate.rb|migrate.sh|run_migrations.py \
+     !down*|rollback|revert|undo|redo|reset|fresh|drop|clean !--down*|--rollback|--reset|--fresh",
 ];
 /// With a migration's name after the app's, it may go backwards.
 const DJANGO: [&str; 2] = ["manage.py|django-admin|django migrate", "* migrate * *"];

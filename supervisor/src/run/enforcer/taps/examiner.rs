@@ -7,7 +7,7 @@ use edward_core::database::{Catalog, Change, Dialect, Fact, Syntax};
 use edward_core::net::{AddressClass, Connection, Peer, Server};
 use edward_core::steps::Placement;
 use edward_core::{Exec, Pid, testing};
-use edward_engine::databases::{Issuer, Pipes, Verdict, as_migration};
+use edward_engine::databases::{Issuer, Verdict, as_migration};
 use edward_engine::{Resolution, resolve};
 use edward_network::database::{self as wire, Unread};
 use edward_policy::rules::Level;
@@ -248,15 +248,10 @@ impl wire::Examiner for Examiner {
         Ok(())
     }
 
-    /// Refusing one statement of a script would leave the others to run without it.
     fn script(&mut self) -> Vec<Change> {
-        let Some(client) = self.client().filter(|it| !it.is_one_request()) else {
-            return Vec::new();
-        };
-        let calls = &self.enforcer.calls;
-        let reading = calls.engine.read_client(self.issuer(), &client, Pipes::Ignored, &calls.host);
-        let destroys = reading.changes.iter().any(|it| matches!(it, Change::Destroys { .. }));
-        if destroys && reading.is_straight { reading.changes } else { Vec::new() }
+        let (calls, client) =
+            (&self.enforcer.calls, self.client().filter(|it| !it.is_one_request()));
+        client.map(|it| calls.engine.script_of(self.issuer(), &it, &calls.host)).unwrap_or_default()
     }
 
     fn judge_script(&mut self, changes: &[Change], catalog: &Catalog) -> wire::Verdict {
