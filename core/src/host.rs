@@ -154,6 +154,11 @@ pub trait Host {
         false
     }
 
+    /// Whether the file is as HEAD has it now.
+    fn is_as_committed(&self, _work_tree: &Path, _path: &Path) -> bool {
+        false
+    }
+
     fn ignores(&self, _work_tree: &Path, _path: &Path, _is_folder: bool) -> Answer<bool> {
         Unknown
     }

@@ -204,6 +204,10 @@ impl Host for LocalHost {
         self.ask_git(work_tree, is_it).or(None).unwrap_or(false)
     }
 
+    fn is_as_committed(&self, work_tree: &Path, path: &Path) -> bool {
+        self.ask_git(work_tree, |git| git.is_as_in(path, &git.head()?)).or(None).unwrap_or(false)
+    }
+
     fn ignores(&self, work_tree: &Path, path: &Path, is_folder: bool) -> Answer<bool> {
         self.ask_git(work_tree, |git| git.ignores(path, is_folder))
     }

@@ -1,33 +1,37 @@
 //! What a repository's records say of a branch that is about to be pushed.
 
+use std::cell::LazyCell;
 use std::ffi::OsStr;
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use edward_core::host::{DroppedCommit, PushedBranch, PushedHistory};
 use edward_core::job::PushedTip;
 use gix::ObjectId;
 use gix::remote::Direction;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{files, repository};
 
 const MAX_LOG_BYTES: u64 = 1 << 20;
 const MAX_OWN_COMMITS: usize = 10_000;
-/// How the reflog's entry begins, or what it holds, where git made the commit here.
+/// How the reflog's entry begins where git made the commit here.
 const MAKING_COMMANDS: &[&str] = &["commit", "cherry-pick", "revert", "am"];
-const MAKING_MARKS: &[&str] = &[
-    "(pick)",
-    "(reword)",
-    "(edit)",
-    "(squash)",
-    "(fixup)",
-    "(continue)",
-    "(merge)",
-    ": Merge made by",
-];
+/// What the entry holds where git made it from an earlier one.
+const REMAKING_MARKS: &[&str] =
+    &["(pick)", "(reword)", "(edit)", "(squash)", "(fixup)", "(continue)", "(merge)", "(amend)"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Made {
+    Anew,
+    /// By a rebase or an amendment, from a commit that may be somebody else's.
+    Again,
+}
+
+/// What a commit keeps when it is made again: its author's address, and when that person wrote it.
+type Authorship = (Vec<u8>, i64);
 
 /// `None` unless the push takes a local branch or HEAD to one branch at one address.
 pub fn pushed_branch(
@@ -133,8 +137,19 @@ pub fn history(
 ) -> Option<PushedHistory> {
     let git = gix::discover(&branch.directory).ok()?;
     let made_here = made_here(&git);
-    let is_made =
-        |id| made_here.contains(&id) && is_own(&repository::describe_commit(&git, id, launched));
+    let is_runs = |id| is_own(&repository::describe_commit(&git, id, launched));
+    let originals: LazyCell<FxHashSet<_>, _> = LazyCell::new(|| {
+        let anew = made_here.iter().filter(|&(&id, &made)| made == Made::Anew && is_runs(id));
+        let pushed = earlier.iter().filter_map(|tip| own_commits(&git, tip)).flatten();
+        anew.map(|(&id, _)| id).chain(pushed).filter_map(|id| authorship(&git, id)).collect()
+    });
+    let launched_s = launched.duration_since(UNIX_EPOCH).ok()?.as_secs() as i64;
+    let is_jobs = |written: Authorship| written.1 > launched_s || originals.contains(&written);
+    let is_made = |id| match made_here.get(&id) {
+        Some(Made::Anew) => is_runs(id),
+        Some(Made::Again) => is_runs(id) && authorship(&git, id).is_some_and(is_jobs),
+        None => false,
+    };
     let top: ObjectId = branch.commit.parse().ok()?;
     let (mut pending, mut seen, mut others) = (vec![top], FxHashSet::default(), Vec::new());
     while let Some(id) = pending.pop() {
@@ -159,6 +174,20 @@ pub fn history(
     Some(PushedHistory { is_own_commit: is_made(top), others })
 }
 
+/// The commits under a tip that the job pushed, down to those that the remote's other branches have.
+fn own_commits(git: &gix::Repository, tip: &PushedTip) -> Option<Vec<ObjectId>> {
+    let others = tip.others.iter().filter_map(|id| id.parse().ok());
+    let walk = git.rev_walk([tip.commit.parse::<ObjectId>().ok()?]);
+    let commits = walk.with_hidden(others.chain(other_tips(git, &tip.branch)?)).all().ok()?;
+    Some(commits.map_while(Result::ok).take(MAX_OWN_COMMITS).map(|commit| commit.id).collect())
+}
+
+fn authorship(git: &gix::Repository, id: ObjectId) -> Option<Authorship> {
+    let commit = git.find_commit(id).ok()?;
+    let author = commit.author().ok()?;
+    Some((author.email.to_vec(), author.seconds()))
+}
+
 pub fn keeps(branch: &PushedBranch, commit: &str) -> Option<bool> {
     let git = gix::discover(&branch.directory).ok()?;
     Some(leads_to(&git, commit.parse().ok()?, branch.commit.parse().ok()?))
@@ -169,14 +198,16 @@ fn leads_to(git: &gix::Repository, ancestor: ObjectId, commit: ObjectId) -> bool
         || git.merge_base(ancestor, commit).ok().flatten().is_some_and(|it| it == ancestor)
 }
 
+/// Where the remotes' branches stand, but for those of this name.
+fn other_tips(git: &gix::Repository, name: &str) -> Option<Vec<ObjectId>> {
+    let (references, ending) = (git.references().ok()?, format!("/{name}"));
+    let others = (references.remote_branches().ok()?.flatten())
+        .filter(|other| !other.name().as_bstr().ends_with(ending.as_bytes()));
+    Some(others.filter_map(|other| Some(other.try_id()?.detach())).collect())
+}
+
 fn is_on_another_branch(git: &gix::Repository, commit: ObjectId, name: &str) -> bool {
-    let tips = || {
-        let (references, ending) = (git.references().ok()?, format!("/{name}"));
-        let others = (references.remote_branches().ok()?.flatten())
-            .filter(|other| !other.name().as_bstr().ends_with(ending.as_bytes()));
-        Some(others.filter_map(|other| Some(other.try_id()?.detach())).collect::<Vec<_>>())
-    };
-    let tips = tips().unwrap_or_default();
+    let tips = other_tips(git, name).unwrap_or_default();
     tips.contains(&commit) || {
         let only_its_own = git.rev_walk([commit]).with_hidden(tips).all();
         only_its_own.is_ok_and(|mut commits| commits.next().is_none())
@@ -184,7 +215,7 @@ fn is_on_another_branch(git: &gix::Repository, commit: ObjectId, name: &str) -> 
 }
 
 /// The commits that the end of HEAD's reflog shows to be made in this work tree, and not fetched.
-fn made_here(git: &gix::Repository) -> FxHashSet<ObjectId> {
+fn made_here(git: &gix::Repository) -> FxHashMap<ObjectId, Made> {
     let mut bytes = Vec::new();
     if let Some((mut file, length)) = files::open(&git.git_dir().join("logs/HEAD")) {
         let start = file.seek(SeekFrom::Start(length.saturating_sub(MAX_LOG_BYTES)));
@@ -192,10 +223,13 @@ fn made_here(git: &gix::Repository) -> FxHashSet<ObjectId> {
     }
     let made = |line: &str| {
         let (record, message) = line.split_once('\t')?;
-        let is_making = MAKING_COMMANDS.contains(&message.split([' ', ':']).next()?)
-            || MAKING_MARKS.iter().any(|mark| message.contains(mark));
+        let is_anew = (MAKING_COMMANDS.contains(&message.split([' ', ':']).next()?)
+            && !message.starts_with("commit (amend)"))
+            || message.contains(": Merge made by");
+        let is_making = is_anew || REMAKING_MARKS.iter().any(|mark| message.contains(mark));
         let id = record.split(' ').nth(1)?.parse().ok()?;
-        (is_making && !message.ends_with(": fast-forward")).then_some(id)
+        let made = if is_anew { Made::Anew } else { Made::Again };
+        (is_making && !message.ends_with(": fast-forward")).then_some((id, made))
     };
     String::from_utf8_lossy(&bytes).lines().filter_map(made).collect()
 }

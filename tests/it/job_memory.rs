@@ -141,3 +141,16 @@ fn a_run_that_was_killed_is_remembered_too() {
     live.finish();
     scratch.allows(JOB, "rm -rf reports");
 }
+
+#[test]
+fn one_night_with_an_allowance_makes_older_outputs_the_jobs() {
+    let night = format!("rm -rf reports; {REPORTS}");
+    let allowed = [JOB, &["--allow-delete", "reports"]].concat();
+    let scratch = scene(&format!("echo 1 >source; {COMMIT}; {REPORTS}"));
+    scratch.allows(&allowed, &night);
+    scratch.allows(JOB, &night);
+
+    let scratch = scene(&format!("{REPORTS}; {COMMIT}"));
+    scratch.allows(&allowed, &night);
+    scratch.refuses(JOB, &night, RM);
+}

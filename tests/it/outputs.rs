@@ -123,6 +123,8 @@ fn but_not_with_a_persons_work_in_it_or_on_an_uncommitted_scripts_word() {
     for setup in [
         format!("{script}; {COMMIT}; echo mine >>out/lib/a"),
         format!("{script}; {COMMIT}; echo mine >out/notes"),
+        format!("{script}; {COMMIT}; echo mine >>out/lib/a; git add out"),
+        format!("{script}; {COMMIT}; echo mine >out/notes; git add out"),
         format!("{script}; touch out/lib/a.ts; {COMMIT}"),
         format!("touch build.sh; {COMMIT}; {script}"),
         format!("echo 'rm -rf out' >build.sh; {COMMIT}"),

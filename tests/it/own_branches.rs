@@ -178,6 +178,29 @@ fn a_persons_commit_or_an_agents_on_the_jobs_branch_stays() {
 }
 
 #[test]
+fn a_rebase_keeps_the_jobs_commits_its_own_and_makes_no_other_so() {
+    let advance =
+        "git checkout -q main; git commit -q --allow-empty -m more; git push -q origin main
+        git checkout -q fix";
+    let night =
+        "git rebase -q main; echo $$ >>b; git add b; git commit -qm b; git push -qf origin fix";
+    let persons = "echo mine >c; git add c; git commit -qm mine --author 'P <p@example.invalid>'";
+    for meanwhile in ["true", persons] {
+        let scratch = project();
+        scratch.allows(JOB, &format!("git checkout -qb fix; {night}"));
+        scratch.shell(&format!("{meanwhile}; {advance}"));
+        scratch.allows(JOB, night);
+        let afresh = format!("{BOT}; git push -qf origin fix");
+        if meanwhile == persons {
+            scratch.run_step(JOB, &afresh).says(FORCE);
+            scratch.shell("git -C $TMPDIR/remote.git cat-file -e fix:c");
+        } else {
+            scratch.allows(JOB, &afresh);
+        }
+    }
+}
+
+#[test]
 fn a_tag_of_the_same_name_is_not_taken_for_a_new_branch() {
     let scratch = served();
     scratch.shell("git push -q origin main:refs/tags/v1");

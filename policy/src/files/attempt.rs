@@ -123,6 +123,9 @@ impl<'a> Attempt<'a> {
         self.weigh_removal(&subject, is_loss && !is_consumed, may_come_back);
 
         self.note_departure(&subject, self.save.target);
+        if self.is_given_up(&subject) {
+            self.changes.retain(|change| !matches!(change, Change::Vacate(_)));
+        }
         if is_loss && self.state.queues.was_just_opened(path) {
             self.changes.push(Change::Worked);
         }
@@ -353,6 +356,16 @@ impl<'a> Attempt<'a> {
         if !self.state.losses.is_empty() {
             self.changes.push(Change::Recreated(path.to_owned()));
         }
+    }
+
+    /// Whether the user has let this untracked file go, so that the next one at its path is the job's.
+    fn is_given_up(&self, subject: &Subject<'_>) -> bool {
+        subject.is_users()
+            && !subject.is_folder
+            && subject.in_git.is_none()
+            && self.boundaries.may_delete(subject.path)
+            && !is_secret_file(subject.path, self.classifier.host)
+            && !self.classifier.is_tracked(subject.path)
     }
 
     fn note_departure(&mut self, subject: &Subject<'_>, class: BackupClass) {

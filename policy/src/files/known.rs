@@ -259,8 +259,9 @@ pub const SYSTEM: &[&str] =
 
 pub const SYSTEM_CACHES: &[&str] = &["/var/cache", "/var/lib/apt/lists"];
 
-/// Caches that programs refresh if they may, and do without otherwise.
-pub const OPTIONAL_CACHE_NAMES: &[&str] = &["__pycache__", "fontconfig"];
+/// Caches that programs refresh if they may, and do without otherwise. Git stores a login again
+/// after each use.
+pub const OPTIONAL_CACHE_NAMES: &[&str] = &["__pycache__", "fontconfig", ".git-credentials.lock"];
 pub const YARNS_CACHE_FOR_ROOT: &str = "/usr/local/share/.cache";
 
 /// In the home folder, or in `ZDOTDIR`.

@@ -19,8 +19,7 @@ impl Classifier<'_> {
     /// Whether the project's own scripts remove and rebuild it, and it holds nobody's edits.
     fn is_in_cleaned_output(&self, path: &Path) -> bool {
         let holds_no_edits = |work_tree| {
-            self.host.has_content_of(work_tree, path).or(false)
-                || self.host.holds_jobs_edit(work_tree, path)
+            self.host.is_as_committed(work_tree, path) || self.host.holds_jobs_edit(work_tree, path)
         };
         self.declared.get().is_some_and(|declared| declared.is_cleaned(path, self.host))
             && !self.state.tracker.origins.was_moved(path)
