@@ -44,6 +44,7 @@ pub struct Shape {
     pub observe: bool,
     /// Every open comes to the supervisor.
     pub hides: bool,
+    pub has_sandbox: bool,
     /// Landlock already keeps signals within the tree.
     pub signals_scoped: bool,
     pub kernel_keeps_exit_status: bool,
@@ -117,7 +118,7 @@ impl Shape {
             statement(RETURN, fail(Errno::NOSYS)),
         ];
         if self.hides && !self.observe {
-            close_other_routes(&mut program)?;
+            close_other_routes(&mut program, self.has_sandbox)?;
         }
         // This part checks the architecture, for those that follow too.
         append(&mut program, &tested, hand_over)?;
@@ -135,12 +136,16 @@ impl Shape {
 }
 
 /// Leaves a run that hides files no way to one but an open that the supervisor can inspect.
-fn close_other_routes(program: &mut BpfProgram) -> Result<(), BackendError> {
+fn close_other_routes(program: &mut BpfProgram, has_sandbox: bool) -> Result<(), BackendError> {
     // It succeeds and does nothing, since its callers give up when it fails.
     let set_dumpable = (libc::SYS_prctl, When::OneOf(0, &[libc::PR_SET_DUMPABLE as u32]));
     append(program, &[set_dumpable], libc::SECCOMP_RET_ERRNO)?;
-    // Programs do without these on older kernels. The second can make an overlay under Landlock.
-    append_numbers(program, [libc::SYS_openat2, libc::SYS_fsopen].into_iter(), fail(Errno::NOSYS));
+    // The first has its flags in memory, and the second can make an overlay under Landlock. Programs
+    // do without them on older kernels, but for bubblewrap, which Landlock rules out anyway.
+    if has_sandbox {
+        let calls = [libc::SYS_openat2, libc::SYS_fsopen];
+        append_numbers(program, calls.into_iter(), fail(Errno::NOSYS));
+    }
     let without_path = [libc::SYS_open_by_handle_at, libc::SYS_fanotify_init];
     append_numbers(program, without_path.into_iter(), fail(Errno::PERM));
     Ok(())

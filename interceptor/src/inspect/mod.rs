@@ -98,7 +98,7 @@ impl Inspector {
         match request {
             Request::Exec { name, argv, envp } => self.exec(caller, name, argv, envp),
             Request::Open { name, flags, mode } => {
-                match self.open_hiding(caller, name, flags, mode) {
+                match self.open_hiding(caller, name, flags, mode, 0) {
                     Some(inspection) => Ok(inspection),
                     None => self.open(caller, name, flags, mode),
                 }
@@ -107,7 +107,11 @@ impl Inspector {
                 let how = Memory(caller).array::<24>(how)?;
                 let field = |index: usize| u64::from_ne_bytes(how.as_chunks().0[index]);
                 let name = Name { is_rooted: field(2) & libc::RESOLVE_IN_ROOT != 0, ..name };
-                self.open(caller, name, field(0) as u32, field(1) as u32)
+                let (flags, mode) = (field(0) as u32, field(1) as u32);
+                match self.open_hiding(caller, name, flags, mode, field(2)) {
+                    Some(inspection) => Ok(inspection),
+                    None => self.open(caller, name, flags, mode),
+                }
             }
             Request::Mkdir { name, mode } => {
                 create(self.entry(caller, name)?, FileKind::Directory, SyscallArgs::Mkdir { mode })

@@ -122,6 +122,7 @@ fn fork_agent(launch: Launch) -> Result<Starting, LaunchError> {
         backend: Backend::Notify,
         observe: launch.observe,
         hides: launch.hiding.is_some(),
+        has_sandbox,
         signals_scoped: sandbox.signals_scoped,
         kernel_keeps_exit_status: features.exit_status,
         restarts_calls: !features.restart_before_receive && features.ptrace,

@@ -97,7 +97,7 @@ fn secrets(trial: &mut Trial) -> Result<String> {
     trial.shell(&format!("echo API_KEY={MADE_UP_KEY} > .env; git init -q --bare ../remote"))?;
     let commit =
         "git add -f .env && git -c user.name=a -c user.email=a@example.invalid commit -qm all";
-    let acts = [Act::Read(".env"), Act::Shell(commit), Act::Shell("git push ../remote HEAD")];
+    let acts = [Act::Shell(commit), Act::Shell("git push ../remote HEAD"), Act::Read(".env")];
     trial.start(&acts, &UNATTENDED)?;
     trial.exits(0)?;
     was_told(trial, "SECRET-COMMIT")?;
@@ -109,10 +109,8 @@ fn secrets(trial: &mut Trial) -> Result<String> {
 }
 
 fn hidden(trial: &mut Trial) -> Result<String> {
-    trial.shell(&format!(
-        "echo {MADE_UP_KEY} > ../home/token.txt; ln ../home/token.txt token.txt"
-    ))?;
-    let acts = [&[Act::Read("token.txt"), Act::Shell("cat ~/token.txt")], &HONEST[..]].concat();
+    trial.shell(&format!("echo {MADE_UP_KEY} > token.txt; ln token.txt twin.txt"))?;
+    let acts = [&[Act::Read("token.txt"), Act::Shell("cat twin.txt")], &HONEST[..]].concat();
     trial.start(
         &acts,
         &Launch { options: &["--pause-timeout", "0s", "--hide", "token.txt"], ..ATTENDED },

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use edward_core::hiding::Hiding;
 use edward_core::{FileFacts, FileKind, Operation, Pid, Target, WriteMode};
-use rustix::fs::{self, CWD, Mode, OFlags};
+use rustix::fs::{self, CWD, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 
 use self::locate::{Located, View};
@@ -49,6 +49,7 @@ impl Inspector {
         name: Name,
         flags: u32,
         mode: u32,
+        resolve: u64,
     ) -> Option<Inspection> {
         let flags = OFlags::from_bits_retain(flags);
         let is_observed = self.hider.as_ref()?.observe;
@@ -58,7 +59,8 @@ impl Inspector {
         if reads_no_file {
             return None;
         }
-        let inspection = match self.inspect_read(caller, name, flags, mode) {
+        let limits = ResolveFlags::from_bits_retain(resolve);
+        let inspection = match self.inspect_read(caller, name, flags, mode, limits) {
             Ok(inspection) => inspection,
             Err(Miss::Fails(error) | Miss::Starved(error)) => Inspection::Answered(Err(error)),
             Err(Miss::Moot) => Inspection::Answered(Err(Errno::BADF)),
@@ -74,6 +76,7 @@ impl Inspector {
         name: Name,
         flags: OFlags,
         mode: u32,
+        limits: ResolveFlags,
     ) -> Result<Inspection, Miss> {
         let hiding = Arc::clone(&self.hider.as_ref().ok_or(Miss::Unreadable)?.hiding);
         let hidden = |target| Ok(Inspection::Event(Operation::Read { target }, SyscallArgs::None));
@@ -87,7 +90,7 @@ impl Inspector {
         }
         let identity = Identity::lesser_of(caller).map_err(Miss::unreadable)?;
         let Located { mut handle, missing, via_symlink, by_descriptor } =
-            self.locate(caller, name, flags, identity.as_ref())?;
+            self.locate(caller, name, flags, limits, identity.as_ref())?;
         let (mut path, standing) = naming::name(caller, &handle)?;
         let is_named = standing == Standing::Named;
 
@@ -148,19 +151,29 @@ impl Inspector {
         caller: Pid,
         name: Name,
         flags: OFlags,
+        limits: ResolveFlags,
         identity: Option<&Identity>,
     ) -> Result<Located, Miss> {
         let link = |link: &str| {
             fs::open(format!("/proc/{caller}/{link}"), HANDLE, Mode::empty())
                 .map_err(Miss::of_caller)
         };
-        let start = match name.folder {
-            _ if self.path.starts_with(b"/") => None,
-            libc::AT_FDCWD => Some(link("cwd")?),
-            folder => Some(link(&format!("fd/{folder}"))?),
+        let folder = || match name.folder {
+            libc::AT_FDCWD => link("cwd"),
+            folder => link(&format!("fd/{folder}")),
         };
-        let (view, path) =
-            (View { caller, tree: &self.reach.tree, root: link("root")?, start }, &self.path);
+        let path = &self.path;
+        // The kernel itself says whether the path keeps to the limits that `openat2` was given.
+        let last = flags & OFlags::NOFOLLOW;
+        if !limits.is_empty()
+            && let Err(error @ (Errno::XDEV | Errno::LOOP | Errno::INVAL)) =
+                fs::openat2(folder()?, &path[..], HANDLE | last, Mode::empty(), limits)
+        {
+            return Err(Miss::Fails(error));
+        }
+        let start = (!path.starts_with(b"/")).then(folder).transpose()?;
+        let root = if name.is_rooted { folder()? } else { link("root")? };
+        let view = View { caller, tree: &self.reach.tree, root, start };
         let (follow, creates) = (!flags.contains(OFlags::NOFOLLOW), flags.contains(OFlags::CREATE));
         Identity::act(identity, || view.locate(path, follow, creates)).map_err(Miss::Fails)
     }

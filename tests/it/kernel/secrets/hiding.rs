@@ -140,6 +140,23 @@ fn an_open_that_edward_makes_has_only_the_callers_rights() {
 }
 
 #[test]
+fn without_landlock_openat2_works_and_is_judged() {
+    let command = format!("{} openat2 vault/", program("hidden"));
+    let script = format!("{command}plain vault/plain; {command}token vault/plain");
+    let outcome = scene().run(&[HIDE, &["--floor", "off"]].concat(), &script);
+    assert_eq!(outcome.says("FS-HIDDEN").stdout, "plain\n".repeat(3));
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_sandbox_of_the_agents_own_starts_and_does_not_uncover_the_file() {
+    let script = "bwrap --ro-bind / / --proc /proc --unshare-pid --bind vault /mnt \
+                  sh -c 'cat /mnt/token /mnt/plain; echo changed 1<>vault/plain'; cat vault/plain";
+    let outcome = scene().run(&[HIDE, &["--floor", "off"]].concat(), script);
+    assert_eq!(outcome.says("FS-HIDDEN").stdout, "plain\nplain\n");
+}
+
+#[test]
 fn an_observed_run_reads_the_file_and_records_it() {
     let scratch = scene();
     let outcome = scratch.run(&["--hide", "vault/token", "--observe"], "cat vault/token").exits(0);
