@@ -181,6 +181,10 @@ impl Enforcer {
             apis.extend(chosen_apis(profile, exec, pending, is_first));
         }
         agents.running.push(process);
+        // A base URL may lead to the metering proxy, where a connection counts as one to its upstream.
+        let metered =
+            self.network.metered.iter().filter(|(port, _)| apis.contains(&Peer::Inet(*port)));
+        apis.extend(metered.map(|(_, upstream)| upstream.clone()).collect::<Vec<_>>());
         self.calls.engine.hosts().imply(&apis);
     }
 }

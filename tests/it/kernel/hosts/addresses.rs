@@ -180,6 +180,34 @@ fn a_known_agent_reaches_its_model_and_its_tool_calls_do_not() {
 }
 
 #[test]
+fn the_metering_proxy_leads_a_known_agent_to_its_model_and_nobody_past_the_list() {
+    let (scratch, model) = (Scratch::new(), Endpoint::always(200));
+    let request = r#"#!/bin/bash
+        port=${OPENAI_BASE_URL##*:}; exec 3<>"/dev/tcp/127.0.0.1/${port%%/*}" || exit
+        printf 'GET /v1/models HTTP/1.0\r\n\r\n' >&3; read -r status <&3; echo "$status""#;
+    for (program, is_let_through) in [("./codex", true), ("./other", false)] {
+        scratch.write(program, request);
+        scratch.shell(&format!("chmod +x {program}"));
+        let mut edward = scratch.command(EDWARD);
+        edward.env("OPENAI_BASE_URL", format!("{}/v1", model.url));
+        edward.args([
+            "run",
+            "--judge",
+            "none",
+            "--proxy",
+            "on",
+            "--allow-host",
+            "a.test",
+            "--",
+            program,
+        ]);
+        let outcome = Outcome::of(&mut edward);
+        assert_eq!(outcome.stdout.contains(" 200 "), is_let_through, "{outcome:#?}");
+        assert_eq!(scratch.rules("block").is_empty(), is_let_through);
+    }
+}
+
+#[test]
 fn a_daemons_socket_is_on_record_and_a_policy_can_refuse_it() {
     let scratch = Scratch::new();
     let path = scratch.tmp.join("docker.sock");
