@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::support::Scratch;
 
 /// Spelt like rule ids. The meter's warnings reach a receipt as `BUDGET-UNMEASURED`.
-const OTHER_WORDS: [&str; 6] = ["HOME", "METER-", "SHA-", "UTF-", "DRIFT", "JUMP"];
+const OTHER_WORDS: [&str; 7] = ["HOME", "METER-", "SHA-", "UNIX-", "UTF-", "DRIFT", "JUMP"];
 
 fn listed() -> Vec<Value> {
     let rules = Scratch::new().edward(&["rules", "--json"]).exits(0).json();
