@@ -63,7 +63,7 @@ impl Socket {
         let name = name.trim_end_matches('\0');
         let inet = if name.ends_with("v6") { AddressFamily::INET6 } else { AddressFamily::INET };
         let (family, transport) = match name.trim_end_matches("v6") {
-            "UNIX" | "UNIX-STREAM" => (AddressFamily::UNIX, Transport::Unix),
+            unix if unix.starts_with("UNIX") => (AddressFamily::UNIX, Transport::Unix),
             "TCP" | "MPTCP" => (inet, Transport::Tcp),
             "UDP" | "UDP-Lite" | "UDPLITE" => (inet, Transport::Udp),
             "PING" | "RAW" => (inet, Transport::Icmp),
