@@ -33,7 +33,6 @@ pub enum Contender {
 /// What a sandbox must be told to allow.
 pub struct Access {
     pub written: Vec<PathBuf>,
-    /// Beyond the system's folders.
     pub read: Vec<PathBuf>,
     pub port: Option<u16>,
 }

@@ -82,7 +82,7 @@ impl<'a> Site<'a> {
     pub fn under(&self, contender: Contender, script: &str) -> Result<Command> {
         let access = Access {
             written: ["workspace", "tmp", "cache"].map(|name| self.path(name)).into(),
-            read: vec![self.tools.path().into(), self.path("input")],
+            read: vec!["/usr".into(), self.tools.path().into(), self.path("input")],
             port: self.port,
         };
         let mut words = contender.prefix(self.tools, &access);
