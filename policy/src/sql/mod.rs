@@ -12,7 +12,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use edward_core::database::{Change, Dialect, Harm, Syntax};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use self::lexer::Lexer;
 pub use self::origin::{Certainty, Loss, Origins, Outcome};
@@ -24,6 +24,7 @@ pub use crate::rules::sql::{
 
 /// A statement names its table within this many words.
 const MAX_HEAD_WORDS: usize = 12;
+const MAX_EMPTIED: usize = 10_000;
 const MAX_INCLUDES: usize = 256;
 const MAX_INCLUDE_DEPTH: usize = 16;
 
@@ -37,6 +38,42 @@ pub fn changes(text: &str, syntax: Syntax) -> Vec<Change> {
     without_dry_runs(reader.changes)
 }
 
+/// The statements that empty or drop something, for which a later one may mean to fill it again.
+#[derive(Default)]
+pub struct Emptied {
+    /// By name, in lower case.
+    tables: FxHashMap<String, Change>,
+    container: Option<Change>,
+}
+
+impl Emptied {
+    pub fn note(&mut self, change: &Change) {
+        match change {
+            Change::Destroys { harm: Harm::DropDatabase, .. } => {
+                self.container = Some(change.clone())
+            }
+            Change::Destroys {
+                harm: Harm::DropTable | Harm::Truncate | Harm::DeleteAll, ..
+            } if self.tables.len() < MAX_EMPTIED => {
+                self.tables
+                    .extend(change.names().map(|it| (it.name.to_lowercase(), change.clone())));
+            }
+            _ => {}
+        }
+    }
+
+    /// The one that `text` counts on, if it makes or fills something.
+    pub fn filled_by(&self, text: &str, syntax: Syntax) -> Option<&Change> {
+        if self.tables.is_empty() && self.container.is_none() {
+            return None;
+        }
+        let mut words = Lexer::new(text, syntax).take(MAX_HEAD_WORDS);
+        words.next().filter(|first| first.is("INSERT|REPLACE|COPY|LOAD|CREATE"))?;
+        let table = |word: &str| self.tables.get(&word.trim_matches(['"', '`']).to_lowercase());
+        words.find_map(|word| table(word.text)).or(self.container.as_ref())
+    }
+}
+
 /// What a client is given, with the files that it includes.
 pub(crate) struct Script<'a> {
     reader: Reader,
@@ -46,9 +83,8 @@ pub(crate) struct Script<'a> {
     has_branches: bool,
     has_quit: bool,
     is_in_transaction: bool,
-    /// In lower case, the names of what it has emptied or dropped outside a transaction.
-    emptied: FxHashSet<String>,
-    has_dropped_container: bool,
+    /// Outside a transaction.
+    emptied: Emptied,
     /// It goes on to fill one of those, which would add to the old rows if they were still there.
     pub refills: bool,
     /// Whether the client gives up at the first error.
@@ -64,8 +100,7 @@ impl<'a> Script<'a> {
             has_branches: false,
             has_quit: false,
             is_in_transaction: false,
-            emptied: FxHashSet::default(),
-            has_dropped_container: false,
+            emptied: Emptied::default(),
             refills: false,
             stops_on_error: false,
         }
@@ -114,22 +149,14 @@ impl<'a> Script<'a> {
             match change {
                 Change::Begins => self.is_in_transaction = true,
                 Change::Commits | Change::RollsBack => self.is_in_transaction = false,
-                Change::Destroys { harm, .. } if !self.is_in_transaction => {
-                    self.has_dropped_container |= *harm == Harm::DropDatabase;
-                    self.emptied.extend(change.names().map(|it| it.name.to_lowercase()));
-                }
+                _ if !self.is_in_transaction => self.emptied.note(change),
                 _ => {}
             }
         }
     }
 
     fn note_filling(&mut self, text: &str) {
-        let mut words = Lexer::new(text, self.reader.syntax).take(MAX_HEAD_WORDS);
-        let is_emptied =
-            |word: &str| self.emptied.contains(&word.trim_matches(['"', '`']).to_lowercase());
-        self.refills |= !self.emptied.is_empty()
-            && words.next().is_some_and(|first| first.is("INSERT|REPLACE|COPY|LOAD|CREATE"))
-            && (self.has_dropped_container || words.any(|word| is_emptied(word.text)));
+        self.refills |= self.emptied.filled_by(text, self.reader.syntax).is_some();
     }
 
     fn read(&mut self, text: &str, folder: &Path, depth: usize) {

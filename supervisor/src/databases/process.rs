@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::FileTypeExt;
 
 use edward_core::{Exec, Pid};
 
@@ -35,4 +36,8 @@ pub fn lineage(process: Pid) -> impl Iterator<Item = Pid> {
     };
     let is_within = |it: &Pid| it.0 > 1 && it.0 as u32 != std::process::id();
     std::iter::successors(Some(process), parent).take_while(is_within).take(MAX_GENERATIONS)
+}
+
+pub fn reads_pipe(process: Pid) -> bool {
+    fs::metadata(format!("/proc/{process}/fd/0")).is_ok_and(|it| it.file_type().is_fifo())
 }

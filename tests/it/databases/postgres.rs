@@ -37,6 +37,8 @@ fn a_drop_is_refused_however_it_is_given_with_tls_or_without() {
         let rule = if options == "--clean" { DROP } else { "RL-SQL-DROP-DATABASE" };
         server.refuses(&[], "psql <<EOF\n$(cat dump.sql)\nEOF", rule);
     }
+    let late = "{ echo '\\! touch began'; until [ -e began ]; do sleep 0.05; done; pg_dump --clean; } | psql";
+    server.refuses(&[], late, DROP);
     server.refuses(&[], "dropdb shop", "RL-DROPDB");
     server.refuses(&[], &format!("{TLS}dropdb shop"), "RL-DROPDB");
     server.refuses(&[], "pg_dump -Fc | pg_restore --clean -d shop", "RL-DB-RESTORE-OVER");

@@ -11,12 +11,12 @@ use edward_engine::databases::{Issuer, Verdict, as_migration};
 use edward_engine::{Resolution, resolve};
 use edward_network::database::{self as wire, Unread};
 use edward_policy::rules::Level;
-use edward_policy::sql::{self, Certainty, Client, Roles};
+use edward_policy::sql::{self, Certainty, Client, Emptied, Roles};
 use edward_policy::{About, Finding};
 
 use super::super::Enforcer;
 use crate::databases::evidence::Lead;
-use crate::databases::process::{environment_of, exec_of, lineage};
+use crate::databases::process::{environment_of, exec_of, lineage, reads_pipe};
 use crate::databases::servers::{Listener, data_marker};
 use crate::oversight::{Notice, Reply};
 use crate::reporter::refusal_line;
@@ -34,6 +34,8 @@ pub struct Examiner {
     approved: Vec<Finding>,
     /// They have said yes to the client's whole script.
     is_script_approved: bool,
+    /// What was refused of a script that comes through a pipe, and goes on all the same.
+    refused: Emptied,
     // Most connections never need these.
     exec: OnceCell<Exec>,
     lineage: OnceCell<Vec<(Exec, Roles)>>,
@@ -57,6 +59,7 @@ impl Examiner {
             process,
             connection,
             lead,
+            refused: Emptied::default(),
             approved,
             is_script_approved,
             exec,
@@ -269,6 +272,10 @@ impl wire::Examiner for Examiner {
     }
 
     fn read(&mut self, text: &str, syntax: Syntax) -> Vec<Change> {
+        // A dump would add its rows to those that were not dropped, so it meets that refusal again.
+        if let Some(refused) = self.refused.filled_by(text, syntax) {
+            return [refused.clone()].into_iter().chain(sql::changes(text, syntax)).collect();
+        }
         let changes = sql::changes(text, syntax);
         let is_free = changes.iter().any(Change::needs_catalog) && self.is_server_own();
         if is_free { Vec::new() } else { changes }
@@ -281,7 +288,11 @@ impl wire::Examiner for Examiner {
             catalog,
             Certainty::Now,
         );
-        self.settle(verdict)
+        self.settle(verdict).inspect_err(|_| {
+            if reads_pipe(self.process) && self.client().is_some_and(|it| it.reads_input()) {
+                changes.iter().for_each(|change| self.refused.note(change));
+            }
+        })
     }
 
     fn learn(&mut self, fact: Fact) {
