@@ -5,7 +5,6 @@ use rustix::io::Errno;
 
 use crate::call::{Opening, Recipients, Responder, SyscallArgs};
 
-#[expect(clippy::large_enum_variant, reason = "a box would be an allocation for each call")]
 pub enum Inspection {
     /// The call changes nothing that has a name, or is bound to fail. It goes on.
     Nothing,
