@@ -121,6 +121,12 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
+/// Whether `word` is one of the words in `list`.
+pub fn is_listed(list: &str, word: &str) -> bool {
+    // Most words are in no list, which one search shows many times faster than splitting it.
+    list.contains(word) && list.split_ascii_whitespace().any(|listed| listed == word)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -143,7 +143,7 @@ fn is_script(path: &str) -> bool {
     let is_named = among(name, "test tests runtests run_tests run-tests")
         || (!name.contains('.') && (name.starts_with("test_") || name.ends_with("_test")));
     let is_program = is_named && !is_system;
-    is_program || matches!(role(name), Some(Role::Test | Role::Runner))
+    is_program || (name.contains('.') && matches!(role(name), Some(Role::Test | Role::Runner)))
 }
 
 #[cfg(test)]

@@ -24,5 +24,5 @@ pub use stance::Stance;
 
 /// Whether `word` is one of the space-separated `choices`.
 fn among(word: &str, choices: &str) -> bool {
-    choices.split(' ').any(|choice| choice == word)
+    crate::text::is_listed(choices, word)
 }

@@ -13,7 +13,9 @@ mod stat;
 mod walk;
 
 use edward_core::net::Peer;
-use edward_core::{Exec, FileFacts, FileKind, Operation, Pid, Target, WriteMode};
+use std::os::unix::ffi::OsStrExt;
+
+use edward_core::{Attribute, Exec, FileFacts, FileKind, Operation, Pid, Target, WriteMode};
 use rustix::fs::{OFlags, RenameFlags};
 use rustix::io::Errno;
 
@@ -51,6 +53,8 @@ pub struct Inspector {
     /// The path that was read last.
     path: Vec<u8>,
     program: Option<FileFacts>,
+    /// The thread and the path of the last event, if that made a file.
+    created: (Option<Pid>, Vec<u8>),
 }
 
 impl Inspector {
@@ -69,6 +73,7 @@ impl Inspector {
             hider: None,
             path: Vec::new(),
             program: None,
+            created: Default::default(),
         })
     }
 
@@ -79,7 +84,7 @@ impl Inspector {
             return Inspection::Answered(Err(Errno::NOSYS));
         };
         match self.judge(stopped.thread, Request::new(syscall, stopped.args)) {
-            Ok(finding) => finding,
+            Ok(finding) => self.unless_part_of_creation(stopped.thread, finding),
             Err(Miss::Moot) => Inspection::Nothing,
             Err(Miss::Fails(error)) => Inspection::Answered(Err(error)),
             Err(Miss::Unreadable) => Inspection::Event(Operation::Unreadable, SyscallArgs::None),
@@ -88,6 +93,27 @@ impl Inspector {
                 format!("edward: refused a call that it could not inspect: {error}"),
             ),
         }
+    }
+
+    /// To set the mode of a file that one has just made is no more than to give it to `open`.
+    fn unless_part_of_creation(&mut self, caller: Pid, finding: Inspection) -> Inspection {
+        let Inspection::Event(operation, _) = &finding else { return finding };
+        let (creator, path) = &mut self.created;
+        match operation {
+            Operation::SetAttribute { target, attribute: Attribute::Mode }
+                if *creator == Some(caller)
+                    && target.path.as_os_str().as_bytes() == path
+                    && target.facts.is_some_and(|facts| facts.links == 1) =>
+            {
+                return Inspection::Nothing;
+            }
+            Operation::Create { target, kind: FileKind::File } => {
+                *creator = Some(caller);
+                target.path.as_os_str().as_bytes().clone_into(path);
+            }
+            _ => *creator = None,
+        }
+        finding
     }
 
     pub fn last_exec(&self) -> ExecSpelling<'_> {
@@ -143,10 +169,11 @@ impl Inspector {
             }
             Request::Rename { from, to, flags } => self.rename(caller, from, to, flags),
             Request::Link { from, to } => {
-                let from = self.find(caller, from)?;
-                only_if(from.standing != Standing::Private)?;
-                existing(&from.target)?;
-                let (from, to) = (from.target, self.entry(caller, to)?);
+                let found = self.find(caller, from)?;
+                only_if(found.standing != Standing::Private)?;
+                existing(&found.target)?;
+                let to = self.second_entry(caller, (from, &found.target), to)?;
+                let from = found.target;
                 fails_if(to.facts.is_some(), Errno::EXIST)?;
                 only_if(!from.is(FileKind::Directory))?;
                 event(Operation::Link { from, to })
@@ -199,6 +226,23 @@ impl Inspector {
     fn entry(&mut self, caller: Pid, name: Name) -> Result<Target, Miss> {
         Memory(caller).path(name.address, &mut self.path)?;
         self.entry_at_path(caller, name)
+    }
+
+    /// As [`Self::entry`], for the name after `first`. The two are often spelled with one folder.
+    fn second_entry(
+        &mut self,
+        caller: Pid,
+        first: (Name, &Target),
+        name: Name,
+    ) -> Result<Target, Miss> {
+        let first_path = self.path.clone();
+        Memory(caller).path(name.address, &mut self.path)?;
+        let beside = (in_folder(&first_path).zip(in_folder(&self.path)))
+            .filter(|(one, other)| {
+                one.0 == other.0 && first.0.folder == name.folder && !first.0.follow
+            })
+            .and_then(|(_, (_, entry))| self.resolver.beside(caller, &first.1.path, entry));
+        beside.map_or_else(|| self.entry_at_path(caller, name), Found::named)
     }
 
     fn entry_at_path(&mut self, caller: Pid, name: Name) -> Result<Target, Miss> {
@@ -299,7 +343,8 @@ impl Inspector {
     ) -> Result<Inspection, Miss> {
         let flags = RenameFlags::from_bits_retain(flags);
         let exchange = flags.contains(RenameFlags::EXCHANGE);
-        let (from, to) = (self.entry(caller, from)?, self.entry(caller, to)?);
+        let first = self.entry(caller, from)?;
+        let (to, from) = (self.second_entry(caller, (from, &first), to)?, first);
         let moved = existing(&from)?;
         let is_folder = moved.kind == FileKind::Directory;
         only_if(!is_folder || !to.path.starts_with(&from.path))?;
@@ -348,6 +393,12 @@ impl Inspector {
         only_if(!matches!(change, Change::Mode(new) if new & 0o7777 == mode))?;
         event(Operation::SetAttribute { target, attribute: change.attribute() })
     }
+}
+
+/// The folder's part of a path and the name after it, where that is a plain name.
+fn in_folder(path: &[u8]) -> Option<(&[u8], &[u8])> {
+    let start = path.iter().rposition(|&byte| byte == b'/').map_or(0, |slash| slash + 1);
+    Some(path.split_at(start)).filter(|(_, name)| !matches!(*name, b"" | b"." | b".."))
 }
 
 fn event(operation: Operation) -> Result<Inspection, Miss> {

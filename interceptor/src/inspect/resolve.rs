@@ -3,10 +3,13 @@
 //! No path is cached, so a rename, a `chdir` or a reused descriptor cannot make an answer stale.
 //! Most names hold no symlink, which the kernel confirms in one call; the rest are followed.
 
+use std::ffi::OsStr;
 use std::mem::{self, MaybeUninit};
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
+use edward_core::path::split;
 use edward_core::{FileKind, Pid};
 use rustix::fs::{self, CWD, Mode, OFlags, RawDir, ResolveFlags, Statx};
 use rustix::io::{Errno, Result as SysResult};
@@ -53,6 +56,17 @@ impl Resolver {
         let is_no_folder = found.target.facts.is_some() && !found.target.is(FileKind::Directory);
         only_if(!(path.ends_with(b"/") && is_no_folder))?;
         Ok(found)
+    }
+
+    /// The entry called `name` in the folder of `neighbour`, which this same call has just named.
+    pub fn beside(&mut self, caller: Pid, neighbour: &Path, name: &[u8]) -> Option<Found> {
+        let (folder, _) = split(neighbour).filter(|_| self.shares_view(caller))?;
+        let path = folder.join(OsStr::from_bytes(name)).into_os_string().into_vec();
+        match lstat(CWD, &path[..]) {
+            Ok(stat) => Some(Found::at(path, Some(&stat))),
+            Err(Errno::NOENT) => Some(Found::at(path, None)),
+            Err(_) => None,
+        }
     }
 
     pub fn working_directory(&mut self, caller: Pid) -> Result<PathBuf, Miss> {

@@ -4,7 +4,7 @@
 //! A write to a name with no open outstanding is therefore not the run's, and nor is a close too
 //! many. A call that fails leaves a count too high, which misses an outside write.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -17,6 +17,7 @@ use edward_core::path::split;
 use edward_core::{FileFacts, FileId, FileKind, Operation, Target, WriteMode};
 use rustc_hash::FxHashMap;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 // Watches come out of a quota that the run's own tools need too.
 const MAX_FOLDERS: usize = 2048;
@@ -72,7 +73,8 @@ pub struct Writers {
     unread_files: usize,
     watches: FxHashMap<PathBuf, Watch>,
     folders: FxHashMap<Watch, PathBuf>,
-    names: FxHashMap<(Watch, OsString), Name>,
+    /// By [`key`].
+    names: FxHashMap<u64, Name>,
     linked: FxHashMap<Watch, Linked>,
     linked_watches: FxHashMap<FileId, Watch>,
     next_cuts: FxHashMap<PathBuf, Cut>,
@@ -195,9 +197,9 @@ impl Writers {
         };
         self.is_full |= self.names.len() >= MAX_NAMES || self.folders.len() >= MAX_FOLDERS;
         if self.is_full || class == BackupClass::Unsaved {
-            return self.names.get_mut(&(watch, name.to_owned()));
+            return self.names.get_mut(&key(watch, name));
         }
-        Some(self.names.entry((watch, name.to_owned())).or_default())
+        Some(self.names.entry(key(watch, name)).or_default())
     }
 
     fn watch(&mut self, folder: &Path) -> Option<Watch> {
@@ -289,8 +291,7 @@ impl Writers {
     }
 
     fn see(&mut self, watch: Watch, file_name: &OsStr, flags: ReadFlags) {
-        let key = (watch, file_name.to_owned());
-        let Some(name) = self.names.get_mut(&key) else { return };
+        let Some(name) = self.names.get_mut(&key(watch, file_name)) else { return };
         let is_close = flags.contains(ReadFlags::CLOSE_WRITE);
         let is_arrival = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
         if flags.contains(ReadFlags::MOVED_FROM) {
@@ -328,4 +329,8 @@ impl Writers {
             self.foreign.push((path, facts));
         }
     }
+}
+
+fn key(folder: Watch, name: &OsStr) -> u64 {
+    xxh3_64_with_seed(name.as_bytes(), folder as u64)
 }

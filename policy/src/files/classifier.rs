@@ -125,7 +125,9 @@ impl Classifier<'_> {
         let (tracker, located) = (&self.state.tracker, self.places.locate(path));
         let is_own = facts.is_some_and(|facts| tracker.is_own(path, facts.id));
         if self.declared.get().is_none() && self.calls_for_survey(path, facts) {
-            self.declared.get_or_init(|| survey(self.places, self.regenerable_names, self.host));
+            let is_found = |folder: &Path| self.state.is_found(folder, self.host);
+            self.declared
+                .get_or_init(|| survey(self.places, self.regenerable_names, is_found, self.host));
         }
         let innermost = paths::split(path).filter(|_| !is_folder).map_or(path, |(above, _)| above);
         let folder = match (tracker.origins.move_of(path), located.place) {
@@ -387,6 +389,7 @@ impl Classifier<'_> {
                 paths::ancestors(path).nth(paths::descend(path, located.rest).count())?;
             return Some((directory, located.rest));
         }
+        path.as_os_str().as_bytes().array_windows().find(|part| *part == b".git")?;
         let is_bare = |folder: &Path| {
             paths::is(self.host, &folder.join("HEAD"), FileKind::File)
                 && self.host.facts(&folder.join("objects")).is_some()
@@ -415,9 +418,16 @@ impl Classifier<'_> {
     }
 }
 
-pub fn survey(places: &Places, regenerable_names: &names::Patterns, host: &dyn Host) -> Declared {
+/// Leaves out the folders that the run made, since nothing in them is the project's word.
+pub fn survey(
+    places: &Places,
+    regenerable_names: &names::Patterns,
+    is_found: impl Fn(&Path) -> bool,
+    host: &dyn Host,
+) -> Declared {
     let is_built = |folder: &Path| {
         folder.file_name().is_some_and(|name| regenerable_names.matches(name))
+            || !is_found(folder)
             || host.facts(&folder.join("pyvenv.cfg")).is_some()
     };
     Declared::survey(&places.workspace, is_built, host)

@@ -146,8 +146,16 @@ impl Guard {
 
     /// Reads the project's configuration, once. It walks the top of the workspace.
     pub fn survey(&self, host: &dyn Host) {
-        self.declared
-            .get_or_init(|| classifier::survey(self.places(), &self.regenerable_names, host));
+        if self.declared.get().is_none() {
+            // Outside the cell's own lock, which a thread that holds the state may be waiting for.
+            let is_found = |folder: &Path| self.state().is_found(folder, host);
+            let _ = self.declared.set(classifier::survey(
+                self.places(),
+                &self.regenerable_names,
+                is_found,
+                host,
+            ));
+        }
     }
 
     /// Assesses a change to a file.

@@ -1,5 +1,7 @@
 //! Splits an argument list into options and operands.
 
+pub use edward_core::text::is_listed;
+
 /// How a program reads its options. Lists are separated by spaces, and names have no dashes.
 #[derive(Clone, Copy, Debug)]
 pub struct Syntax {
@@ -41,10 +43,6 @@ impl Syntax {
     fn takes_value(&self, name: &str) -> bool {
         if self.values == "*" { !is_listed(self.flags, name) } else { is_listed(self.values, name) }
     }
-}
-
-pub fn is_listed(list: &str, name: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| listed == name)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,10 +17,10 @@ const ENTRY_POINTS: &[(&str, &str)] = &[
 
 /// The name that a person would call the program by.
 pub fn name(word: &str) -> &str {
-    if word.bytes().all(|byte| byte.is_ascii_alphabetic()) {
-        return word;
+    let file = &word[word.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..];
+    if file.bytes().all(|byte| byte.is_ascii_alphabetic()) && !word.contains("node_modules/") {
+        return file;
     }
-    let file = word.rsplit('/').next().unwrap_or(word);
     if let Some((_, name)) = ENTRY_POINTS.iter().find(|(files, _)| is_listed(files, file)) {
         return name;
     }

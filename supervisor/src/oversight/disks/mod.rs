@@ -73,7 +73,9 @@ impl Disks {
         let mut pending = self.pending.lock();
         if let Some(writes) = pending.as_mut().filter(|writes| writes.len() < MAX_PENDING_WRITES) {
             writes.push(write);
-            self.thread.unpark();
+            if writes.len() == 1 {
+                self.thread.unpark();
+            }
         }
     }
 
