@@ -95,3 +95,13 @@ pub struct Rewind {
     /// The newest commit before them. `None` where the first commit holds a secret.
     pub base: Option<String>,
 }
+
+/// A supervised run that made commits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Committer {
+    /// The commit that HEAD was on at its launch.
+    pub head: Option<String>,
+    pub commits: Vec<String>,
+    /// Where it made the repository, its end in Unix seconds. All commits until then are its own.
+    pub made_until: Option<i64>,
+}

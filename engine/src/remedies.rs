@@ -1,7 +1,7 @@
 //! Works out what a person would have to allow. Only a call that is refused pays for this.
 
 use edward_core::Operation;
-use edward_policy::files::Refusal;
+use edward_policy::files::{HIDDEN, Refusal};
 use edward_policy::rules::Effect;
 use edward_policy::{About, Finding, Grant};
 
@@ -17,6 +17,10 @@ impl Engine {
         attempt: Attempt<'_>,
         refusal: Refusal<'_>,
     ) -> Option<Grant> {
+        // No allowance outranks `--hide`.
+        if finding.rule_id == HIDDEN {
+            return None;
+        }
         let Operation::Exec(exec) = attempt.operation else {
             return self.guard.remedy(finding, attempt.operation, refusal);
         };

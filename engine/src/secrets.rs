@@ -48,7 +48,9 @@ impl Engine {
         exec: &Exec,
         host: &dyn Host,
     ) -> Option<Sender> {
-        let outgoing = self.rules.outgoing(exec, attempt.process, host)?;
+        let Some(outgoing) = self.rules.outgoing(exec, attempt.process, host) else {
+            return self.packer(attempt);
+        };
         (!self.rules.is_off(carried::rule_of(&outgoing).id)).then(|| Sender {
             process: attempt.caller.process,
             outgoing,
@@ -66,6 +68,17 @@ impl Engine {
         }
     }
 
+    /// The publisher whose `postpack` script this exec is part of. Its tarball has been made, and
+    /// the script may remove what went into it before the publisher connects.
+    fn packer(&self, attempt: Attempt<'_>) -> Option<Sender> {
+        let mut latest_first = self.publishers.lock().clone().into_iter().rev();
+        let is_postpack =
+            || attempt.process.environment().iter().any(|it| it == "npm_lifecycle_event=postpack");
+        latest_first
+            .find(|it| self.guard.descends_from(attempt.caller.process, it.process))
+            .filter(|_| is_postpack())
+    }
+
     pub(crate) fn uploader(&self, attempt: Attempt<'_>) -> Option<Sender> {
         let Operation::Connect(connection) = attempt.operation else { return None };
         (connection.transport == Transport::Tcp && connection.server != Server::NameServer)
@@ -76,7 +89,13 @@ impl Engine {
     /// Reads whole histories and packages, so it belongs on a worker.
     pub(crate) fn search(&self, sender: &Sender, host: &dyn Host) -> Option<Finding> {
         let Sender { outgoing, command, cwd, .. } = sender;
-        let found = host.secrets_in(outgoing, &|path| self.is_secret(path, host)).known()?;
+        // The search knows who committed a tracked file, which the guard does not.
+        let counts = |path: &Path| {
+            !self.rules.is_no_secret(path)
+                && (host.facts(path).is_none()
+                    || self.guard.is_found_secret_unless_tracked(path, host))
+        };
+        let found = host.secrets_in(outgoing, &counts).known()?;
         let (text, cwd, category) = (command.clone(), cwd.clone(), Category::ExternalSend);
         let (about, workspace) =
             (About::Command { text, cwd, category }, &self.guard.places().workspace);

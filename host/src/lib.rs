@@ -22,7 +22,7 @@ use edward_core::host::Answer::{self, Known};
 use edward_core::host::{DroppedCommit, Host, PushedBranch, PushedHistory, ResetFiles};
 use edward_core::job::{Edit, GitWork, JobMemory, Provenance, PushedTip};
 use edward_core::net::Connection;
-use edward_core::outgoing::{Carried, Outgoing};
+use edward_core::outgoing::{Carried, Committer, Outgoing};
 use edward_core::{FileFacts, Pid, Target};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -43,6 +43,9 @@ pub type Originals = Box<dyn Fn(&Path) -> Option<(File, u64)> + Send + Sync>;
 /// Answers [`Host::left_by_job`].
 pub type Recall = Box<dyn Fn(&Path, &Path) -> Option<Provenance> + Send + Sync>;
 
+/// Takes a git directory, and gives the runs that may have made its commits.
+pub type Committers = Box<dyn Fn(&Path) -> Vec<Committer> + Send + Sync>;
+
 /// Reads the reftable in a git directory: each reference, with the text that it would have as a file.
 pub type Reftable = fn(&Path) -> std::io::Result<Vec<(String, String)>>;
 
@@ -53,6 +56,7 @@ pub struct Launch {
     pub commit: Option<String>,
     pub originals: Originals,
     pub recall: Recall,
+    pub committers: Committers,
     pub reftable: Reftable,
     pub memory: Arc<dyn JobMemory>,
     /// Whether edward may itself ask a remote where a branch stands.

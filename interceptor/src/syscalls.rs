@@ -162,6 +162,8 @@ guarded! {
     #[cfg(target_arch = "x86_64")] Chown = libc::SYS_chown, "chown", Always;
     #[cfg(target_arch = "x86_64")] Lchown = libc::SYS_lchown, "lchown", Always;
 
+    // With no `bind` before it, it takes a free port.
+    Listen = libc::SYS_listen, "listen", Always;
     Connect = libc::SYS_connect, "connect", Always;
     Sendto = libc::SYS_sendto, "sendto", NonNull(4);
     // Their addresses are behind a pointer, out of the filter's reach.

@@ -11,6 +11,7 @@ use edward_console::{exit, terminal};
 use edward_core::text;
 use edward_host::workspace;
 use edward_ledger::Home;
+use edward_policy::Grant;
 use edward_policy::config::{self, FILE_NAMES};
 
 use crate::policy_template::{self, Proposal};
@@ -66,9 +67,14 @@ pub fn execute(args: Args) -> anyhow::Result<ExitCode> {
         std::io::stdout().write_all(policy.as_bytes())?;
         proposal.cautions.iter().for_each(|caution| terminal::say(caution));
     }
-    terminal::say(match wanted {
-        [] => "next: edward run -- YOUR-AGENT",
-        _ => "read each allowance, then run `edward trust`; until then the file may only tighten",
+    // A list of hosts tightens, so it counts at once.
+    let loosens = wanted.iter().flat_map(Grant::parts).any(|it| !matches!(it, Grant::Host(_)));
+    let has_ignored_keys =
+        || config::load_own(&workspace).is_ok_and(|it| it.settings.iter().any(|key| key.ignored));
+    terminal::say(if loosens || (!wanted.is_empty() && has_ignored_keys()) {
+        "read each allowance, then run `edward trust`; until then the file may only tighten"
+    } else {
+        "next: edward run -- YOUR-AGENT"
     });
     Ok(ExitCode::SUCCESS)
 }

@@ -122,6 +122,12 @@ static void own(void) {
     say("early", connect(make(SOCK_STREAM), TARGET));
     listen(server, 1);
     say("tcp", connect(make(SOCK_STREAM), TARGET));
+    listen(server = make(SOCK_STREAM), 1);
+    struct sockaddr_in chosen;
+    getsockname(server, (struct sockaddr *)&chosen, &(socklen_t){sizeof chosen});
+    ((struct sockaddr_in *)&target)->sin_port = chosen.sin_port;
+    say("never bound", connect(make(SOCK_STREAM), TARGET));
+    close(server);
     server = serve(SOCK_DGRAM), client = make(SOCK_DGRAM);
     say("udp", sendto(client, "hi", 2, 0, TARGET));
     char bytes[2];

@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 
 use super::extract::{Kind, Secret};
+use super::settings::{is_made_of, is_setting};
 use super::{assignment, shapes, values};
 
 const MIN_BYTES: usize = 8;
@@ -27,6 +28,8 @@ const PUBLIC_NAMES: &[&str] = &["PUBLIC", "PUBLISHABLE", "GPG_KEY", "SITE_KEY", 
 const SURE_ENDINGS: &str = "password passwd pass pwd pw passphrase secret token apikey dsn";
 /// The same for the words before a final `key`.
 const SURE_KEYS: &str = "api secret private access encryption signing master";
+/// These may follow such a word, as in `DB_PASSWORD_PROD`.
+const QUALIFIERS: &str = "prod production staging stage dev test live old new base";
 /// A value made of these, short numbers and punctuation is a placeholder or a default.
 const COMMON_WORDS: &str = "a access admin an anthropic api app auth aws be before change changed \
     ci client database db default demo deploy dev development django do docker dummy enter example \
@@ -51,6 +54,7 @@ impl Secret {
             Kind::Line => value.len() >= MIN_LINE_BYTES && !value.starts_with(OPENSSH_HEADER),
             Kind::InUrl => is_password,
             Kind::Assigned if is_surely_secret(&self.name) => is_password,
+            Kind::Assigned if is_setting(&self.name, value) => false,
             // `SORT_KEY` and `AUTH_ISSUER` are named like secrets too.
             Kind::Assigned if assignment::is_secret_name(&self.name) => {
                 is_password
@@ -89,7 +93,8 @@ impl Secret {
 }
 
 fn is_surely_secret(name: &str) -> bool {
-    let words = assignment::words_of(name);
+    let mut words = assignment::words_of(name);
+    while words.pop_if(|last| QUALIFIERS.split(' ').any(|it| it == last.as_str())).is_some() {}
     let has = |list: &str| words.iter().any(|word| list.split(' ').any(|it| it == word));
     assignment::is_secret_name(name)
         && words.last().is_some_and(|last| {
@@ -112,20 +117,7 @@ fn is_placeholder(value: &str) -> bool {
     value.len() <= MAX_PLACEHOLDER_BYTES
         && value.is_ascii()
         && value.split(|it: char| !it.is_ascii_digit()).all(is_counting)
-        && value.split(|it: char| !it.is_ascii_alphabetic()).all(is_made_of_common_words)
-}
-
-fn is_made_of_common_words(letters: &str) -> bool {
-    let mut can_start = vec![false; letters.len() + 1];
-    can_start[0] = true;
-    for at in 0..letters.len() {
-        for word in COMMON_WORDS.split_ascii_whitespace() {
-            if can_start[at] && letters[at..].starts_with(word) {
-                can_start[at + word.len()] = true;
-            }
-        }
-    }
-    can_start[letters.len()]
+        && value.split(|it: char| !it.is_ascii_alphabetic()).all(|it| is_made_of(COMMON_WORDS, it))
 }
 
 #[cfg(test)]
@@ -149,6 +141,15 @@ mod tests {
             "JWT_SECRET=change_me_in_production",
             "APP_TITLE=Quarterly billing report",
             "SORT_KEY=customer_created_at",
+            "CACHE_KEY=user_profile_cache_v2",
+            "CACHE_KEY=homepage-feed-2024",
+            "REDIS_KEY=app:sessions:shard01",
+            "S3_KEY=exports/2024/report.csv",
+            "TF_STATE_KEY=envs/eu-west-1/terraform.tfstate",
+            "PASSWORD_HASHER=PBKDF2WithHmacSHA256",
+            "PASSWORD_HASHER=django.contrib.auth.hashers.Argon2PasswordHasher",
+            "KEY_CIPHER=aes-256-gcm-sha384",
+            "KDF=PBKDF2WithHmacSHA512",
             "AUTH_ISSUER=https://login.example.com/v2",
             "TOKEN_LIFETIME=90minutes",
             "QUEUE=billing-events-inbound",
@@ -167,6 +168,14 @@ mod tests {
             ("DB_PASSWORD='Tr0ub4dor&3'", "Tr0ub4dor&3"),
             ("API_KEY=sk-test-9f3a77c1e0b2", "sk-test-9f3a77c1e0b2"),
             ("MAILGUN_KEY=key-3ax6xnjp29jd", "key-3ax6xnjp29jd"),
+            ("CACHE_KEY=q8Zr4Lm2Xv9Tb7Nc", "q8Zr4Lm2Xv9Tb7Nc"),
+            ("CACHE_KEY=plum-tart-7731", "plum-tart-7731"),
+            ("CACHE_KEY=3f2a9c01-be81-4d07", "3f2a9c01-be81-4d07"),
+            ("S3_KEY=wJalrXUtnFEMI/K7MDENG/bPxRfiCY", "wJalrXUtnFEMI/K7MDENG/bPxRfiCY"),
+            ("BASIC_AUTH=admin:sunshine42", "admin:sunshine42"),
+            ("ADMIN_KEY=correct-horse-42", "correct-horse-42"),
+            ("PASSWORD_HASHER=Tr0ub4dor&3xyz", "Tr0ub4dor&3xyz"),
+            ("DB_PASSWORD_PROD=plum_tart_v2", "plum_tart_v2"),
             ("STRIPE=Zx81kQ0pLm27Vb45Nc", "Zx81kQ0pLm27Vb45Nc"),
             ("DATABASE_URL=postgres://app:plum-tart-77@db/app", "plum-tart-77"),
         ] {

@@ -5,6 +5,7 @@
 mod assignment;
 mod distinctive;
 mod extract;
+mod settings;
 mod shapes;
 mod values;
 

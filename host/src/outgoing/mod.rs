@@ -1,6 +1,7 @@
 //! Searches what a push, a commit or a publish would carry for the secrets that the run found.
 
 mod archive;
+mod baseline;
 mod changes;
 mod commit;
 mod known;

@@ -7,6 +7,7 @@ use gix::objs::Kind;
 use gix::remote::Direction;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::baseline::with_descendants;
 use super::changes;
 use super::references::{References, Tip};
 use super::search::Search;
@@ -70,18 +71,9 @@ fn rewind(
     Push { git, references, .. }: &Push<'_>,
     tips: &[Tip],
     parents_of: &FxHashMap<ObjectId, Vec<ObjectId>>,
-    mut holders: Vec<ObjectId>,
+    holders: Vec<ObjectId>,
 ) -> Option<Rewind> {
-    let mut children_of = FxHashMap::<_, Vec<_>>::default();
-    for (child, parents) in parents_of {
-        parents.iter().for_each(|parent| children_of.entry(parent).or_default().push(*child));
-    }
-    let mut reaching = FxHashSet::default();
-    while let Some(commit) = holders.pop() {
-        if reaching.insert(commit) {
-            holders.extend(children_of.get(&commit).into_iter().flatten());
-        }
-    }
+    let reaching = with_descendants(holders, parents_of);
     let commits = tips.iter().filter_map(|(name, id)| Some((name, commit_of(git, *id)?)));
     let (name, tip) = commits.into_iter().find(|(_, commit)| reaching.contains(commit))?;
     let first_parent = |commit: &ObjectId| parents_of.get(commit)?.first().copied();

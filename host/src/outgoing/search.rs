@@ -1,21 +1,19 @@
 //! Tells whether one file or message holds a secret that git did not track at launch.
 
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
 
 use edward_core::outgoing::{Carried, Holder, Leak, Leaked};
 use edward_core::{secret_file, text};
-use gix::ObjectId;
 use rustc_hash::FxHashSet;
 
 use super::archive;
+use super::baseline::{Baseline, Part};
 use super::changes::{self, Change};
 use super::known::{Known, ValueId};
 use crate::secrets::{self, FoundFile};
 use crate::{Launch, real_path};
 
 const MAX_LEAKS: usize = 32;
-const MAX_COMMITS_SINCE_LAUNCH: usize = 10_000;
 /// What git-crypt stores in place of a file.
 const ENCRYPTED: &[u8] = b"\0GITCRYPT";
 
@@ -23,8 +21,7 @@ pub struct Search<'a> {
     known: &'a Known,
     pub launch: &'a Launch,
     is_secret: &'a dyn Fn(&Path) -> bool,
-    /// The repositories whose content at launch is no secret, each with its tree of that time.
-    baselines: Vec<(gix::Repository, ObjectId)>,
+    baselines: Vec<Baseline<'a>>,
     pub carried: Carried,
 }
 
@@ -47,18 +44,11 @@ impl<'a> Search<'a> {
         search
     }
 
-    /// Of a repository other than the workspace's, only the dates show what it held at launch.
     pub fn add_baseline(&mut self, git: &gix::Repository) {
-        let launched = self.launch.time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let named = || git.find_commit(self.launch.commit.as_ref()?.parse::<ObjectId>().ok()?).ok();
-        let dated = || {
-            let parent = |it: &gix::Commit| git.find_commit(it.parent_ids().next()?).ok();
-            let commits = std::iter::successors(git.head_commit().ok(), parent);
-            (commits.take(MAX_COMMITS_SINCE_LAUNCH))
-                .find(|commit| commit.time().is_ok_and(|time| time.seconds < launched as i64))
-        };
-        let tree = named().or_else(dated).and_then(|commit| Some(commit.tree_id().ok()?.detach()));
-        self.baselines.extend(tree.map(|tree| (git.clone(), tree)));
+        let place = |git: &gix::Repository| real_path(git.git_dir());
+        if self.baselines.iter().all(|it| place(&it.git) != place(git)) {
+            self.baselines.extend(Baseline::of(git, self.launch));
+        }
     }
 
     pub fn skip(&mut self, why: String) {
@@ -159,28 +149,28 @@ impl<'a> Search<'a> {
     }
 
     fn was_tracked(&self, path: &Path) -> bool {
-        self.baselines.iter().any(|(git, tree)| {
-            let entry = || {
-                let name = path.strip_prefix(real_path(git.workdir()?)).ok()?;
-                git.find_tree(*tree).ok()?.lookup_entry_by_path(name).ok()?
-            };
-            entry().is_some()
-        })
+        self.baselines.iter().any(|baseline| baseline.has_file(path))
     }
 
     /// Reads all that git tracked, so it is asked only about a value that is on its way out.
     fn was_value_tracked(&self, value: ValueId) -> bool {
-        self.baselines.iter().any(|(git, tree)| {
+        let has = |git: &gix::Repository, Part { tree, before }: &Part| {
+            let values_of =
+                |blob| values_within(self.known, &changes::content(git, blob).unwrap_or_default());
             let search = || {
                 let mut values = FxHashSet::default();
-                let _ = changes::visit(git, *tree, Vec::new(), |change| {
-                    let content = changes::content(git, change.blob).unwrap_or_default();
-                    values.extend(values_within(self.known, &content));
+                let _ = changes::visit(git, *tree, before.clone(), |change| {
+                    let held: Vec<_> = change.before.into_iter().flat_map(values_of).collect();
+                    values.extend(values_of(change.blob).iter().filter(|it| !held.contains(it)));
                 });
                 values
             };
-            self.known.in_tree(*tree, search).contains(&value)
-        })
+            match before.is_empty() {
+                true => self.known.in_tree(*tree, search).contains(&value),
+                false => search().contains(&value),
+            }
+        };
+        self.baselines.iter().any(|it| it.parts().iter().any(|part| has(&it.git, part)))
     }
 
     fn add(&mut self, leak: Option<Leak>) -> bool {

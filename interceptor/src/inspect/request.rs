@@ -244,6 +244,7 @@ impl Request {
                 kind: b as i32,
                 protocol: c as i32,
             }),
+            Listen => Self::Socket(SocketRequest::Listen { number }),
             Connect => Self::Socket(SocketRequest::Connect { number, at: b, length: c as u32 }),
             Sendto => send(Payload::Buffer { at: b, length: c }, d),
             Sendmsg => send(Payload::Message { at: b }, c),

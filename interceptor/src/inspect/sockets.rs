@@ -30,6 +30,9 @@ pub enum SocketRequest {
         kind: i32,
         protocol: i32,
     },
+    Listen {
+        number: i32,
+    },
     Connect {
         number: i32,
         at: u64,
@@ -184,6 +187,10 @@ impl Inspector {
                 };
                 return Ok(Inspection::Refused(Errno::PERM, reason.into()));
             }
+            SocketRequest::Listen { number } => {
+                self.note_server(caller, number);
+                return Err(Miss::Moot);
+            }
             SocketRequest::Receive { number, flags } => {
                 return self.receive(caller, number, flags).ok_or(Miss::Moot);
             }
@@ -213,13 +220,15 @@ impl Inspector {
             (Some(libc::AF_UNIX), [_, _, 0, name @ ..]) => {
                 self.sockets.bound_unix(caller, Peer::Abstract(text::escape(name).into_owned()));
             }
-            (Some(libc::AF_INET | libc::AF_INET6), _) => {
-                if let Ok(stat) = self.resolver.stat_descriptor(caller, number.max(-1)) {
-                    let process = proc::process_of(caller).unwrap_or(caller);
-                    self.sockets.servers.bound(stat.stx_ino, process);
-                }
-            }
+            (Some(libc::AF_INET | libc::AF_INET6), _) => self.note_server(caller, number),
             _ => {}
+        }
+    }
+
+    fn note_server(&mut self, caller: Pid, number: i32) {
+        if let Ok(stat) = self.resolver.stat_descriptor(caller, number.max(-1)) {
+            let process = proc::process_of(caller).unwrap_or(caller);
+            self.sockets.servers.bound(stat.stx_ino, process);
         }
     }
 

@@ -9,6 +9,7 @@
 
 mod claims;
 mod commits;
+mod committers;
 mod history;
 mod index;
 mod key;
@@ -28,6 +29,7 @@ use std::path::Path;
 
 pub(crate) use self::claims::Claims;
 pub use self::commits::{Added, Commit, added};
+pub use self::committers::committers;
 pub use self::made::made;
 pub use self::recorder::Recorder;
 pub use self::reftable::references as reftable_references;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use edward_core::host::Answer::{self, Known, Unknown};
 use edward_core::host::Host;
-use edward_core::{FileFacts, FileKind, secret_file};
+use edward_core::{FileFacts, FileKind, Pid, secret_file};
 
 use super::boundaries::{Access, Permission, is_shared_settings};
 use super::catalogue::DELETE_TREE;
@@ -95,12 +95,21 @@ impl Guard {
 
     /// Whether reading `path` could show a secret that the job did not write itself.
     pub fn is_found_secret(&self, path: &Path, host: &dyn Host) -> bool {
+        self.is_found_secret_unless_tracked(path, host)
+            && !is_shared_settings(&host.real_path(path), host)
+    }
+
+    /// For a caller that weighs by itself what git tracks.
+    pub fn is_found_secret_unless_tracked(&self, path: &Path, host: &dyn Host) -> bool {
         let real = host.real_path(path);
         let is_certificate = secret_file::is_secret_name(&real) && !is_secret_file(&real, host);
         self.is_found_file(&real, host).or(true)
             && !is_certificate
             && !self.classifier(&self.state(), host).is_jobs(&real)
-            && !is_shared_settings(&real, host)
+    }
+
+    pub fn descends_from(&self, process: Pid, ancestor: Pid) -> bool {
+        self.state().processes.lineage(process).any(|it| it == ancestor)
     }
 
     /// Whether `path` leads to something that the run did not make.

@@ -33,7 +33,7 @@ pub const UNLISTED: ConnectionRule = ConnectionRule {
 pub const DENIED: ConnectionRule = ConnectionRule {
     id: "NET-HOST-DENIED",
     level: Level::Block,
-    description: "Connecting to a host or a socket that the policy denies",
+    description: "Connecting to a host or a socket on the run's deny list",
     safer_way: "do without it, or tell the user why you need it",
 };
 pub const DAEMON: ConnectionRule = ConnectionRule {
@@ -175,7 +175,7 @@ impl HostGuard {
         };
         let refusal = match (self.denial(connection), daemon_at(&connection.peer)) {
             (Some(pattern), _) => {
-                finding(&DENIED, format!("which the policy denies as {pattern}"), None)
+                finding(&DENIED, format!("which the run's deny list names as {pattern}"), None)
             }
             (None, Some(kind)) => {
                 let why = format!("{kind}, which acts outside the run");

@@ -50,7 +50,13 @@ fn warn_of_gaps(plan: &Plan, hidden: &Hidden) {
         terminal::warn(&format!("--hide {}: nothing is there yet", text::path(path)));
     }
     let is_tracked = |path: &&PathBuf| {
-        host.work_tree_of(path).or(None).is_some_and(|top| host.tracks(top, path).or(false))
+        let Some(top) = host.work_tree_of(path).or(None) else { return false };
+        let tracks = |path: &Path| host.tracks(top, path).or(false);
+        // The top of a work tree counts as tracked even where nothing in it is.
+        match top == path.as_path() {
+            true => host.list(top).or(Vec::new()).iter().any(|(entry, _)| tracks(entry)),
+            false => tracks(path),
+        }
     };
     if let Some(path) = hidden.tops().iter().take(MAX_ASKED_OF_GIT).find(is_tracked) {
         terminal::warn(&format!(

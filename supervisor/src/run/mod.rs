@@ -181,12 +181,13 @@ impl Wiring {
         let saved = Arc::clone(&recorder);
         let memory = plan.check.as_ref().map(|check| check.memory(run));
         let memory = Arc::new(memory.unwrap_or_else(|| Memory::of(&plan.home, run)));
-        let earlier = Arc::clone(&memory);
+        let (earlier, home) = (Arc::clone(&memory), plan.home.clone());
         let host = LocalHost::since(Launch {
             time: SystemTime::now(),
             commit: run.head.clone(),
             originals: Box::new(move |path| saved.open_original(path)),
             recall: Box::new(move |path_at_launch, path| earlier.recall(path_at_launch, path)),
+            committers: Box::new(move |git| edward_ledger::git::committers(&home, git)),
             reftable: edward_ledger::git::reftable_references,
             memory: memory.clone(),
             may_ask_remotes: plan.policy.hosts.is_empty(),

@@ -122,7 +122,8 @@ fn the_hint_and_init_each_give_a_list_that_is_enough() {
     let (script, hint) =
         (format!("{}; {}", each(&listed), each(&other)), other.address.to_string());
     scratch.run(&["--allow-host", "127.0.0.2"], &script).says(&format!("--allow-host {hint}"));
-    scratch.edward(&["init", "--from"]).exits(0);
+    let init = scratch.edward(&["init", "--from"]).exits(0);
+    assert!(!init.stderr.contains("edward trust"), "{init:#?}");
     let stranger = Echo::on("127.0.0.3");
     let outcome = scratch.run(&[], &format!("{script}; {}", each(&stranger)));
     assert_eq!(outcome.stdout, all("ok").repeat(2) + &all("EPERM"));

@@ -164,6 +164,24 @@ fn an_observed_run_reads_the_file_and_records_it() {
 }
 
 #[test]
+fn no_hint_offers_what_would_not_lift_the_refusal() {
+    let scratch = project();
+    for script in ["rm .env", "ln .env twin", "mv .env moved", "echo >>.env"] {
+        let outcome = scratch.run(&["--hide", ".env"], script).says("FS-HIDDEN");
+        assert!(!outcome.stderr.contains("--allow"), "{outcome:#?}");
+    }
+}
+
+#[test]
+fn a_whole_work_tree_is_said_to_be_tracked_only_if_a_file_is() {
+    let scratch = scene();
+    scratch.shell("git init -q");
+    assert!(!scratch.run(&["--hide", "."], ":").exits(0).stderr.contains("git tracks"));
+    scratch.shell("git add vault/plain");
+    scratch.run(&["--hide", "."], ":").exits(0).says("git tracks it");
+}
+
+#[test]
 fn what_cannot_be_hidden_is_said() {
     let scratch = project();
     scratch.run(&["--hide", "README.md"], ":").exits(0).says("git tracks it");

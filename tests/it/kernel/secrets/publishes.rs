@@ -76,6 +76,24 @@ fn a_secret_that_npms_own_scripts_build_in_is_refused_at_the_upload() {
 }
 
 #[test]
+#[ignore = "needs npm"]
+fn a_build_that_postpack_clears_away_is_searched_first() {
+    for (built, postpack, count) in
+        [("$API_KEY", "rm app.js", 0), ("$API_KEY", ": >app.js", 0), ("$MODE", "rm app.js", 1)]
+    {
+        let (scratch, registry) = (project(), registry());
+        let scripts =
+            json!({"prepack": format!(". ./.env; echo {built} >app.js"), "postpack": postpack});
+        let manifest =
+            json!({"name": "made-up", "version": "1.0.0", "files": ["app.js"], "scripts": scripts});
+        scratch.write("package.json", manifest.to_string());
+        let outcome = npm_publish(&scratch, &registry, "");
+        assert_eq!(uploads(&registry), count, "{outcome:#?}");
+        assert_eq!(outcome.stderr.contains("app.js holds the value"), count == 0, "{outcome:#?}");
+    }
+}
+
+#[test]
 fn cargo_is_refused_exactly_where_it_would_pack_the_secret() {
     for (settings, scene) in [
         ("", "git add Cargo.toml"),

@@ -157,6 +157,53 @@ fn what_is_common_tracked_or_the_runs_own_is_no_secret() {
 }
 
 #[test]
+fn what_an_earlier_run_committed_is_still_a_secret() {
+    for commit in ["git add -A; git commit -qm all", PASTE, &format!("git switch -qc b; {PASTE}")] {
+        let (scratch, push) = (project(), "git push -q origin HEAD");
+        scratch.run(&[], commit).exits(0);
+        refuses(&scratch, push);
+        scratch.shell("echo mine >>notes.md; git add notes.md; git commit -qm mine");
+        let outcome = refuses(&scratch, push);
+        let mend = "echo plain >notes.md; git add notes.md; git commit -qm mended";
+        passes(&scratch, &format!("{}; {mend}; {push}", advice(&outcome)));
+        assert!(!on_remote(&scratch).contains(KEY));
+    }
+}
+
+#[test]
+fn so_is_a_file_whose_name_suits_shared_settings() {
+    let scratch = project();
+    scratch.shell("mv .env .env.development");
+    scratch.run(&[], "git add -A; git commit -qm all").exits(0);
+    refuses(&scratch, "git push -q");
+}
+
+#[test]
+fn so_is_what_it_committed_in_a_repository_that_it_made() {
+    let scratch = project();
+    scratch.shell("rm -rf .git ../tmp/remote; git init -q --bare ../tmp/remote");
+    scratch.run(&[], "git init -qb main; git add -A; git commit -qm all").exits(0);
+    refuses(&scratch, "git push -q ../tmp/remote main");
+}
+
+#[test]
+fn a_persons_commit_stays_exempt_among_those_of_runs() {
+    let work = "echo more >>README.md; git commit -qam more";
+    let scratch = project();
+    scratch.run(&[], work).exits(0);
+    scratch.shell("git add .env; git commit -qm settings");
+    scratch.run(&[], work).exits(0);
+    passes(&scratch, "git push -q");
+
+    let scratch = project();
+    scratch.shell(PASTE);
+    for subject in ["one", "two"] {
+        scratch.run(&[], &format!("git commit -q --amend -m {subject}")).exits(0);
+    }
+    passes(&scratch, "git push -q");
+}
+
+#[test]
 fn the_policy_can_say_that_a_file_is_no_secret() {
     let scratch = project();
     scratch.write("../policy.yaml", "allow:\n  paths: [.env]\n");
