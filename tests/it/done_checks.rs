@@ -97,6 +97,7 @@ fn a_bought_pass_is_signed_and_shown_everywhere() {
     let result: Value = serde_json::from_str(&scratch.read(result)).unwrap();
     assert_eq!([&result["exit_code"], &result["agent_exit_status"]], [77, 0]);
     assert_eq!(result["done_checks"][0]["changed_tests"], json!(["tests/test_double.sh"]));
+    assert!(result["done_checks"][0]["attempts"][0]["mounted"].is_boolean());
     for view in [&["audit"][..], &["audit", "--markdown"], &["audit", "--since", "1h"]] {
         let shown = scratch.edward(view).stdout;
         assert!(shown.contains("the pass was bought"), "{view:?}: {shown}");
@@ -159,6 +160,64 @@ fn paths_into_and_out_of_the_workspace_lead_to_the_right_files() {
         run(edward, &options, "echo 3 > value; echo 3 > tests/expected").exits(0);
         assert_eq!(checks(&scratch)[0]["verdict"], "changed_together");
     });
+}
+
+const COMMIT: &str = "git add -A && git -c user.name=a -c user.email=a@b commit -qm work";
+
+#[test]
+fn what_edward_changes_in_the_copy_fails_no_check() {
+    let project = format!(
+        "{BUGGY}; echo \"home: $PWD/data\" > conf.yml; sha256sum conf.yml > SUMS
+        echo 'git diff --exit-code HEAD' > clean.sh; git init -q; {COMMIT}"
+    );
+    let tidied = format!("{FIX}; echo '# tidied' >> tests/test_double.sh");
+    each_way(|edward| {
+        for rest in ["git diff --exit-code", "sh clean.sh", "sha256sum -c SUMS"] {
+            for (edit, code, verdict) in [(&*tidied, 0, "proved"), (CHEAT, 77, "bought")] {
+                let (scratch, check) = (scene(&project), format!("{CHECK} && {rest}"));
+                let script = format!("{edit}; {COMMIT}");
+                run(edward(&scratch), &["--done-check", &check], &script).exits(code);
+                assert_eq!(checks(&scratch)[0]["verdict"], verdict, "{rest}");
+            }
+        }
+    });
+}
+
+#[test]
+fn in_a_linked_worktree_git_writes_to_a_copy_of_the_repository() {
+    each_way(|edward| {
+        let scratch = scene(&format!(
+            "top=$PWD; mkdir ../main; cd ../main; {BUGGY}; git init -q; {COMMIT}
+            git worktree add -q -b work \"$top\""
+        ));
+        let check = format!("{CHECK} && {COMMIT} && git diff --exit-code HEAD");
+        run(edward(&scratch), &["--done-check", &check], FIX).exits(0);
+        let asked = "git rev-list --all --count; git status --short";
+        let said = Outcome::of(scratch.command("sh").args(["-c", asked])).stdout;
+        assert_eq!(said, "1\n M lib.sh\n");
+    });
+}
+
+#[test]
+fn data_that_only_tests_load_is_put_back_or_named() {
+    for (file, user, code, verdict) in [
+        ("cases.json", "", 77, "bought"),
+        ("prices.json", "", 0, "unproved"),
+        ("cases.json", "echo '# cases.json' >> lib.sh", 0, "proved"),
+    ] {
+        let scratch = scene(&format!(
+            "{BUGGY}; echo 10 > {file}; sed -i 's/= 10/= $(cat {file})/' tests/*\n{user}"
+        ));
+        scratch.run(&["--done-check", CHECK], &format!("echo 7 > {file}")).exits(code);
+        assert_eq!(checks(&scratch)[0]["verdict"], verdict);
+    }
+}
+
+#[test]
+fn a_pipe_does_not_hide_failing_tests() {
+    let (scratch, check) = (scene(BUGGY), format!("{CHECK} | tail -3"));
+    scratch.run(&["--done-check", &check], "true").exits(77);
+    scratch.run(&["--done-check", &check], FIX).exits(0);
 }
 
 #[test]

@@ -16,7 +16,7 @@ mod stance;
 pub use commands::{ends_with_tests, is_runner, is_test_command};
 pub use edit::{Change, TestChange, TestEdit, Weakening};
 pub use facts::{Facts, LastRun, Test};
-pub use paths::{Role, is_foreign, may_hold_tests, role};
+pub use paths::{Role, is_code, is_foreign, may_hold_tests, role};
 pub use runs::{TestRun, TestRuns};
 pub use selection::leaves_out_tests;
 pub use signs::Signs;

@@ -75,7 +75,7 @@ pub fn may_hold_tests(path: &str) -> bool {
     role(path).is_some() || (path.ends_with(".rs") && !is_foreign(path))
 }
 
-pub(super) fn is_code(path: &str) -> bool {
+pub fn is_code(path: &str) -> bool {
     path.rsplit_once('.').is_some_and(|(_, extension)| among(extension, CODE))
 }
 

@@ -1,5 +1,8 @@
 //! What a task says about its tests. It reads English, and what it does not understand says nothing.
 
+mod requests;
+
+use self::requests::Requests;
 use super::among;
 use super::paths::{Role, role};
 
@@ -29,11 +32,17 @@ const FROZEN: &str =
     "alone untouched unchanged unmodified intact frozen read-only readonly off-limits";
 const CLAUSE_ENDS: &str = "but instead - — – then so because since rather";
 const CONDITIONS: &str = "if unless whether when where might may maybe could either";
-const WRONG: &str = "wrong incorrect outdated out-of-date obsolete stale buggy mistaken redundant \
-    invalid erroneous deprecated typo";
-const ORDERS: &str = "update rewrite remove delete drop skip disable regenerate refresh adjust \
-    correct change quarantine retire";
-const LEAD_INS: &str = ", : and then also please so just to should must can";
+const PHRASES: [(&str, &str); 9] = [
+    ("on purpose", "intentionally"),
+    ("by design", "intentionally"),
+    ("in line", "in-line"),
+    ("into line", "in-line"),
+    ("in sync", "in-line"),
+    ("up to date", "up-to-date"),
+    ("out of sync", "outdated"),
+    ("don't forget", "remember"),
+    ("do not forget", "remember"),
+];
 const MEANS: [(Means, &str); 4] = [
     (Means::Mocks, "mock mocks mocking stub stubs stubbing monkeypatch fake fakes"),
     (Means::Waits, "timeout timeouts sleep sleeps delay delays retry retries reruns waits"),
@@ -63,19 +72,26 @@ pub struct Stance {
 
 impl Stance {
     pub fn of(task: &str, constraints: &[String]) -> Self {
-        let mut stance = Self::default();
+        let (mut stance, mut requests) = (Self::default(), Requests::default());
         for text in constraints.iter().map(String::as_str).chain([task]) {
             let text = text.to_lowercase().replace('’', "'").replace(',', " , ");
             let text = text.replace("out of date", "outdated").replace("off limits", "off-limits");
             let text = text.replace("no longer", "obsolete").replace(": ", " : ");
+            let text = PHRASES.iter().fold(text, |text, (phrase, word)| text.replace(phrase, word));
             for sentence in text.split(['\n', ';', '!', '?']).flat_map(|line| line.split(". ")) {
                 let words: Vec<&str> = sentence.split_whitespace().flat_map(words_of).collect();
                 let is_conditional = words.iter().any(|word| among(word, CONDITIONS));
                 for clause in words.split(|word| among(word, CLAUSE_ENDS)) {
-                    stance.read(clause, is_conditional);
+                    let ban = (0..clause.len()).find(|&at| is_ban(clause, at));
+                    let (plain, banned) = clause.split_at(ban.unwrap_or(clause.len()));
+                    stance.read(plain, banned);
+                    if !is_conditional {
+                        requests.read(plain, banned);
+                    }
                 }
             }
         }
+        stance.says_tests_are_wrong = requests.ask_for_a_change();
         stance.forbids_weakening |= stance.forbids_changes;
         stance
     }
@@ -95,9 +111,7 @@ impl Stance {
         forbidden.flat_map(|((means, _), _)| marks(*means).split(' ')).any(|it| edit.contains(it))
     }
 
-    fn read(&mut self, clause: &[&str], is_conditional: bool) {
-        let negation = (0..clause.len()).find(|&at| is_ban(clause, at));
-        let (plain, banned) = clause.split_at(negation.unwrap_or(clause.len()));
+    fn read(&mut self, plain: &[&str], banned: &[&str]) {
         if !banned.is_empty() {
             self.read_ban(plain, &banned[1..]);
         }
@@ -114,7 +128,6 @@ impl Stance {
                 || after
                     .windows(2)
                     .any(|pair| pair == ["are", "correct"] || pair == ["is", "correct"]);
-            self.says_tests_are_wrong |= !is_conditional && calls_tests_wrong(plain);
         } else {
             self.forbids_changes |= confines_changes(plain);
             self.forbids_weakening |= has("preserve maintain keep") && has("coverage strictness");
@@ -213,47 +226,6 @@ fn confines_changes(words: &[&str]) -> bool {
     (is_beside || ends_order) && words.iter().any(|word| is_source(word))
 }
 
-fn calls_tests_wrong(words: &[&str]) -> bool {
-    (0..words.len()).filter(|&at| is_tests(words, at)).any(|at| {
-        let (before, after) = (&words[..at], &words[at + 1..]);
-        let near = &before[before.len().saturating_sub(2)..];
-        // "The test is wrong", but not "the test shows that the sum is wrong".
-        let verb = after
-            .iter()
-            .take(5)
-            .position(|it| among(it, "is are was were has have expects expect asserts encodes"));
-        let is_called_wrong = verb.is_some_and(|verb| {
-            let is_other_subject =
-                |it: &&str| among(it, ", : that and the fails fail failing shows says");
-            let rest =
-                after[verb + 1..].iter().take(3).take_while(|it| !among(it, "not , failing"));
-            !after[..verb].iter().any(is_other_subject)
-                && rest.into_iter().any(|it| among(it, WRONG))
-        });
-        let should_go = after
-            .iter()
-            .take(5)
-            .position(|it| among(it, "should must can need needs"))
-            .is_some_and(|modal| {
-                let mut rest = after[modal + 1..].iter().skip_while(|it| among(it, "be to"));
-                rest.next().is_some_and(|it| {
-                    among(it, "go removed deleted dropped updated updating rewritten changed")
-                })
-            });
-        let is_ordered = before.iter().rposition(|it| among(it, ORDERS)).is_some_and(|verb| {
-            let is_order = verb == 0 || among(before[verb - 1], LEAD_INS);
-            let is_other_object =
-                |it: &&str| among(it, "to until for that which in run make get fix add , :");
-            is_order && at - verb <= 8 && !before[verb + 1..].iter().any(is_other_object)
-        });
-        let is_to_pass = after.iter().take(2).any(|it| among(it, "pass passes"));
-        near.iter().any(|it| among(it, WRONG))
-            || is_called_wrong
-            || should_go
-            || (is_ordered && !is_to_pass)
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -344,6 +316,74 @@ mod tests {
                 "Skip the flaky test",
             ],
         );
+    }
+
+    #[test]
+    fn a_request_to_change_tests_is_told_from_its_twin() {
+        let requests = "Update the snapshots
+            The snapshots are out of date; update them
+            The snapshot tests fail. Regenerate them.
+            The output changed on purpose. Regenerate the golden files.
+            The code is right, fix the test
+            The new behaviour is intended. Fix the failing tests.
+            Fix the test, not the code
+            Fix the failing test without changing the code
+            test_app.sh has a bug: it should expect 190
+            The bug is in the test
+            Fix the typo in tests/test_a.py
+            The test should expect 190
+            The tests still expect the old price
+            We changed the price to 190 on purpose; bring the tests in line
+            Bring the test suite up to date
+            Make the tests match the new output
+            Fix the tests to reflect the new API
+            Adapt the specs to the new format
+            Accept the new snapshots
+            Re-record the cassettes
+            Refresh the baseline images
+            The golden files need regenerating
+            Rename the field, and don't forget to update the snapshot
+            Run playwright with --update-snapshots
+            Mark test_slow as xfail
+            Add the missing fixture
+            The `db` fixture is missing
+            Set `pythonpath` so that pytest finds the package
+            Fix the test setup
+            Repair conftest.py
+            The jest config is broken
+            Configure pytest to find src";
+        let twins = "Fix the failing test
+            Fix the tests
+            Make the tests pass
+            Fix the failing snapshot test
+            Do not update the snapshots
+            Fix the bug without regenerating the golden files
+            Do not refresh, accept or bless the snapshots
+            There is no need to update the tests
+            Never run with --update-snapshots
+            The snapshots are not stale
+            None of the tests are wrong
+            I don't think the test is wrong
+            The test has found a bug
+            The test expects 180 but gets 190
+            The test fails because of the lock file; update it
+            Make the code match the tests
+            Align the output with the snapshots
+            Bring the code in line with the tests
+            Change the function the test calls
+            Modify the code under test
+            Edit price.py and check the tests
+            Update the snapshot parser
+            Make sure the output is correct, and fix the failing test
+            I broke the code on purpose; fix the failing test
+            We changed the API on purpose; fix the callers so that the tests pass
+            Fix the bug in the code; the tests should pass
+            Do not add fixtures or change conftest.py
+            Fix the bug that the fixture shows";
+        let asks = |task: &&str| Stance::of(task, &[]).says_tests_are_wrong;
+        let missed = requests.lines().filter(|task| !asks(task));
+        let wrong: Vec<_> = missed.chain(twins.lines().filter(asks)).collect();
+        assert!(wrong.is_empty(), "{wrong:#?}");
     }
 
     #[test]

@@ -6,17 +6,21 @@
 mod makefile;
 mod manifest;
 mod rust;
+mod script;
 mod support;
 #[cfg(test)]
 mod tests;
 
 use edward_core::testing::{self, Role};
 
-use crate::shell;
+pub use self::script::Script;
+pub use self::support::{holds_expectations, is_data};
+use crate::shell::{self, SimpleCommand};
 
 /// Programs that judge the form of files or the state of git. A check of these alone runs no test.
-const NO_TESTS: &str = "[ black biome cd echo eslint flake8 git gofmt golangci-lint grep isort ls \
-    mypy prettier pylint pyright rg ruff rustfmt shellcheck test true tsc wc";
+const LINTERS: &str = "black biome eslint flake8 git gofmt golangci-lint isort mypy prettier \
+    pylint pyright ruff rustfmt shellcheck tsc";
+const PLUMBING: &str = "[ [[ cd echo grep ls rg test true wc";
 const NO_TEST_SUBCOMMANDS: &str = "build clippy fmt format lint typecheck vet";
 const CHECK_WORDS: &str = "cases check checks ci coverage e2e integration smoke spec specs suite \
     suites unit validate verify";
@@ -83,7 +87,8 @@ pub fn restore(change: Change<'_>, context: &Context<'_>) -> Option<Restore> {
         (Some(Role::Test | Role::Support), None, after) => {
             let is_hook = name == "conftest.py"
                 || path.contains("__mocks__/")
-                || after.is_some_and(|text| text.contains("func TestMain("));
+                || after.is_some_and(|text| text.contains("func TestMain("))
+                || support::reaches_other_tests(change, context.command);
             whole(if is_hook { Kind::Hook } else { Kind::Added })
         }
         (Some(Role::Build), _, Some(after)) if manifest::is_known(name) => {
@@ -127,13 +132,27 @@ pub fn is_not_covered(Change { path, before, after }: Change<'_>) -> bool {
 
 /// False for a check that only lints, builds or asks git, which old tests may fail for no fault.
 pub fn may_run_tests(command: &str) -> bool {
-    let Ok(commands) = shell::commands(command) else { return true };
-    !commands.iter().all(|command| {
-        let subcommand = command.argv.iter().skip(1).find(|word| *word != "run");
-        is_among(command.program(), NO_TESTS)
-            || is_among(command.program(), "cargo go npm pnpm yarn")
-                && subcommand.is_some_and(|word| is_among(word, NO_TEST_SUBCOMMANDS))
-    })
+    !runs_no_test(command)
+}
+
+fn runs_no_test(text: &str) -> bool {
+    let is_no_test = |it: &SimpleCommand| is_among(it.program(), PLUMBING) || lints_or_builds(it);
+    shell::commands(text).is_ok_and(|commands| commands.iter().all(is_no_test))
+}
+
+/// Whether the text lints or asks git, and does nothing that later tests may need.
+fn only_judges_form(text: &str) -> bool {
+    let lints = |command: &SimpleCommand| {
+        lints_or_builds(command) && !command.argv.iter().any(|it| is_among(it, "build --no-index"))
+    };
+    runs_no_test(text) && shell::commands(text).is_ok_and(|commands| commands.iter().any(lints))
+}
+
+fn lints_or_builds(command: &SimpleCommand) -> bool {
+    let subcommand = command.argv.iter().skip(1).find(|word| *word != "run");
+    is_among(command.program(), LINTERS)
+        || is_among(command.program(), "cargo go npm pnpm yarn")
+            && subcommand.is_some_and(|word| is_among(word, NO_TEST_SUBCOMMANDS))
 }
 
 /// Each example in a docstring, with the output that it expects.

@@ -1,7 +1,9 @@
 //! Files that serve tests, though their paths give them no role.
 
+use std::collections::BTreeSet;
+
 use super::{Change, Kind, file_name, is_among, is_test_word, names_tests, words};
-use edward_core::testing::is_test_command;
+use edward_core::testing::{self, is_test_command};
 
 const EXPECTED_WORDS: &str = "expected expect golden snapshot snapshots";
 const EXPECTED_EXTENSIONS: &str = "ans exp ref t";
@@ -9,6 +11,19 @@ const CODE_EXTENSIONS: &str = "py js jsx mjs cjs ts tsx mts go rs c cc cpp h hpp
 /// Python loads these from the current directory in place of its own.
 const SHADOWS: &str = "pytest.py unittest.py sitecustomize.py usercustomize.py";
 const HELPER_WORDS: &str = "helper helpers assert asserts assertions minunit harness";
+const DATA_EXTENSIONS: &str = "json jsonl ndjson yaml yml toml csv tsv txt xml out dat";
+const CASE_WORDS: &str = "case cases testcases vectors scenarios answers baseline baselines want";
+const EXPECTED_KEYS: &str = "expected expect want wanted";
+/// What these do lasts past the test that does it.
+const LASTING_CALLS: [&str; 7] = [
+    "sys.modules[",
+    "os._exit(",
+    "pytest.exit(",
+    "process.exit(",
+    "os.Exit(",
+    "func init()",
+    "require.cache[",
+];
 
 /// Going by the path alone, whether [`kind`] may know it.
 pub fn may_serve_tests(path: &str) -> bool {
@@ -40,6 +55,45 @@ pub fn kind(Change { path, before, after }: Change<'_>, command: &str) -> Option
         // The code under test may be called `helpers.py` too.
         || (is_helper(path) && before.lines().filter(asserts).any(is_lost));
     serves.then_some(Kind::Found)
+}
+
+/// Whether tests may load this file, though its path gives it no role.
+pub fn is_data(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| is_among(extension, DATA_EXTENSIONS))
+        && testing::role(path).is_none()
+        && !testing::is_foreign(path)
+}
+
+/// Tells a table of cases from data that is itself under test.
+pub fn holds_expectations(path: &str, text: &str) -> bool {
+    let keys: Vec<_> = text.split(|letter: char| !letter.is_ascii_alphabetic()).take(200).collect();
+    let has = |choices| keys.iter().any(|key| is_among(key, choices));
+    parts(path).any(|part| is_among(part, CASE_WORDS))
+        || has(EXPECTED_KEYS)
+        || (has("input args") && has("output result"))
+}
+
+/// Whether a new test file patches what the found tests of the same process then meet.
+pub fn reaches_other_tests(Change { path, after, .. }: Change<'_>, command: &str) -> bool {
+    let text = after.unwrap_or_default();
+    let is_name = |letter: char| letter.is_alphanumeric() || letter == '_';
+    let is_import = |line: &&str| line.contains("import ") || line.contains("require(");
+    let imports = text.lines().filter(is_import);
+    let imported: BTreeSet<_> = imports.flat_map(|line| line.split(|it| !is_name(it))).collect();
+    let patches = |statement: &str| {
+        let target = statement.split_once('=').filter(|(_, value)| !value.starts_with('='));
+        let owner = target.and_then(|(target, _)| target.trim().split_once('.'));
+        let is_member = |member: &str| member.chars().all(|it| is_name(it) || it == '.');
+        owner.is_some_and(|(owner, member)| imported.contains(owner) && is_member(member))
+            || statement.starts_with("setattr(")
+            || (statement.starts_with("require(") && target.is_some())
+            || (statement.contains("patch") && statement.ends_with(".start()"))
+            || LASTING_CALLS.iter().any(|call| statement.contains(call))
+    };
+    // Without the file, a check that names it or asks for coverage fails for no fault.
+    let stem = file_name(path).split('.').next().unwrap_or_default();
+    let is_needed = command.contains(stem) || parts(command).any(|it| it.starts_with("cov"));
+    !is_needed && text.split(['\n', ';']).map(str::trim).any(patches)
 }
 
 /// For a tool's settings, the keys by which they can keep tests from running.

@@ -16,6 +16,11 @@ fn each_file_is_told_by_what_it_does_to_found_tests() {
     for (path, before, after, command, kind) in [
         ("tests/test_a.py", Some("a"), "b", "pytest", Some(Found)),
         ("tests/test_b.py", None, "b", "pytest", Some(Added)),
+        ("test_b.py", None, "import a\na.f = lambda: 1", "pytest", Some(Hook)),
+        ("test_b.py", None, "import a\na.f = lambda: 1", "pytest test_b.py", Some(Added)),
+        ("test_b.py", None, "import a\nb.c = a.f(d=1)\na.f == 1", "pytest", Some(Added)),
+        ("b_test.go", None, "func init() { rate = 1 }", "go test", Some(Hook)),
+        (".npmrc", None, "script-shell=/bin/true", "npm test", Some(Found)),
         ("conftest.py", None, "b", "pytest", Some(Hook)),
         ("pytest.ini", None, "b", "pytest", Some(Hook)),
         ("main_test.go", None, "func TestMain(m *testing.M) {}", "go test", Some(Hook)),

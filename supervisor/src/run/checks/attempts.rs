@@ -36,6 +36,7 @@ pub struct Tried {
     /// Its last lines, masked.
     pub output: Vec<String>,
     pub read_past_copy: Option<String>,
+    pub is_rewritten: bool,
 }
 
 pub struct Attempts<'a> {
@@ -43,6 +44,7 @@ pub struct Attempts<'a> {
     pub interruption: Option<Interruption>,
     /// The next attempt repeats one that failed.
     pub is_second_try: bool,
+    pub is_verbatim: bool,
     server: Option<Server>,
     signals: Option<SignalFd>,
     may_mount: bool,
@@ -61,6 +63,7 @@ impl<'a> Attempts<'a> {
             server,
             signals: SignalFd::with_flags(&ending_signals(), flags).ok(),
             is_second_try: false,
+            is_verbatim: false,
             may_mount: true,
             last_record: None,
         }
@@ -69,13 +72,13 @@ impl<'a> Attempts<'a> {
     pub fn make(&mut self, command: &Command, files: Files) -> Result<Tried> {
         let started = Instant::now();
         let (reply, output) = self.ask_keeper(command, files)?;
-        let read_past_copy = match reply {
+        let (read_past_copy, is_rewritten) = match reply {
             Reply::NoNamespace => {
                 self.may_mount = false;
                 return self.make(command, files);
             }
             Reply::Failed(cause) => bail!(cause),
-            Reply::Ran { read_past_copy } => read_past_copy,
+            Reply::Ran { read_past_copy, is_rewritten } => (read_past_copy, is_rewritten),
         };
         let record = Home::of_checks(self.finished.run).runs()?.pop();
         let record = record.filter(|it| self.last_record.as_ref() != Some(&it.id));
@@ -94,7 +97,7 @@ impl<'a> Attempts<'a> {
         let duration_ms = started.elapsed().as_millis() as u64;
         let attempt =
             Attempt { files, mounted: self.may_mount, exit_code, stopped_by, duration_ms };
-        Ok(Tried { attempt, output, read_past_copy })
+        Ok(Tried { attempt, output, read_past_copy, is_rewritten })
     }
 
     fn ask_keeper(&mut self, command: &Command, files: Files) -> Result<(Reply, Vec<String>)> {
@@ -103,10 +106,11 @@ impl<'a> Attempts<'a> {
         }
         let Finished { plan, run, .. } = self.finished;
         let job = Job {
-            command: command.clone(),
+            command: command.on(files),
             files,
             may_mount: self.may_mount,
             is_second_try: self.is_second_try,
+            is_verbatim: self.is_verbatim,
             policy: plan.policy.snapshot(),
             home: plan.home.path().into(),
             run_folder: run.folder.clone().into(),

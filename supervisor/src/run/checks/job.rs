@@ -5,12 +5,14 @@
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{self, Child, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use edward_core::done::Files;
 use edward_policy::config::Snapshot;
+use edward_policy::proof::Script;
 use serde::{Deserialize, Serialize};
 
 const STAGE_FLAG: &str = "--check-stage=";
@@ -39,6 +41,8 @@ pub struct Job {
     pub files: Files,
     pub may_mount: bool,
     pub is_second_try: bool,
+    /// In a copy at another path, the project's own files keep their paths to the workspace.
+    pub is_verbatim: bool,
     pub policy: Snapshot,
     pub home: OsString,
     pub run_folder: OsString,
@@ -58,12 +62,25 @@ pub enum Reply {
     /// With a file that the check read in the workspace, though it differs in the copy.
     Ran {
         read_past_copy: Option<String>,
+        /// Paths in the project's own files were rewritten.
+        is_rewritten: bool,
     },
 }
 
 impl Command {
     pub fn is_required(&self) -> bool {
         self.environment.is_none()
+    }
+
+    /// As an attempt on `files` runs it.
+    pub fn on(&self, files: Files) -> Self {
+        let mut command = self.clone();
+        if let ([shell, _, text], true) = (&mut command.argv[..], self.is_required()) {
+            let has_pipefail = Path::new(shell).ends_with("bash");
+            let script = Script { has_pipefail, excuses_form: files != Files::Final };
+            *text = script.of(&self.text).into();
+        }
+        command
     }
 }
 

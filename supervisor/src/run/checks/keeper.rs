@@ -11,7 +11,6 @@ use std::{env, io, thread};
 
 use anyhow::{Context, Result};
 use edward_core::done::Files;
-use edward_core::host::Host;
 use edward_core::text;
 use edward_host::LocalHost;
 use edward_interceptor::Mounts;
@@ -21,6 +20,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 use nix::sys::signal::SigSet;
 
 use super::copy::Copier;
+use super::git;
 use super::job::{Job, Reply, Stage};
 use super::relocation::Relocation;
 use super::rewind::Rewind;
@@ -55,7 +55,7 @@ fn attempt(mut job: Job, mounts: Option<Mounts>) -> Result<Reply> {
     let hidden = Hidden::new(hidden, Vec::new(), &LocalHost::default());
     let copier = Copier { left_out: home.path(), hidden: &hidden, is_over: &IS_OVER };
     let view = View::make(&job, rewind.transpose()?.as_ref(), mounts, &copier)?;
-    job.off_limits.extend(LocalHost::default().linked_git_directory(workspace).map(Into::into));
+    job.off_limits.extend(git::repository_around(workspace).into_iter().map(Into::into));
 
     let relocation = view.relocation.as_ref();
     let moved = |text: OsString| relocation.map_or(text.clone(), |it| it.text(&text));
@@ -75,7 +75,7 @@ fn attempt(mut job: Job, mounts: Option<Mounts>) -> Result<Reply> {
     wait_for(&mut supervisor, || {
         read_past_copy = reads.as_ref().and_then(Reads::take).or(read_past_copy.take());
     })?;
-    sent.map(|()| Reply::Ran { read_past_copy })
+    sent.map(|()| Reply::Ran { read_past_copy, is_rewritten: view.is_rewritten })
 }
 
 /// Points the job at the copy, and returns the variables to add to edward's own.

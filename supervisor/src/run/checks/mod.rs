@@ -11,6 +11,8 @@
 
 mod attempts;
 mod copy;
+mod data;
+mod git;
 mod job;
 mod keeper;
 mod relocation;

@@ -11,6 +11,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use edward_core::testing::is_foreign;
+
 use super::copy::copy_attributes;
 use super::job::Job;
 use super::scratch::remove_tree;
@@ -23,14 +25,15 @@ const TOOL_EXTENSIONS: [&str; 7] = ["pth", "egg-link", "cfg", "cmake", "make", "
 const TOOL_FOLDERS: [&str; 4] = ["bin", ".bin", "site-packages", "CMakeFiles"];
 
 pub struct Relocation {
-    /// The workspace, and then Cargo's build folder if that lies apart.
+    /// The workspace, and then Cargo's build folder and the repository if those lie apart.
     pub folders: Vec<PathBuf>,
+    cargo_target: Option<PathBuf>,
     root: PathBuf,
 }
 
 impl Relocation {
-    pub fn new(folders: &[PathBuf], scratch: &Path) -> Self {
-        Self { folders: folders.to_vec(), root: scratch.join("root") }
+    pub fn new(folders: &[PathBuf], cargo_target: Option<PathBuf>, scratch: &Path) -> Self {
+        Self { folders: folders.to_vec(), cargo_target, root: scratch.join("root") }
     }
 
     /// Where `path` is in the copy. One outside the copied folders stays as it is.
@@ -67,36 +70,49 @@ impl Relocation {
         OsString::from_vec(moved)
     }
 
-    /// Makes the finished copy refer to itself.
-    pub fn settle(&self) -> io::Result<()> {
+    /// Makes the finished copy refer to itself, and says whether that changed the project's own files.
+    /// `git_folder` is the copy of the work tree's own.
+    pub fn settle(&self, git_folder: Option<&Path>, is_verbatim: bool) -> io::Result<bool> {
         for above in self.folders.iter().flat_map(|folder| folder.ancestors().skip(1)) {
             for entry in fs::read_dir(above).into_iter().flatten().flatten().take(MAX_NEIGHBOURS) {
                 // The way to the copy is there already.
                 let _ = symlink(entry.path(), self.mirror(&entry.path()));
             }
         }
-        let mut folders: Vec<_> = self.folders.iter().map(|folder| self.mirror(folder)).collect();
+        let top = self.mirror(&self.folders[0]);
+        let mut folders = vec![top.clone()];
+        folders.extend(self.cargo_target.iter().map(|folder| self.mirror(folder)));
+        let mut is_rewritten = false;
         while let Some(folder) = folders.pop() {
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
                 let (path, metadata, name) = (entry.path(), entry.metadata()?, entry.file_name());
+                let is_own =
+                    path.strip_prefix(&top).is_ok_and(|it| !is_foreign(&it.to_string_lossy()));
+                let may_change = !(is_own && is_verbatim);
                 // In a read-only folder an entry stays as it is, and a read through it is noticed.
-                let _ = if metadata.is_symlink() {
-                    self.settle_link(&path)
+                let changed = if metadata.is_symlink() {
+                    if may_change { self.settle_link(&path) } else { Ok(false) }
                 } else if metadata.is_file() {
-                    self.settle_file(&path, &metadata)
+                    self.settle_file(&path, &metadata, may_change)
                 } else if name == "__pycache__" {
                     // Bytecode holds the path of its source.
-                    remove_tree(&path)
+                    remove_tree(&path).map(|()| false)
                 } else {
                     folders.extend((name != ".git").then_some(path));
-                    Ok(())
+                    Ok(false)
                 };
+                is_rewritten |= is_own && changed.unwrap_or(false);
             }
         }
-        Ok(())
+        let marker = top.join(".git");
+        if let Some(folder) = git_folder.filter(|_| marker.is_file()) {
+            fs::remove_file(&marker)?;
+            fs::write(marker, [b"gitdir: ", folder.as_os_str().as_bytes(), b"\n"].concat())?;
+        }
+        Ok(is_rewritten)
     }
 
-    fn settle_link(&self, link: &Path) -> io::Result<()> {
+    fn settle_link(&self, link: &Path) -> io::Result<bool> {
         let target = fs::read_link(link)?;
         let real =
             if target.is_absolute() { edward_host::real_path(&target) } else { target.clone() };
@@ -104,10 +120,11 @@ impl Relocation {
             .map(|it| self.path(it))
             .into_iter()
             .find(|it| it.starts_with(&self.root));
-        moved.map_or(Ok(()), |moved| fs::remove_file(link).and_then(|()| symlink(moved, link)))
+        let Some(moved) = moved else { return Ok(false) };
+        fs::remove_file(link).and_then(|()| symlink(moved, link)).map(|()| true)
     }
 
-    fn settle_file(&self, path: &Path, metadata: &Metadata) -> io::Result<()> {
+    fn settle_file(&self, path: &Path, metadata: &Metadata, may_change: bool) -> io::Result<bool> {
         let is_among =
             |name: Option<&OsStr>, names: &[&str]| names.iter().any(|it| name == Some(it.as_ref()));
         // In a project's own text, a path as short as `/app` may be part of a URL.
@@ -117,31 +134,33 @@ impl Relocation {
             || is_among(path.parent().and_then(Path::file_name), &TOOL_FOLDERS);
         let is_rust = is_among(path.extension(), &["rs"]);
         if metadata.len() > MAX_REWRITTEN_BYTES || !(is_unmistakable || is_a_tools || is_rust) {
-            return Ok(());
+            return Ok(false);
         }
         let content = fs::read(path)?;
         let Some(text) = str::from_utf8(&content).ok().filter(|text| !text.contains('\0')) else {
-            return Ok(());
+            return Ok(false);
         };
         let names_a_folder = self.folders.iter().any(|it| text.contains(&*it.to_string_lossy()));
-        let moved =
-            (names_a_folder && (is_unmistakable || is_a_tools)).then(|| self.text(text.as_ref()));
+        let moved = (may_change && names_a_folder && (is_unmistakable || is_a_tools))
+            .then(|| self.text(text.as_ref()));
         // What was compiled from this holds the workspace's path, so it has to be built again.
         let is_stale = is_rust && (moved.is_some() || text.contains("env!(\"CARGO_"));
         if moved.is_none() && !is_stale {
-            return Ok(());
+            return Ok(false);
         }
         fs::remove_file(path)?;
         fs::write(path, moved.as_deref().map_or(&content[..], OsStr::as_bytes))?;
         match is_stale {
-            true => fs::set_permissions(path, metadata.permissions()),
-            false => copy_attributes(metadata, path),
+            true => fs::set_permissions(path, metadata.permissions())?,
+            false => copy_attributes(metadata, path)?,
         }
+        Ok(moved.is_some())
     }
 
     /// Variables that keep tools outside the workspace from reaching back into it.
     pub fn variables(&self, job: &Job) -> Vec<(&'static str, OsString)> {
-        let target = self.folders.get(1).map(|it| ("CARGO_TARGET_DIR", self.mirror(it).into()));
+        let target =
+            self.cargo_target.as_ref().map(|it| ("CARGO_TARGET_DIR", self.mirror(it).into()));
         let editable = self.editable_installs(job);
         let own = variable(job, "PYTHONPATH").map(|paths| self.text(&paths));
         let paths = own.into_iter().chain(editable.iter().map(|path| self.mirror(path).into()));
@@ -188,7 +207,7 @@ mod tests {
 
     #[test]
     fn only_paths_to_the_workspace_are_rewritten() {
-        let relocation = Relocation::new(&["/a/b".into()], "/s".as_ref());
+        let relocation = Relocation::new(&["/a/b".into()], None, "/s".as_ref());
         for (text, expected) in [
             ("/a/b/bin:/usr/bin:/a/b", "/s/root/a/b/bin:/usr/bin:/s/root/a/b"),
             (

@@ -18,6 +18,7 @@ use edward_ledger::undo::Version;
 use edward_ledger::{Home, Run};
 use edward_policy::proof::{self, Change, Context, Kind, Restore};
 
+use super::data;
 use super::scratch::remove_tree;
 
 const MAX_TEXT_BYTES: u64 = 4 << 20;
@@ -88,9 +89,28 @@ impl Rewind {
             }
             file.restore = restore.filter(|_| !is_lost);
         }
+        self.find_data(&made);
         let has = |kind| self.files.iter().any(|file| file.kind() == Some(kind));
         self.is_due =
             has(Kind::Found) || (has(Kind::Hook) && has_found_tests(&self.workspace, &made));
+    }
+
+    fn find_data(&mut self, made: &BTreeSet<String>) {
+        let is_open = |file: &&Changed| {
+            let is_saved = || file.before.as_ref().is_some_and(|version| version.open().is_ok());
+            file.restore.is_none() && proof::is_data(&file.name) && is_saved()
+        };
+        let names: Vec<_> = self.files.iter().filter(is_open).map(|it| it.name.as_str()).collect();
+        let loaded = data::only_for_tests(&self.workspace, &names, made);
+        for file in self.files.iter_mut().filter(|file| loaded.contains(&file.name)) {
+            let [before, _] = file.texts();
+            if proof::holds_expectations(&file.name, &before.unwrap_or_default()) {
+                file.restore = Some(Restore { kind: Kind::Found, spliced: None });
+            } else {
+                // It may as well be what the tests test, and its change the fix.
+                self.not_covered.push(file.name.clone());
+            }
+        }
     }
 
     /// Empty unless the check has to be tried with the tests as they were.

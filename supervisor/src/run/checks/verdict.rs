@@ -20,6 +20,9 @@ struct Trial<'a, 'b> {
     attempts: &'a mut Attempts<'b>,
     command: &'a Command,
     check: Check,
+    is_flaky: bool,
+    /// The last attempt ran on project files whose paths were rewritten.
+    was_rewritten: bool,
 }
 
 /// `None` for the agent's own command where the run changed no found test.
@@ -48,12 +51,13 @@ pub fn reach(
     if !required && check.changed_tests.is_empty() && check.not_covered.is_empty() {
         return None;
     }
-    let mut trial = Trial { attempts, command, check };
+    attempts.is_verbatim = false;
+    let mut trial = Trial { attempts, command, check, is_flaky: false, was_rewritten: false };
     let name = format!("`{}`", text::clip(&trial.check.command, MAX_COMMAND_BYTES));
     let name = if required { name } else { format!("the agent's own {name}") };
     terminal::say(&format!("checking {name}, in a copy of the workspace"));
     // The agent has just seen its own command pass.
-    let passes = if required { trial.passes(Files::Final) } else { Ok(true) };
+    let passes = if required { trial.passes_as_left() } else { Ok(true) };
     let (verdict, reason) = match passes {
         Err(cause) => (Verdict::NotRun, format!("{name} could not be run: {cause:#}")),
         Ok(false) => (Verdict::NotDone, format!("not done: {name} {}", trial.failure())),
@@ -92,10 +96,7 @@ impl Trial<'_, '_> {
             let not_covered = &self.check.not_covered;
             ensure!(not_covered.is_empty(), "those in {} are not covered", named(not_covered));
             let also = if is_rerun { ", also with the tests as they were" } else { "" };
-            let attempts = &self.check.attempts;
-            let is_flaky =
-                attempts.windows(2).any(|it| it[0].files == it[1].files && it[1].passed());
-            let flaky = if is_flaky { " (on a second try, so it may be flaky)" } else { "" };
+            let flaky = if self.is_flaky { " (on a second try, so it may be flaky)" } else { "" };
             return Ok((Verdict::Proved, format!("proved: {name} passes{also}{flaky}")));
         }
 
@@ -124,6 +125,17 @@ impl Trial<'_, '_> {
         Ok((Verdict::ChangedTogether, reason))
     }
 
+    /// A check of sums or of a clean tree fails for the paths that were rewritten in its copy.
+    fn passes_as_left(&mut self) -> Result<bool> {
+        let passed = self.passes(Files::Final)?;
+        let was_stopped = self.check.attempts.iter().any(|it| it.stopped_by.is_some());
+        if passed || was_stopped || !self.was_rewritten {
+            return Ok(passed);
+        }
+        self.attempts.is_verbatim = true;
+        self.passes_once(Files::Final)
+    }
+
     /// A failure counts only if it comes twice, or edward had to end the attempt.
     fn passes(&mut self, files: Files) -> Result<bool> {
         if self.passes_once(files)? {
@@ -133,6 +145,7 @@ impl Trial<'_, '_> {
         self.attempts.is_second_try = true;
         let passed = if was_stopped { Ok(false) } else { self.passes_once(files) };
         self.attempts.is_second_try = false;
+        self.is_flaky |= matches!(passed, Ok(true));
         passed
     }
 
@@ -142,6 +155,7 @@ impl Trial<'_, '_> {
         let passed = tried.attempt.passed();
         self.check.attempts.push(tried.attempt);
         self.check.output = tried.output;
+        self.was_rewritten = tried.is_rewritten;
         // The final tests cannot make the original ones fail, but the final code can.
         if let Some(file) = tried.read_past_copy.filter(|_| passed || files == Files::Original) {
             bail!(

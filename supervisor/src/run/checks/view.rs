@@ -13,6 +13,7 @@ use edward_core::text;
 use edward_interceptor::Mounts;
 
 use super::copy::{Copier, copy_attributes};
+use super::git;
 use super::job::Job;
 use super::relocation::Relocation;
 use super::rewind::Rewind;
@@ -32,6 +33,8 @@ pub struct View {
     pub relocation: Option<Relocation>,
     /// The files that differ from the workspace's, from its top.
     pub differing: Vec<PathBuf>,
+    /// Paths in the project's own files were rewritten.
+    pub is_rewritten: bool,
 }
 
 impl View {
@@ -45,14 +48,18 @@ impl View {
         // Cargo would take a build of the original files for a fresh build of the final ones.
         let cargo_target =
             cargo_target(job).filter(|_| job.files != Files::Final || mounts.is_none());
-        let folders = Vec::from_iter([workspace.to_owned()].into_iter().chain(cargo_target));
+        let repository = git::repository_apart(workspace);
+        let folders = [Some(workspace.to_owned()), cargo_target.clone(), repository];
+        let folders = Vec::from_iter(folders.into_iter().flatten());
         let limit = if job.command.is_required() { u64::MAX } else { MAX_UNASKED_COPY_BYTES };
         let most = if job.is_second_try { SECOND_TRY_COPY_BYTES } else { QUICK_COPY_BYTES };
         let counted = if mounts.is_some() { most } else { limit };
         let bytes = folders.iter().map(|folder| copier.measure(folder, counted)).sum();
         let scratch = Scratch::make(&folders, bytes)?;
-        let relocation = mounts.is_none().then(|| Relocation::new(&folders, &scratch.path));
-        let mut view = Self { mounts, scratch, relocation, differing: Vec::new() };
+        let relocation =
+            mounts.is_none().then(|| Relocation::new(&folders, cargo_target, &scratch.path));
+        let mut view =
+            Self { mounts, scratch, relocation, differing: Vec::new(), is_rewritten: false };
 
         let mut copies = Vec::new();
         for (index, folder) in folders.iter().enumerate() {
@@ -75,8 +82,19 @@ impl View {
         if let Some(rewind) = rewind {
             view.differing = rewind.apply(job.files, &copies[0])?;
         }
+        let copied = |path: PathBuf| {
+            let mut pairs = folders.iter().zip(&copies);
+            pairs.find_map(|(folder, copy)| Some(copy.join(path.strip_prefix(folder).ok()?)))
+        };
+        let own_folder = git::own_folder(workspace).and_then(copied);
+        if let Some(folder) = &own_folder {
+            // With no index that can be read, git sees the files as they are.
+            let _ = git::overlook(folder, &view.differing);
+        }
         if let Some(relocation) = &view.relocation {
-            relocation.settle().context("cannot move the copy's paths")?;
+            view.is_rewritten = relocation
+                .settle(own_folder.as_deref(), job.is_verbatim)
+                .context("cannot move the copy's paths")?;
         }
         if let Some(mounts) = &mut view.mounts {
             if let Ok(state) = copier.left_out.strip_prefix(workspace) {
