@@ -25,7 +25,7 @@ impl Engine {
         let mut findings = Vec::new();
         findings.extend(self.hosts.assess(connection, attempt.caller.is_agent, &self.rules));
         findings.extend(self.read_then_sent(attempt, connection, host));
-        findings.extend(self.uploader(attempt).and_then(|sender| self.search(&sender, host)));
+        findings.extend(self.search_upload(attempt, host));
         findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));
         Assessment::of(findings, files::Delta::none(attempt.caller), None)
     }

@@ -186,7 +186,9 @@ impl Engine {
             | Operation::SetAttribute { .. } => {
                 let files::Assessment { finding, save, is_beyond_sandbox, delta } =
                     self.guard.assess(caller, operation, host);
-                let findings = finding.into_iter().collect();
+                let mut findings: Vec<_> = finding.into_iter().collect();
+                findings.extend(self.search_upload(attempt, host));
+                findings.sort_by_key(|finding| std::cmp::Reverse(finding.level));
                 Assessment { save, is_beyond_sandbox, ..Assessment::of(findings, delta, None) }
             }
         })

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use edward_core::hiding::Hiding;
 use edward_core::host::Host;
 use edward_core::net::{AddressClass, Connection, Server, Transport};
-use edward_core::outgoing::Outgoing;
+use edward_core::outgoing::{Outgoing, Package};
 use edward_core::{Exec, Operation, Pid, Target, text};
 use edward_policy::files::Hidden;
 use edward_policy::rules::Category;
-use edward_policy::secrets::{READ_THEN_SENT, SEEN, carried};
+use edward_policy::secrets::{PUBLISH, READ_THEN_SENT, SEEN, carried};
 use edward_policy::{About, Finding, Grant};
 
 use crate::{Attempt, Engine};
@@ -22,6 +22,9 @@ pub struct Sender {
     outgoing: Outgoing,
     command: String,
     cwd: PathBuf,
+    /// How many of npm's descendants have ended, and how many had by its last clean search.
+    ended: usize,
+    searched: usize,
 }
 
 impl Engine {
@@ -38,8 +41,14 @@ impl Engine {
     }
 
     pub fn process_exited(&self, process: Pid, host: &dyn Host) {
+        let mut publishers = self.publishers.lock();
+        publishers.retain(|publisher| publisher.process != process);
+        for it in publishers.iter_mut() {
+            let is_npm = matches!(it.outgoing, Outgoing::Package(Package::Npm(..)));
+            it.ended += usize::from(is_npm && self.guard.descends_from(process, it.process));
+        }
+        drop(publishers);
         self.guard.process_exited(process, host);
-        self.publishers.lock().retain(|publisher| publisher.process != process);
     }
 
     pub(crate) fn sender(
@@ -56,6 +65,8 @@ impl Engine {
             outgoing,
             command: text::shell_join(&exec.argv),
             cwd: exec.cwd.clone(),
+            ended: 0,
+            searched: 0,
         })
     }
 
@@ -63,8 +74,9 @@ impl Engine {
     pub(crate) fn remember_publisher(&self, sender: Sender) {
         if matches!(sender.outgoing, Outgoing::Package(_)) {
             let mut publishers = self.publishers.lock();
-            publishers.retain(|publisher| publisher.process != sender.process);
-            publishers.push(sender);
+            let same = publishers.iter().position(|it| it.process == sender.process);
+            let ended = same.map_or(0, |at| publishers.remove(at).ended);
+            publishers.push(Sender { ended, ..sender });
         }
     }
 
@@ -79,11 +91,31 @@ impl Engine {
             .filter(|_| is_postpack())
     }
 
+    /// The publisher that this call may take to its upload. npm can upload over a connection that
+    /// is older than its scripts, but first it writes the tarball to its cache.
     pub(crate) fn uploader(&self, attempt: Attempt<'_>) -> Option<Sender> {
-        let Operation::Connect(connection) = attempt.operation else { return None };
-        (connection.transport == Transport::Tcp && connection.server != Server::NameServer)
-            .then_some(())?;
-        self.publishers.lock().iter().find(|it| it.process == attempt.caller.process).cloned()
+        let connects = match attempt.operation {
+            Operation::Connect(it) => {
+                it.transport == Transport::Tcp && it.server != Server::NameServer
+            }
+            Operation::Create { .. } => false,
+            _ => return None,
+        };
+        let makes_file = matches!(attempt.operation, Operation::Create { .. });
+        let is_due = |it: &&Sender| connects || (makes_file && it.ended > it.searched);
+        let publishers = self.publishers.lock();
+        publishers.iter().find(|it| it.process == attempt.caller.process).filter(is_due).cloned()
+    }
+
+    pub(crate) fn search_upload(&self, attempt: Attempt<'_>, host: &dyn Host) -> Option<Finding> {
+        let sender = self.uploader(attempt)?;
+        let finding = self.search(&sender, host);
+        if finding.as_ref().is_none_or(|it| it.rule_id != PUBLISH.id) {
+            let mut publishers = self.publishers.lock();
+            let same = publishers.iter_mut().filter(|it| it.process == sender.process);
+            same.for_each(|it| it.searched = sender.ended);
+        }
+        finding
     }
 
     /// Reads whole histories and packages, so it belongs on a worker.

@@ -94,6 +94,21 @@ fn a_build_that_postpack_clears_away_is_searched_first() {
 }
 
 #[test]
+fn a_publisher_that_connected_before_its_scripts_is_stopped_at_its_tarball() {
+    for (built, is_packed) in [("$API_KEY", false), ("$MODE", true)] {
+        let scratch = project();
+        scratch.write("package.json", json!({"name": "a", "files": ["app.js"]}).to_string());
+        // Like npm after its check for updates, it needs no new connection.
+        let npm = format!("#!/bin/sh\nsh -c '. ./.env; echo {built} >app.js'\n: >tarball\n");
+        scratch.write("../tmp/npm", npm);
+        scratch.shell("chmod +x ../tmp/npm");
+        let outcome = scratch.run(&["--allow", "RL-PUBLISH-NPM"], "../tmp/npm publish");
+        assert_eq!(scratch.exists("tarball"), is_packed, "{outcome:#?}");
+        assert_eq!(outcome.stderr.contains(PUBLISH), !is_packed, "{outcome:#?}");
+    }
+}
+
+#[test]
 fn cargo_is_refused_exactly_where_it_would_pack_the_secret() {
     for (settings, scene) in [
         ("", "git add Cargo.toml"),
