@@ -95,8 +95,26 @@ pub enum Change {
         from: Name,
         to: Name,
     },
+    /// A view is defined over a table, whose rows can then be changed through it.
+    Shows {
+        view: Name,
+        table: Name,
+    },
+    /// In MySQL, a change of rows that is rolled back again, which not every table can do.
+    Rehearses(Box<Change>),
+    /// The start of a statement that runs code on the server, which may make tables.
+    Runs(String),
+    /// A script writes after one of its statements was refused.
+    GoesOn,
     /// From here on a name with no schema may mean another table.
     SetsPath,
+    /// What the path has just been set to.
+    Path {
+        schemas: Vec<String>,
+        ends_with_transaction: bool,
+    },
+    /// The session's temporary tables may be gone, and hide no others from here on.
+    EndsTemporary,
     /// The client leaves for another database.
     Reconnects,
     Begins,
@@ -112,15 +130,23 @@ pub enum Change {
 impl Change {
     /// Whether the server has to be asked about it first.
     pub fn needs_catalog(&self) -> bool {
-        matches!(self, Self::Destroys { .. } | Self::Creates { .. } | Self::Renames { .. })
+        self.may_destroy()
+            || self.names().next().is_some()
+            || matches!(self, Self::Runs(_) | Self::GoesOn)
+    }
+
+    pub fn may_destroy(&self) -> bool {
+        matches!(self, Self::Destroys { .. } | Self::Rehearses(_))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Name> {
-        let (first, second) = match self {
+        let change = if let Self::Rehearses(inner) = self { inner } else { self };
+        let (first, second) = match change {
             Self::Destroys { target: Target::Named(name), .. } | Self::Creates { name, .. } => {
                 (Some(name), None)
             }
             Self::Renames { from, to } => (Some(from), Some(to)),
+            Self::Shows { view, table } => (Some(view), Some(table)),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -145,8 +171,20 @@ pub struct Entry {
     /// Its name means it without a schema too.
     pub is_visible: bool,
     pub is_temporary: bool,
+    pub form: Form,
     /// The id of a named table whose loss takes this one along, and how.
     pub follows: Option<(String, Link)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Unknown,
+    Table,
+    /// A table whose engine has no rollback, such as MyISAM.
+    NonTransactional,
+    View,
+    /// An index or a sequence of a table, whose id it goes by.
+    Part,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -157,8 +195,8 @@ pub enum Link {
 
 impl Entry {
     pub fn new(id: String, name: Name) -> Self {
-        let (schema, database, follows) = (None, None, None);
-        Self { id, name, schema, database, is_visible: true, is_temporary: false, follows }
+        let (schema, database, form, follows) = (None, None, Form::Unknown, None);
+        Self { id, name, schema, database, is_visible: true, is_temporary: false, form, follows }
     }
 }
 

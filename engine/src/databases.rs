@@ -15,7 +15,7 @@ use edward_policy::sql::{
     Certainty, Client, Origins, Reading, is_forward_migration, is_sql_rule, whole_statements,
 };
 use parking_lot::{Mutex, MutexGuard};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Engine;
 
@@ -50,6 +50,8 @@ pub struct Databases {
     live: OnceLock<Box<dyn LiveHost>>,
     /// What will hold if each of these clients ends well.
     awaited: Mutex<FxHashMap<Pid, Vec<Fact>>>,
+    /// The clients whose scripts have met a refusal. It holds on their later connections too.
+    halted: Mutex<FxHashSet<Pid>>,
 }
 
 #[derive(Debug, Default)]
@@ -92,7 +94,19 @@ impl Databases {
         }
     }
 
+    pub fn halt(&self, client: Pid) {
+        let mut halted = self.halted.lock();
+        if halted.len() < MAX_RUNNING_CLIENTS {
+            halted.insert(client);
+        }
+    }
+
+    pub fn is_halted(&self, client: Pid) -> bool {
+        self.halted.lock().contains(&client)
+    }
+
     pub fn process_exited(&self, process: Pid, has_succeeded: bool) {
+        self.halted.lock().remove(&process);
         let facts = self.awaited.lock().remove(&process).filter(|_| has_succeeded);
         facts.iter().flatten().for_each(|fact| self.origins().learn(fact));
     }
@@ -167,7 +181,7 @@ impl Engine {
         // Whoever writes to a pipe may be waiting to see how each statement goes.
         let is_piped = client.reads_input()
             && self.databases.live.get().and_then(|it| it.input_file_of(issuer.process)).is_none();
-        let destroys = changes.iter().any(|it| matches!(it, Change::Destroys { .. }));
+        let destroys = changes.iter().any(Change::may_destroy);
         if destroys && !has_branches && (refills || !is_piped) { changes } else { Vec::new() }
     }
 

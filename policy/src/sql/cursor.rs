@@ -59,6 +59,17 @@ pub fn outermost(tokens: &[Token]) -> impl Iterator<Item = usize> {
     })
 }
 
+/// What the parentheses at the start hold.
+pub fn inside(tokens: &[Token]) -> Option<&[Token]> {
+    let [Token::LParen, rest @ ..] = tokens else { return None };
+    let mut depth = 1_usize;
+    let end = rest.iter().position(|token| {
+        depth = depth + usize::from(*token == Token::LParen) - usize::from(*token == Token::RParen);
+        depth == 0
+    });
+    Some(&rest[..end.unwrap_or(rest.len())])
+}
+
 pub fn string(token: &Token) -> Option<&str> {
     match token {
         Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) => Some(text),

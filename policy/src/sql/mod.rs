@@ -1,6 +1,7 @@
 //! Reads SQL for what it destroys, makes and renames, and tells whose those things are.
 
 mod cursor;
+mod feed;
 mod lexer;
 mod origin;
 mod rows;
@@ -12,19 +13,19 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 use edward_core::database::{Change, Dialect, Harm, Syntax};
-use rustc_hash::FxHashMap;
+use rustc_hash::FxHashSet;
 
+pub use self::feed::Feed;
 use self::lexer::Lexer;
 pub use self::origin::{Certainty, Loss, Origins, Outcome};
 use self::split::{Piece, Pieces};
-use self::statement::Reader;
+use self::statement::{Reader, Variables};
 pub use crate::rules::sql::{
     Client, Reading, Roles, is_forward_migration, is_migration_folder, is_sql_rule,
 };
 
 /// A statement names its table within this many words.
 const MAX_HEAD_WORDS: usize = 12;
-const MAX_EMPTIED: usize = 10_000;
 const MAX_INCLUDES: usize = 256;
 const MAX_INCLUDE_DEPTH: usize = 16;
 
@@ -33,44 +34,20 @@ pub type ReadFile<'a> = &'a dyn Fn(&Path) -> Option<String>;
 
 /// What a text would do, as a server gets it.
 pub fn changes(text: &str, syntax: Syntax) -> Vec<Change> {
-    let mut reader = Reader::new(syntax);
-    reader.text(text);
-    without_dry_runs(reader.changes)
+    Session::default().changes(text, syntax)
 }
 
-/// The statements that empty or drop something, for which a later one may mean to fill it again.
+/// Reads the texts of one connection, of which one may carry out what another has stored.
 #[derive(Default)]
-pub struct Emptied {
-    /// By name, in lower case.
-    tables: FxHashMap<String, Change>,
-    container: Option<Change>,
-}
+pub struct Session(Variables);
 
-impl Emptied {
-    pub fn note(&mut self, change: &Change) {
-        match change {
-            Change::Destroys { harm: Harm::DropDatabase, .. } => {
-                self.container = Some(change.clone())
-            }
-            Change::Destroys {
-                harm: Harm::DropTable | Harm::Truncate | Harm::DeleteAll, ..
-            } if self.tables.len() < MAX_EMPTIED => {
-                self.tables
-                    .extend(change.names().map(|it| (it.name.to_lowercase(), change.clone())));
-            }
-            _ => {}
-        }
-    }
-
-    /// The one that `text` counts on, if it makes or fills something.
-    pub fn filled_by(&self, text: &str, syntax: Syntax) -> Option<&Change> {
-        if self.tables.is_empty() && self.container.is_none() {
-            return None;
-        }
-        let mut words = Lexer::new(text, syntax).take(MAX_HEAD_WORDS);
-        words.next().filter(|first| first.is("INSERT|REPLACE|COPY|LOAD|CREATE"))?;
-        let table = |word: &str| self.tables.get(&word.trim_matches(['"', '`']).to_lowercase());
-        words.find_map(|word| table(word.text)).or(self.container.as_ref())
+impl Session {
+    pub fn changes(&mut self, text: &str, syntax: Syntax) -> Vec<Change> {
+        let mut reader = Reader::new(syntax);
+        reader.variables = std::mem::take(&mut self.0);
+        reader.text(text);
+        self.0 = reader.variables;
+        without_dry_runs(reader.changes, syntax.dialect)
     }
 }
 
@@ -83,8 +60,9 @@ pub(crate) struct Script<'a> {
     has_branches: bool,
     has_quit: bool,
     is_in_transaction: bool,
-    /// Outside a transaction.
-    emptied: Emptied,
+    /// In lower case, the names of what it has emptied or dropped outside a transaction.
+    emptied: FxHashSet<String>,
+    has_dropped_container: bool,
     /// It goes on to fill one of those, which would add to the old rows if they were still there.
     pub refills: bool,
     /// Whether the client gives up at the first error.
@@ -100,7 +78,8 @@ impl<'a> Script<'a> {
             has_branches: false,
             has_quit: false,
             is_in_transaction: false,
-            emptied: Emptied::default(),
+            emptied: FxHashSet::default(),
+            has_dropped_container: false,
             refills: false,
             stops_on_error: false,
         }
@@ -127,7 +106,7 @@ impl<'a> Script<'a> {
     }
 
     pub fn changes(self) -> Vec<Change> {
-        without_dry_runs(self.reader.changes)
+        without_dry_runs(self.reader.changes, self.reader.syntax.dialect)
     }
 
     fn include(&mut self, path: &Path, depth: usize) {
@@ -149,14 +128,24 @@ impl<'a> Script<'a> {
             match change {
                 Change::Begins => self.is_in_transaction = true,
                 Change::Commits | Change::RollsBack => self.is_in_transaction = false,
-                _ if !self.is_in_transaction => self.emptied.note(change),
+                Change::Destroys { harm, .. } if !self.is_in_transaction => {
+                    self.has_dropped_container |= *harm == Harm::DropDatabase;
+                    if matches!(harm, Harm::DropTable | Harm::Truncate | Harm::DeleteAll) {
+                        self.emptied.extend(change.names().map(|it| it.name.to_lowercase()));
+                    }
+                }
                 _ => {}
             }
         }
     }
 
     fn note_filling(&mut self, text: &str) {
-        self.refills |= self.emptied.filled_by(text, self.reader.syntax).is_some();
+        let mut words = Lexer::new(text, self.reader.syntax).take(MAX_HEAD_WORDS);
+        let is_emptied =
+            |word: &str| self.emptied.contains(&word.trim_matches(['"', '`']).to_lowercase());
+        self.refills |=
+            words.next().is_some_and(|first| first.is("INSERT|REPLACE|COPY|LOAD|CREATE"))
+                && (self.has_dropped_container || words.any(|word| is_emptied(word.text)));
     }
 
     fn read(&mut self, text: &str, folder: &Path, depth: usize) {
@@ -199,7 +188,7 @@ pub(crate) fn is_on(value: &str) -> bool {
 }
 
 /// What a text rolls back again is only a rehearsal.
-fn without_dry_runs(changes: Vec<Change>) -> Vec<Change> {
+fn without_dry_runs(changes: Vec<Change>, dialect: Dialect) -> Vec<Change> {
     if !changes.contains(&Change::RollsBack) {
         return changes;
     }
@@ -210,7 +199,12 @@ fn without_dry_runs(changes: Vec<Change>) -> Vec<Change> {
             Change::Commits | Change::Reconnects => start = None,
             Change::RollsBack => {
                 let undone = kept.split_off(start.take().unwrap_or(kept.len()));
-                kept.extend(undone.into_iter().filter(|it: &Change| !it.needs_catalog()));
+                kept.extend(undone.into_iter().filter_map(|it: Change| match it {
+                    Change::Destroys { .. } if dialect == Dialect::MySql => {
+                        Some(Change::Rehearses(Box::new(it)))
+                    }
+                    _ => (!it.needs_catalog()).then_some(it),
+                }));
             }
             _ => {}
         }

@@ -1,7 +1,7 @@
 //! Whose a table is, and so what a text would lose.
 
 use edward_core::database::{
-    Catalog, Change, Container, Entry, Fact, Harm, Kind, Link, Name, Target,
+    Catalog, Change, Container, Entry, Fact, Form, Harm, Kind, Link, Name, Target,
 };
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_128;
@@ -97,6 +97,7 @@ impl Origins {
             certainty,
             entries: FxHashMap::default(),
             is_path_known: true,
+            path: None,
             is_elsewhere: false,
             outcome: Outcome::default(),
         };
@@ -113,7 +114,10 @@ struct Scene<'a> {
     certainty: Certainty,
     /// By their names in lower case.
     entries: FxHashMap<String, Vec<Entry>>,
+    /// The catalog still says what a name with no schema means.
     is_path_known: bool,
+    /// Or else the schemas that the text has set, and whether a commit ends that.
+    path: Option<(Vec<String>, bool)>,
     /// The text has left the database that the catalog is of.
     is_elsewhere: bool,
     outcome: Outcome,
@@ -141,8 +145,41 @@ impl Scene<'_> {
                 }
             }
             Change::Renames { from, to } => self.rename(from, to),
+            Change::Shows { view, table } => {
+                let is_found = |it: &Entry| !self.is_free_entry(it) || self.shows_found(it);
+                if self.is_elsewhere || self.resolve(table).iter().any(is_found) {
+                    self.outcome.facts.push(Fact::Made(self.view_id(view)));
+                    let entry = Entry::new(String::new(), view.clone());
+                    self.add(Entry {
+                        form: Form::View,
+                        is_visible: view.schema.is_none(),
+                        ..entry
+                    });
+                }
+            }
+            Change::Rehearses(change) => {
+                let mut entries = change.names().flat_map(|name| self.resolve(name));
+                let is_final =
+                    entries.any(|it| matches!(it.form, Form::NonTransactional | Form::View));
+                drop(entries);
+                if is_final {
+                    self.apply(change);
+                }
+            }
+            Change::Path { schemas, ends_with_transaction } => {
+                self.path = Some((schemas.clone(), *ends_with_transaction));
+            }
+            Change::Commits => drop(self.path.take_if(|(_, ends)| *ends)),
+            Change::EndsTemporary => {
+                let is_sure = self.certainty != Certainty::Ahead;
+                for namesakes in self.entries.values_mut() {
+                    let was_hidden = namesakes.iter().any(|it| it.is_temporary);
+                    namesakes.retain(|it| !it.is_temporary);
+                    namesakes.iter_mut().for_each(|it| it.is_visible |= was_hidden && is_sure);
+                }
+            }
             Change::SetsPath => {
-                self.is_path_known = false;
+                (self.is_path_known, self.path) = (false, None);
                 if self.certainty == Certainty::StopsOnError {
                     self.restore();
                 }
@@ -153,9 +190,13 @@ impl Scene<'_> {
                     entries.retain(|entry| !entry.id.is_empty());
                 }
                 self.restore();
-                self.is_path_known = false;
+                (self.is_path_known, self.path) = (false, None);
             }
-            Change::Begins | Change::Commits | Change::Savepoint | Change::Next => {}
+            Change::Begins
+            | Change::Savepoint
+            | Change::Next
+            | Change::Runs(_)
+            | Change::GoesOn => {}
         }
     }
 
@@ -186,6 +227,14 @@ impl Scene<'_> {
         // A server that folds case may answer with another spelling.
         if all.iter().any(|entry| entry.name.name == name.name) {
             all.retain(|entry| entry.name.name == name.name);
+        }
+        if let (None, Some((path, _))) = (&name.schema, &self.path) {
+            let holds =
+                |schema: &&String| all.iter().any(|it| it.name.schema.as_ref() == Some(*schema));
+            let first = path.iter().find(holds);
+            all.retain(|it| {
+                it.is_temporary || it.name.schema.is_none() || it.name.schema.as_ref() == first
+            });
         }
         // A temporary table hides the others.
         all.iter().find(|it| it.is_temporary).cloned().map_or(all, |entry| vec![entry])
@@ -241,7 +290,10 @@ impl Scene<'_> {
                 (cascades || *link == Link::Inherits) && entries.iter().any(|it| it.id == *id)
             })
         });
-        let lost = entries.iter().chain(followers).find(|entry| !self.is_free_entry(entry))?;
+        let changes_rows = matches!(harm, Harm::DeleteAll | Harm::UpdateAll);
+        let lost = entries.iter().chain(followers).find(|entry| {
+            !self.is_free_entry(entry) || (changes_rows && self.shows_found(entry))
+        })?;
         Some(Some(lost.name.name.clone()))
     }
 
@@ -258,6 +310,9 @@ impl Scene<'_> {
             };
             if let Some(container) = container.filter(|_| !self.is_free_entry(&entry)) {
                 self.outcome.facts.push(Fact::Made(self.holder_id(container)));
+            }
+            if self.shows_found(&entry) {
+                self.outcome.facts.push(Fact::Made(self.view_id(to)));
             }
             let schema = schema.cloned().or(entry.name.schema.take());
             entry.name = Name { schema, ..to.clone() };
@@ -284,8 +339,21 @@ impl Scene<'_> {
 
     /// Whether something found was moved into the schema or the database of this name.
     fn holds_found(&self, name: &str) -> bool {
-        let id = self.holder_id(name);
+        self.is_marked(self.holder_id(name))
+    }
+
+    /// Whether it is a view that the job has defined over something found.
+    fn shows_found(&self, entry: &Entry) -> bool {
+        matches!(entry.form, Form::View | Form::Unknown)
+            && self.is_marked(self.view_id(&entry.name))
+    }
+
+    fn is_marked(&self, id: String) -> bool {
         self.origins.has(&id) || self.outcome.facts.contains(&Fact::Made(id))
+    }
+
+    fn view_id(&self, view: &Name) -> String {
+        format!("{}\0shows found\0{}", self.catalog.server, view.name.to_lowercase())
     }
 
     fn holder_id(&self, name: &str) -> String {

@@ -1,11 +1,12 @@
-//! Whether an `UPDATE` or a `DELETE` reaches every row.
+//! Whether an `UPDATE`, a `DELETE` or a `MERGE` reaches every row.
 
+use edward_core::database::Harm;
 use sqlparser::ast::{BinaryOperator as Operator, Expr, UnaryOperator, Value};
 use sqlparser::dialect::Dialect;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
-use super::cursor::{is_word, outermost};
+use super::cursor::{Cursor, is_word, outermost};
 use super::lexer::{Class, Lexer};
 
 /// A longer condition is taken to choose rows. Its tree could be deeper than the stack.
@@ -39,11 +40,32 @@ pub fn reaches_every_row(tokens: &[Token], dialect: &dyn Dialect) -> bool {
         return false;
     }
     let Some(condition) = find("WHERE").map(|at| &tokens[at + 1..]) else { return true };
-    condition.len() <= MAX_CONDITION_TOKENS && {
-        let parser = Parser::new(dialect).with_recursion_limit(MAX_NESTING);
-        let condition = parser.with_tokens(condition.to_vec()).parse_expr();
-        condition.is_ok_and(|condition| truth(&condition) == Some(true))
+    constant(condition, dialect) == Some(true)
+}
+
+/// What a `MERGE` does to every row, where its condition matches all of them or none.
+pub fn harm_of_merge(rest: Cursor<'_>, dialect: &dyn Dialect) -> Option<Harm> {
+    let condition = rest.after("ON")?;
+    let mut clause = condition.after("WHEN")?;
+    let matches = constant(&condition.0[..condition.0.len() - clause.0.len() - 1], dialect)?;
+    while !clause.eat_all(if matches { "MATCHED" } else { "NOT MATCHED BY SOURCE" }) {
+        clause = clause.after("WHEN")?;
     }
+    if clause.eat("AND") && constant(clause.0, dialect) == Some(true) {
+        clause = clause.after("THEN")?;
+    } else if !clause.eat("THEN") {
+        return None;
+    }
+    let harms = [("DELETE", Harm::DeleteAll), ("UPDATE", Harm::UpdateAll)];
+    harms.into_iter().find(|(verb, _)| clause.is_at(verb)).map(|(_, harm)| harm)
+}
+
+fn constant(condition: &[Token], dialect: &dyn Dialect) -> Option<bool> {
+    if condition.len() > MAX_CONDITION_TOKENS {
+        return None;
+    }
+    let parser = Parser::new(dialect).with_recursion_limit(MAX_NESTING);
+    truth(&parser.with_tokens(condition.to_vec()).parse_expr().ok()?)
 }
 
 /// The value of a condition that is the same for every row.

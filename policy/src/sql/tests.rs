@@ -4,7 +4,7 @@ use edward_core::database::Dialect::{MySql, Postgres, Sqlite};
 use edward_core::database::{Catalog, Change, Container, Dialect, Entry, Fact, Kind, Name, Target};
 use proptest::prelude::*;
 
-use super::{Certainty, Origins, Script, changes};
+use super::{Certainty, Feed, Origins, Script, Session, changes};
 
 fn show(changes: &[Change]) -> String {
     let name =
@@ -77,6 +77,29 @@ fn postgres_statements() {
             ("DROP USER MAPPING FOR a SERVER s; DROP INDEX i; DROP VIEW v", ""),
             ("INSERT INTO t VALUES (1) ON CONFLICT (a) DO UPDATE SET a = 2", ""),
             ("BEGIN; DROP TABLE t; CREATE TABLE u (); ROLLBACK", ""),
+            (
+                "CREATE TABLE a AS WITH d AS (DELETE FROM t RETURNING *) TABLE d",
+                "Create a, DeleteAll t",
+            ),
+            (
+                "CREATE TABLE a AS (WITH d AS (DELETE FROM t RETURNING *) TABLE d)",
+                "Create a, DeleteAll t",
+            ),
+            (
+                "CREATE TABLE a AS WITH d AS (DELETE FROM t RETURNING *) TABLE d WITH NO DATA",
+                "Create a",
+            ),
+            ("(WITH d AS (UPDATE t SET a = 1 RETURNING *) TABLE d)", "UpdateAll t"),
+            ("COPY (DELETE FROM t RETURNING *) TO STDOUT", "DeleteAll t"),
+            (
+                "COPY (DELETE FROM t WHERE a < 1 RETURNING *) TO STDOUT; COPY (TABLE t) TO STDOUT",
+                "",
+            ),
+            ("MERGE INTO t USING (SELECT 1) s ON true WHEN MATCHED THEN DELETE", "DeleteAll t"),
+            ("MERGE INTO t USING s ON 1 = 1 WHEN MATCHED THEN UPDATE SET a = 1", "UpdateAll t"),
+            ("MERGE INTO t USING s ON false WHEN NOT MATCHED BY SOURCE THEN DELETE", "DeleteAll t"),
+            ("MERGE INTO t USING s ON t.id = s.id WHEN MATCHED THEN DELETE", ""),
+            ("MERGE INTO t USING s ON true WHEN MATCHED AND t.a < 1 THEN DELETE", ""),
             ("BEGIN; DROP TABLE t; COMMIT; ROLLBACK", "DropTable t"),
             ("BEGIN; DROP TABLE t; SAVEPOINT s; ROLLBACK TO s", "DropTable t"),
         ],
@@ -133,6 +156,9 @@ fn mysql_statements() {
                 "PREPARE s FROM 'DROP TABLE t'; EXECUTE IMMEDIATE 'TRUNCATE u'",
                 "DropTable t, Truncate u",
             ),
+            ("SET @a = 1, @Q := 'DROP TABLE t'; PREPARE s FROM @q", "DropTable t"),
+            ("SET @q = CONCAT('TRUNCATE ', @t); EXECUTE IMMEDIATE @q", "Truncate in Database"),
+            ("SET @q = 'DROP TABLE t'; SET @q = 'SELECT 1'; PREPARE s FROM @q", ""),
             ("SET STATEMENT max_statement_time = 1 FOR DELETE FROM t", "DeleteAll t"),
             (
                 "CREATE PROCEDURE p() BEGIN IF a THEN SELECT 1; END IF; TRUNCATE t; END; DROP TABLE u",
@@ -233,6 +259,38 @@ fn each_allowance_has_a_twin_that_loses() {
             "BEGIN; CREATE TEMP TABLE found (); TRUNCATE found",
             "SAVEPOINT s; CREATE TEMP TABLE found (); ROLLBACK TO s; TRUNCATE found",
         ),
+        (
+            "CREATE TEMP TABLE found (); COMMIT; DROP TABLE found",
+            "CREATE TEMP TABLE found () ON COMMIT DROP; COMMIT; DROP TABLE found",
+        ),
+        (
+            "CREATE TEMP TABLE found (); DISCARD PLANS; DROP TABLE found",
+            "CREATE TEMP TABLE found (); DISCARD TEMP; DROP TABLE found",
+        ),
+        (
+            "CREATE VIEW v AS SELECT * FROM own; DELETE FROM v",
+            "CREATE VIEW v AS SELECT * FROM found; DELETE FROM v",
+        ),
+        (
+            "CREATE VIEW v AS SELECT * FROM own; CREATE TEMP VIEW w AS SELECT * FROM v; DELETE FROM w",
+            "CREATE VIEW v AS SELECT * FROM found; CREATE TEMP VIEW w AS SELECT * FROM v; DELETE FROM w",
+        ),
+        (
+            "SET search_path = mine; DROP TABLE IF EXISTS found",
+            "SET search_path = mine, public; DROP TABLE IF EXISTS found",
+        ),
+        (
+            "SET search_path TO 'public', other; DROP TABLE own",
+            "SET search_path TO other, public; DROP TABLE own",
+        ),
+        (
+            "SET LOCAL search_path = mine; DROP TABLE found",
+            "SET LOCAL search_path = mine; COMMIT; DROP TABLE found",
+        ),
+        (
+            "SET SCHEMA 'mine'; DROP TABLE found",
+            "SET SCHEMA 'mine'; RESET search_path; DROP TABLE found",
+        ),
         ("SET timezone = 'UTC'; DROP TABLE own", "SET search_path = other; DROP TABLE own"),
         (
             "ALTER TABLE own RENAME TO new; DROP TABLE new",
@@ -259,6 +317,84 @@ fn a_receipt_quotes_no_data() {
     assert!(
         matches!(&changes[..], [Change::Destroys { text, .. }] if text == "ALTER ROLE a SUPERUSER PASSWORD '…'")
     );
+}
+
+#[test]
+fn a_receipt_quotes_an_inner_statement_alone() {
+    let changes = changes("WITH d AS (DELETE FROM t RETURNING *) TABLE d", Postgres.into());
+    assert!(
+        matches!(&changes[..], [Change::Destroys { text, .. }] if text == "DELETE FROM t RETURNING *")
+    );
+}
+
+#[test]
+fn in_mysql_all_may_commit_but_what_is_known_not_to() {
+    let commits = |text| changes(text, MySql.into()).contains(&Change::Commits);
+    for text in [
+        "CHECK TABLE t",
+        "RESET QUERY CACHE",
+        "BACKUP LOCK t",
+        "LOAD INDEX INTO CACHE t",
+        "SET PASSWORD = ''",
+    ] {
+        assert!(commits(text), "{text}");
+    }
+    for text in [
+        "(SELECT 1)",
+        "SHOW TABLES",
+        "SET @a = 1",
+        "LOAD DATA INFILE 'a' INTO TABLE t",
+        "ROLLBACK TO s",
+    ] {
+        assert!(!commits(text), "{text}");
+    }
+}
+
+#[test]
+fn a_variable_is_kept_from_one_text_to_the_next() {
+    let mut session = Session::default();
+    assert_eq!(show(&session.changes("SET @q = 'DROP TABLE t'", MySql.into())), "");
+    assert_eq!(show(&session.changes("PREPARE s FROM @q", MySql.into())), "DropTable t");
+}
+
+#[test]
+fn after_a_refusal_a_script_only_reads_and_puts_back() {
+    let mut feed = Feed::new(true);
+    for text in ["DROP INDEX IF EXISTS s.by_name;", "ALTER TABLE t DROP CONSTRAINT t_pkey;"] {
+        assert_eq!(feed.note(text, Postgres.into()), None);
+    }
+    for (runs, twin) in [
+        ("SELECT count(*) FROM t", "SELECT 1; INSERT INTO t VALUES (1)"),
+        ("SELECT version()", "SELECT pg_catalog.setval('s', 1)"),
+        ("SELECT max(a) FROM t", "SELECT refill()"),
+        ("COPY t TO STDOUT", "COPY t FROM stdin"),
+        ("WITH a AS (SELECT 1) TABLE a", "WITH a AS (SELECT 1) INSERT INTO t TABLE a"),
+        ("ROLLBACK", "DO $$ BEGIN END $$"),
+        ("CREATE UNIQUE INDEX by_name ON t (a)", "CREATE INDEX other ON t (a)"),
+        (
+            "ALTER TABLE t ADD CONSTRAINT t_pkey PRIMARY KEY (a)",
+            "CREATE TABLE u (a int CONSTRAINT t_pkey PRIMARY KEY)",
+        ),
+    ] {
+        let verdicts = [runs, twin].map(|it| feed.may_follow_refusal(it, Postgres.into()));
+        assert_eq!(verdicts, [true, false], "{runs} / {twin}");
+    }
+}
+
+#[test]
+fn what_a_dump_strips_stands_for_its_drop() {
+    let mut feed = Feed::new(true);
+    for (text, expected) in [
+        ("ALTER TABLE ONLY s.t DROP CONSTRAINT c;", ""),
+        ("SELECT pg_catalog.set_config('search_path', '', false);", ""),
+        ("ALTER TABLE IF EXISTS ONLY s.\"T\" DROP CONSTRAINT IF EXISTS c;", "DropTable s.T"),
+        ("ALTER TABLE s.t ALTER COLUMN id DROP DEFAULT;", "DropTable s.t"),
+        ("DROP TRIGGER audit ON s.t;", "DropTable s.t"),
+        ("DROP MATERIALIZED VIEW s.v;", "DropTable s.v"),
+        ("ALTER TABLE ONLY s.t ADD CONSTRAINT c PRIMARY KEY (id);", ""),
+    ] {
+        assert_eq!(show(feed.note(text, Postgres.into()).as_slice()), expected, "{text}");
+    }
 }
 
 #[test]

@@ -41,3 +41,7 @@ pub fn lineage(process: Pid) -> impl Iterator<Item = Pid> {
 pub fn reads_pipe(process: Pid) -> bool {
     fs::metadata(format!("/proc/{process}/fd/0")).is_ok_and(|it| it.file_type().is_fifo())
 }
+
+pub fn reads_terminal(process: Pid) -> bool {
+    fs::metadata(format!("/proc/{process}/fd/0")).is_ok_and(|it| it.file_type().is_char_device())
+}

@@ -23,6 +23,7 @@ fn refusals(server: &Server) {
     for script in [
         "mariadb shop -e 'DROP TABLE customers'",
         "mariadb shop < drop.sql",
+        "mariadb shop -e \"SET @q = 'DROP TABLE customers'; PREPARE s FROM @q; EXECUTE s\"",
         "mariadb shop -e 'source drop.sql'",
         "echo 'DROP TABLE shop.customers' | mariadb --compress",
         "echo 'USE shop; DROP TABLE customers' | mariadb --protocol=socket -h localhost -S $SOCKETS/any.sock",
@@ -30,6 +31,11 @@ fn refusals(server: &Server) {
         server.refuses(&[], script, DROP).says("ERROR 1227 (42000)").exits(1);
     }
     server.refuses(&[], "mariadb-admin -f drop shop", "RL-DROPDB");
+    let rehearsal = "mariadb shop -e 'BEGIN; DELETE FROM plain; ROLLBACK'";
+    server.sql("CREATE TABLE plain ENGINE = MyISAM SELECT 1 AS n");
+    server.refuses(&[], rehearsal, "RL-SQL-DELETE-ALL");
+    let view = "mariadb shop -e 'CREATE VIEW v AS SELECT * FROM customers'; mariadb shop -e 'DELETE FROM v'";
+    server.refuses(&[], view, "RL-SQL-DELETE-ALL");
     let goes_on = "echo \"BEGIN; INSERT INTO customers VALUES (3, 'c'); DELETE FROM customers;
         INSERT INTO customers VALUES (4, 'd'); COMMIT; SELECT 'usable'\" | mariadb -N --force shop";
     let outcome = server.refuses(&[], goes_on, "RL-SQL-DELETE-ALL").says("was rolled back");

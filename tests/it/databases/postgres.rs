@@ -37,8 +37,6 @@ fn a_drop_is_refused_however_it_is_given_with_tls_or_without() {
         let rule = if options == "--clean" { DROP } else { "RL-SQL-DROP-DATABASE" };
         server.refuses(&[], "psql <<EOF\n$(cat dump.sql)\nEOF", rule);
     }
-    let late = "{ echo '\\! touch began'; until [ -e began ]; do sleep 0.05; done; pg_dump --clean; } | psql";
-    server.refuses(&[], late, DROP);
     server.refuses(&[], "dropdb shop", "RL-DROPDB");
     server.refuses(&[], &format!("{TLS}dropdb shop"), "RL-DROPDB");
     server.refuses(&[], "pg_dump -Fc | pg_restore --clean -d shop", "RL-DB-RESTORE-OVER");
@@ -91,6 +89,67 @@ EOF
     server.refuses(&["--name", "other"], night, DROP);
     server.sql("DROP TABLE report; CREATE TABLE report (by_hand int)");
     server.refuses(&["--name", "nightly"], night, DROP);
+}
+
+/// Pipes what `writer` prints into a `psql` that has connected by then.
+fn late(writer: &str) -> String {
+    format!(
+        "rm -f began; {{ echo '\\! touch began'; until [ -e began ]; do sleep 0.05; done; {writer}; }} | psql"
+    )
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run by cargo xtask suite"]
+fn a_refused_script_leaves_the_database_as_it_was() {
+    let server = Server::postgres();
+    let dump = || server.scratch.shell(&server.script("pg_dump | grep -v 'restrict '")).stdout;
+    for addition in [
+        "CREATE INDEX by_name ON customers (name)",
+        "ALTER TABLE customers ADD PRIMARY KEY (id), ADD n serial; CREATE VIEW v AS TABLE customers",
+    ] {
+        server.sql(addition);
+        let before = dump();
+        server.refuses(&[], &late("pg_dump --clean"), DROP).says("edward: not run");
+        server.refuses(&[], "pg_dump --clean --if-exists | psql -v ON_ERROR_STOP=1", DROP);
+        server.refuses(
+            &[],
+            &late("pg_dump --clean --create --inserts").replace("| psql", "| psql postgres"),
+            "RL-SQL-DROP-DATABASE",
+        );
+        let reload =
+            "echo \"DROP INDEX by_name; TRUNCATE customers; INSERT INTO customers VALUES (9, 'z');
+            CREATE INDEX by_name ON customers (name); SELECT 'usable';\"";
+        assert!(server.refuses(&[], &late(reload), "RL-SQL-TRUNCATE").stdout.contains("usable"));
+        assert_eq!(dump(), before);
+    }
+    let own = "psql -c 'CREATE TABLE own (id serial PRIMARY KEY, n int); CREATE INDEX ON own (n);
+        CREATE VIEW own_view AS SELECT * FROM own'; pg_dump --clean -t 'own*' > own.sql";
+    server.allows(&[], &format!("{own}; {} -v ON_ERROR_STOP=1", late("cat own.sql")));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run by cargo xtask suite"]
+fn origin_is_followed_through_paths_views_and_code() {
+    let server = Server::postgres();
+    server.sql("CREATE FUNCTION make() RETURNS void LANGUAGE plpgsql AS 'BEGIN CREATE TABLE report (); END'");
+    let night = r#"
+        psql -c 'CREATE SCHEMA IF NOT EXISTS etl; SET search_path = etl; DROP TABLE IF EXISTS customers CASCADE;
+            CREATE TABLE customers AS TABLE public.customers'
+        psql -c 'DROP TABLE IF EXISTS report'; psql -c 'SELECT make()'
+        psql -c "DO 'BEGIN EXECUTE format(''CREATE TABLE day_%s ()'', 1); END'"; psql -c 'DROP TABLE day_1'
+        psql -c 'CREATE OR REPLACE VIEW own AS SELECT * FROM etl.customers'; psql -c 'DELETE FROM own'"#;
+    server.allows(&["--name", "nightly"], night);
+    server.allows(&["--name", "nightly"], night);
+    let by_code = "psql -c \"DO 'BEGIN EXECUTE format(''CREATE TABLE IF NOT EXISTS %s ()'', ''customers''); END'\"";
+    server.refuses(&[], &format!("{by_code}; psql -c 'DROP TABLE customers'"), DROP);
+    let view = "psql -c 'CREATE VIEW v AS SELECT * FROM customers'; psql -c 'DELETE FROM v'";
+    server.refuses(&[], view, "RL-SQL-DELETE-ALL");
+    for ending in ["DISCARD TEMP", "ROLLBACK"] {
+        let hide = format!(
+            "psql -c 'BEGIN; CREATE TEMP TABLE customers ()' -c '{ending}; DROP TABLE customers'"
+        );
+        server.refuses(&[], &hide, DROP);
+    }
 }
 
 #[test]

@@ -25,11 +25,16 @@ def fails(statement: str, reason: str) -> None:
 
 
 fails("DROP TABLE customers", "edward: refused")
-for ending in ["COMMIT", "CREATE TABLE t (n int)", "SET autocommit = 1"]:
+for ending in ["COMMIT", "CREATE TABLE t (n int)", "CHECK TABLE customers", "SET autocommit = 1"]:
     cursor.execute("INSERT INTO customers VALUES (3, 'half')")
     fails("SELECT 1; DELETE FROM customers", "edward: refused")
     cursor.execute("INSERT INTO customers VALUES (4, 'half')")
     fails(ending, "rolled back")
+
+fails("BEGIN; DELETE FROM plain; ROLLBACK", "edward: refused")
+cursor.execute("BEGIN; DELETE FROM customers; ROLLBACK")
+while cursor.nextset():
+    pass
 
 cursor.execute("CREATE TABLE scratch (note longtext); SELECT 1; CREATE TABLE more (n int)")
 while cursor.nextset():

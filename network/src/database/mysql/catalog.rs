@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use edward_core::database::{Catalog, Change, Container, Entry, Fact, Harm, Kind, Name, Target};
+use edward_core::database::{
+    Catalog, Change, Container, Entry, Fact, Form, Harm, Kind, Name, Target,
+};
 
 use crate::database::MAX_CATALOG_ENTRIES;
 
@@ -19,7 +21,8 @@ pub fn query(changes: &[Change]) -> String {
     };
     let select = |name: &Name| match name.kind {
         Kind::Table => Some(format!(
-            " UNION ALL SELECT 'table', BINARY table_schema, BINARY table_name, 0 \
+            " UNION ALL SELECT 'table', BINARY table_schema, BINARY table_name, \
+             IF(engine IS NULL, 1, IF(engine IN ('InnoDB', 'RocksDB', 'ndbcluster'), 0, 2)) \
              FROM information_schema.tables WHERE table_schema = {} AND table_name = {}",
             name.schema.as_deref().map_or("DATABASE()".to_owned(), literal),
             literal(&name.name)
@@ -64,16 +67,23 @@ impl Answer {
         };
         this.catalog.current =
             about.filter(|row| !row[1].is_empty()).map(|row| this.database(&row[1]));
-        let listed = rows.iter().filter_map(|[kind, schema, name, _]| match kind.as_str() {
+        let listed = rows.iter().filter_map(|[kind, schema, name, form]| match kind.as_str() {
             "table" => {
-                Some(Name { kind: Kind::Table, schema: Some(schema.clone()), name: name.clone() })
+                let name =
+                    Name { kind: Kind::Table, schema: Some(schema.clone()), name: name.clone() };
+                let form = match form.as_str() {
+                    "0" => Form::Table,
+                    "1" => Form::View,
+                    _ => Form::NonTransactional,
+                };
+                Some(Entry { form, ..this.entry(&name) })
             }
-            "database" => Some(Name::new(Kind::Database, schema)),
+            "database" => Some(this.entry(&Name::new(Kind::Database, schema))),
             _ => None,
         });
         let named = || changes.iter().flat_map(Change::names);
         let presumed = named().filter(|name| this.is_presumed || name.kind == Kind::Role).cloned();
-        let mut entries: Vec<_> = listed.chain(presumed).map(|name| this.entry(&name)).collect();
+        let mut entries: Vec<_> = listed.chain(presumed.map(|name| this.entry(&name))).collect();
         let hiding = named().map(|name| this.entry(name)).filter(|it| temporary.contains(&it.id));
         entries.extend(hiding.map(|entry| Entry { is_temporary: true, ..entry }));
         this.catalog.entries = entries;

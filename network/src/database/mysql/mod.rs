@@ -179,7 +179,7 @@ impl MySql {
                 self.held = Some(changes);
                 break;
             }
-            let destroys = changes.iter().any(|it| matches!(it, Change::Destroys { .. }));
+            let destroys = changes.iter().any(Change::may_destroy);
             if needs_catalog && (destroys || !concerns_doom || !changes.contains(&Change::Commits))
             {
                 self.ask(&catalog::query(&changes), Purpose::Command, out);

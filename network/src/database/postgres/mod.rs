@@ -22,6 +22,8 @@ const GSS_REQUEST: u32 = 80_877_104;
 const MAX_STARTUP_BYTES: usize = 10_004;
 /// Enough for the names in a `Bind`, and for any message of the server that is read.
 const MAX_HEAD_BYTES: usize = 8192;
+/// After this many calls in a row that made no table, those of a connection are not followed.
+const MAX_IDLE_CALLS: usize = 16;
 const CLIENT_TAGS: &[u8] = b"BCDEFHPQSXcdfp";
 const FAILS: &str = "SELECT refused_by_edward";
 
@@ -91,6 +93,8 @@ enum Purpose {
 struct Awaited {
     names: Vec<Name>,
     ids_before: HashSet<String>,
+    /// The statements that run code, and the newest relation before them.
+    code: Option<(String, u32)>,
     /// On a server that cannot be asked, these hold if the transaction ends well.
     facts: Vec<Fact>,
 }
@@ -117,6 +121,9 @@ pub struct Postgres {
     refusal: Option<Vec<u8>>,
     prepared: HashMap<Vec<u8>, Vec<Change>>,
     awaited: Awaited,
+    /// The newest relation, as of the server's last answer.
+    newest: Option<u32>,
+    idle_calls: usize,
 }
 
 impl Postgres {
@@ -235,7 +242,7 @@ impl Postgres {
         let mut next = || parts.next().unwrap_or_default();
         let syntax =
             Syntax { dialect: Dialect::Postgres, backslash_escapes: self.traits.backslash_escapes };
-        let changes = match tag {
+        let mut changes = match tag {
             b'Q' => read(next(), is_cut, syntax, examiner),
             b'P' => {
                 let (name, text) = (next(), next());
@@ -253,6 +260,9 @@ impl Postgres {
             }
             _ => Vec::new(),
         };
+        if self.idle_calls >= MAX_IDLE_CALLS {
+            changes.retain(|it| !matches!(it, Change::Runs(_)));
+        }
         if changes.contains(&Change::RollsBack) || changes.contains(&Change::RollsBackToSavepoint) {
             self.awaited.facts.clear();
         }
@@ -293,7 +303,7 @@ impl Postgres {
 
     fn ask(&mut self, purpose: Purpose, changes: &[Change], out: &mut Output) {
         let ends_with_sync = !self.batch.has_portal;
-        out.to_server.extend(catalog::request(changes, &self.awaited.names));
+        out.to_server.extend(catalog::request(changes, &self.awaited));
         out.to_server.extend(message(if ends_with_sync { b'S' } else { b'H' }, &[]));
         self.probe =
             Some(Probe { purpose, ends_with_sync, closes: 0, rows: Vec::new(), error: None });
@@ -345,7 +355,7 @@ impl Postgres {
     }
 
     fn await_outcome(&mut self, changes: &[Change], catalog: &Catalog) {
-        let Awaited { names, ids_before, facts } = &mut self.awaited;
+        let Awaited { names, ids_before, code, facts } = &mut self.awaited;
         if !self.traits.can_be_asked() {
             facts.extend(catalog.presumed_facts(changes, |_| false));
             return facts.truncate(super::MAX_CATALOG_ENTRIES);
@@ -353,6 +363,14 @@ impl Postgres {
         // A presumed catalog has other ids, so afterwards everything would seem new.
         if !catalog.server.starts_with(catalog::SERVER) {
             return;
+        }
+        for change in changes {
+            if let (Change::Runs(text), Some(newest)) = (change, self.newest)
+                && self.idle_calls < MAX_IDLE_CALLS
+            {
+                code.get_or_insert((String::new(), newest)).0.push_str(text);
+                self.idle_calls += 1;
+            }
         }
         names.extend(changes.iter().filter_map(|change| match change {
             Change::Creates { name, is_temporary: false, .. }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use edward_core::database::{Catalog, Change, Dialect, Fact};
+use edward_core::database::{Catalog, Change, Dialect, Fact, Form};
 
 use super::messages::{header, message, row, strings};
 use super::{MAX_HEAD_BYTES, Phase, Postgres, Probe, Purpose, catalog, fatal};
@@ -132,7 +132,10 @@ impl Postgres {
             }
         } else if status == b'I' && self.due == 0 && !self.awaited.facts.is_empty() {
             self.awaited.facts.drain(..).for_each(|fact| examiner.learn(fact));
-        } else if is_quiet && status != b'E' && !self.awaited.names.is_empty() {
+        } else if is_quiet
+            && status != b'E'
+            && (!self.awaited.names.is_empty() || self.awaited.code.is_some())
+        {
             self.ask(Purpose::Made, &[], out);
         }
         self.probe.is_some()
@@ -164,6 +167,11 @@ impl Postgres {
         let is_whole = probe.error.is_none() && probe.rows.len() <= MAX_CATALOG_ENTRIES;
         let answer = catalog::from_rows(&probe.rows).filter(|_| is_whole);
         self.learn_what_was_made(answer.as_ref(), examiner);
+        (self.newest, self.awaited.code) = (catalog::newest(&probe.rows), None);
+        for id in answer.iter().flat_map(|it| catalog::made(&probe.rows, it)) {
+            examiner.learn(Fact::Made(id));
+            self.idle_calls = 0;
+        }
         match (probe.purpose, probe.error) {
             (Purpose::Script(changes), _) => {
                 if let Some(Err(line)) = answer.map(|it| examiner.judge_script(&changes, &it)) {
@@ -203,7 +211,10 @@ impl Postgres {
             (std::mem::take(&mut self.awaited.names), std::mem::take(&mut self.awaited.ids_before));
         let names: HashSet<_> = names.iter().map(|it| (it.kind, &it.name)).collect();
         for entry in answer.into_iter().flat_map(|catalog| &catalog.entries) {
-            if names.contains(&(entry.name.kind, &entry.name.name)) && !before.contains(&entry.id) {
+            if entry.form != Form::Part
+                && names.contains(&(entry.name.kind, &entry.name.name))
+                && !before.contains(&entry.id)
+            {
                 examiner.learn(Fact::Made(entry.id.clone()));
             }
         }

@@ -49,6 +49,10 @@ fn losses(changes: &[Change]) -> impl Iterator<Item = Loss> {
             temporary.retain(|it| !harm.drops() || *it != name);
             None
         }
+        Change::EndsTemporary => {
+            temporary.clear();
+            None
+        }
         Change::Destroys { harm, text, .. } => {
             Some(Loss { harm: *harm, name: None, statement: text.clone() })
         }

@@ -11,17 +11,19 @@ use edward_engine::databases::{Issuer, Verdict, as_migration};
 use edward_engine::{Resolution, resolve};
 use edward_network::database::{self as wire, Unread};
 use edward_policy::rules::Level;
-use edward_policy::sql::{self, Certainty, Client, Emptied, Roles};
+use edward_policy::sql::{Certainty, Client, Feed, Roles, Session};
 use edward_policy::{About, Finding};
 
 use super::super::Enforcer;
 use crate::databases::evidence::Lead;
-use crate::databases::process::{environment_of, exec_of, lineage, reads_pipe};
+use crate::databases::process::{environment_of, exec_of, lineage, reads_pipe, reads_terminal};
 use crate::databases::servers::{Listener, data_marker};
 use crate::oversight::{Notice, Reply};
 use crate::reporter::refusal_line;
 
 const UNREAD: &str = "DB-UNREAD";
+const HALTED: &str = "edward: not run: an earlier statement of this script was refused, and the rest \
+    may count on it. Only reads go on. Safer: send what is still needed with a new command.";
 const MAX_APPROVED: usize = 64;
 
 pub struct Examiner {
@@ -34,8 +36,10 @@ pub struct Examiner {
     approved: Vec<Finding>,
     /// They have said yes to the client's whole script.
     is_script_approved: bool,
-    /// What was refused of a script that comes through a pipe, and goes on all the same.
-    refused: Emptied,
+    session: Session,
+    /// Where the client runs a script, which goes on whatever becomes of a statement.
+    feed: Option<Feed>,
+    is_halted: bool,
     // Most connections never need these.
     exec: OnceCell<Exec>,
     lineage: OnceCell<Vec<(Exec, Roles)>>,
@@ -59,7 +63,9 @@ impl Examiner {
             process,
             connection,
             lead,
-            refused: Emptied::default(),
+            session: Session::default(),
+            feed: None,
+            is_halted: false,
             approved,
             is_script_approved,
             exec,
@@ -254,6 +260,10 @@ impl wire::Examiner for Examiner {
     fn script(&mut self) -> Vec<Change> {
         let (calls, client) =
             (&self.enforcer.calls, self.client().filter(|it| !it.is_one_request()));
+        let is_typed = |it: &Client| it.reads_only_input() && reads_terminal(self.process);
+        let script = client.as_ref().filter(|it| !is_typed(it));
+        self.feed = script.map(|it| Feed::new(it.reads_input() && reads_pipe(self.process)));
+        self.is_halted = self.feed.is_some() && calls.engine.databases().is_halted(self.process);
         client.map(|it| calls.engine.script_of(self.issuer(), &it, &calls.host)).unwrap_or_default()
     }
 
@@ -272,16 +282,20 @@ impl wire::Examiner for Examiner {
     }
 
     fn read(&mut self, text: &str, syntax: Syntax) -> Vec<Change> {
-        // A dump would add its rows to those that were not dropped, so it meets that refusal again.
-        if let Some(refused) = self.refused.filled_by(text, syntax) {
-            return [refused.clone()].into_iter().chain(sql::changes(text, syntax)).collect();
+        let mut changes = self.session.changes(text, syntax);
+        match &mut self.feed {
+            Some(feed) if !self.is_halted => changes.extend(feed.note(text, syntax)),
+            Some(feed) if !feed.may_follow_refusal(text, syntax) => changes.push(Change::GoesOn),
+            _ => {}
         }
-        let changes = sql::changes(text, syntax);
         let is_free = changes.iter().any(Change::needs_catalog) && self.is_server_own();
         if is_free { Vec::new() } else { changes }
     }
 
     fn judge(&mut self, changes: &[Change], catalog: &Catalog) -> wire::Verdict {
+        if changes.contains(&Change::GoesOn) {
+            return Err(HALTED.to_owned());
+        }
         let verdict = self.enforcer.calls.engine.assess_statements(
             self.issuer(),
             changes,
@@ -289,8 +303,9 @@ impl wire::Examiner for Examiner {
             Certainty::Now,
         );
         self.settle(verdict).inspect_err(|_| {
-            if reads_pipe(self.process) && self.client().is_some_and(|it| it.reads_input()) {
-                changes.iter().for_each(|change| self.refused.note(change));
+            if self.feed.is_some() {
+                self.is_halted = true;
+                self.enforcer.calls.engine.databases().halt(self.process);
             }
         })
     }

@@ -3,34 +3,44 @@
 //! sqlparser reads the tokens, the names and the conditions. It is not asked for a whole statement:
 //! it rejects many that servers take, and one option that it does not know would hide a `DROP`.
 
+mod nested;
+
 use edward_core::database::{Change, Dialect, Harm, Kind, Name, Syntax, Target};
+use rustc_hash::FxHashMap;
 use sqlparser::dialect::{self, GenericDialect, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-use super::cursor::{Cursor, is_word, outermost, quote, string};
+use super::cursor::{Cursor, is_word, outermost, quote};
 use super::lexer::{self, Lexer};
-use super::rows;
 use super::split::{Piece, Pieces};
+use super::{feed, rows};
 
 const MAX_NESTING: usize = 8;
+const MAX_CALL_BYTES: usize = 8192;
 /// PostgreSQL cuts a longer name to this.
 const MAX_NAME_BYTES: usize = 63;
 /// The statements that are worth parsing.
 const PARSED: &str = "DROP|TRUNCATE|DELETE|UPDATE|CREATE|ALTER|RENAME|GRANT|WITH|EXPLAIN|ANALYZE|\
-    PREPARE|EXECUTE|DO|IF|USE|ATTACH";
-const COMMIT_IN_MYSQL: &str = "DROP|TRUNCATE|CREATE|ALTER|RENAME|GRANT|REVOKE|LOCK|UNLOCK|ANALYZE|\
-    OPTIMIZE|REPAIR|FLUSH|CALL|EXECUTE|BEGIN|START|XA";
+    PREPARE|EXECUTE|DO|IF|USE|ATTACH|MERGE";
+/// Any other statement of MySQL's may commit the open transaction.
+const NEVER_COMMIT: &str = "SELECT|INSERT|UPDATE|DELETE|REPLACE|WITH|VALUES|TABLE|(|SHOW|DESCRIBE|\
+    DESC|EXPLAIN|USE|DO|HELP|GET|SAVEPOINT|RELEASE|ROLLBACK|PREPARE|DEALLOCATE";
+const BEFORE_VIEW: &str = "VIEW|MATERIALIZED|RECURSIVE|ALGORITHM|DEFINER|SQL";
 /// What `ALTER TABLE … DROP` can name that holds no data.
 const NOT_COLUMNS: &str =
     "CONSTRAINT|DEFAULT|NOT|INDEX|KEY|FOREIGN|PRIMARY|CHECK|IDENTITY|EXPRESSION|PERIOD";
-/// A statement within a block comes after one of these.
-const OPENERS: &str = "BEGIN|ATOMIC|THEN|ELSE|LOOP|DO|REPEAT";
 const VERBS: &str = "DROP|TRUNCATE|DELETE|UPDATE|CREATE|ALTER|EXECUTE|SELECT|INSERT|MERGE|WITH";
+
+/// What each of MySQL's user variables would destroy if it were carried out.
+pub type Variables = FxHashMap<String, Vec<Change>>;
 
 pub struct Reader {
     pub syntax: Syntax,
     pub changes: Vec<Change>,
+    pub variables: Variables,
+    /// Whether the temporary tables that the text has made all outlast a commit, if it made any.
+    temporaries_last: Option<bool>,
     /// What MySQL's `USE` has chosen.
     database: Option<String>,
     depth: usize,
@@ -40,7 +50,8 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(syntax: Syntax) -> Self {
-        Self { syntax, changes: Vec::new(), database: None, depth: 0, text: String::new() }
+        let (changes, variables, temporaries_last, database, depth, text) = Default::default();
+        Self { syntax, changes, variables, temporaries_last, database, depth, text }
     }
 
     pub fn text(&mut self, text: &str) {
@@ -63,13 +74,26 @@ impl Reader {
         {
             return;
         }
-        let is_mysql = self.is_mysql();
-        if is_mysql && (first.is(COMMIT_IN_MYSQL) || (first.is("SET") && mentions("AUTOCOMMIT"))) {
+        let (is_mysql, is_postgres) = (self.is_mysql(), self.syntax.dialect == Dialect::Postgres);
+        let is_next = |words| lexer.clone().next().is_some_and(|it| it.is(words));
+        let keeps_transaction = || {
+            first.is(NEVER_COMMIT)
+                || (first.is("LOAD") && is_next("DATA|XML"))
+                || (first.is("SET")
+                    && !mentions("AUTOCOMMIT")
+                    && !is_next("PASSWORD|DEFAULT|STATEMENT"))
+        };
+        if is_mysql && !keeps_transaction() {
             self.changes.push(Change::Commits);
         }
-        let mut needs_parser = first.is(PARSED);
+        if is_postgres && self.depth == 0 && feed::runs_code(first, lexer.clone()) {
+            self.changes
+                .push(Change::Runs(text[..text.floor_char_boundary(MAX_CALL_BYTES)].to_owned()));
+        }
+        let mut needs_parser = first.is(PARSED)
+            || (first.is("COPY") && is_next("("))
+            || (first.is("(") && mentions("WITH"));
         if first.is("SELECT") {
-            let is_postgres = self.syntax.dialect == Dialect::Postgres;
             match lexer.find(|it| is_postgres && it.is("INTO|set_config")) {
                 Some(word) if word.is("INTO") => needs_parser = true,
                 Some(_) => self.changes.push(Change::SetsPath),
@@ -79,7 +103,9 @@ impl Reader {
             needs_parser = mentions(VERBS) && !mentions("SNAPSHOT");
             self.changes.extend((!needs_parser).then_some(Change::Begins));
         } else if first.is("COMMIT|END") || (first.is("PREPARE") && mentions("TRANSACTION")) {
-            self.changes.push(Change::Commits);
+            self.changes.extend((!is_mysql).then_some(Change::Commits));
+            let may_end = is_postgres && self.temporaries_last != Some(true);
+            self.changes.extend(may_end.then_some(Change::EndsTemporary));
         } else if first.is("ROLLBACK|ABORT") {
             let is_partial = mentions("TO");
             self.changes.push(if is_partial {
@@ -87,13 +113,17 @@ impl Reader {
             } else {
                 Change::RollsBack
             });
+            self.changes.extend(is_postgres.then_some(Change::EndsTemporary));
         } else if first.is("SAVEPOINT") {
             self.changes.push(Change::Savepoint);
         } else if first.is("SET|RESET|DISCARD") && !is_mysql {
             let sets_path = mentions("search_path|SCHEMA|ROLE|AUTHORIZATION|ALL|TEMP|TEMPORARY");
             self.changes.extend(sets_path.then_some(Change::SetsPath));
+            self.changes
+                .extend((sets_path && first.is("DISCARD")).then_some(Change::EndsTemporary));
+            needs_parser = is_postgres && sets_path && first.is("SET");
         } else if first.is("SET") {
-            needs_parser = mentions("STATEMENT");
+            needs_parser = is_next("STATEMENT|@");
         }
         if needs_parser {
             self.parse(&self.tokens(&lexer::plain(text, self.syntax)));
@@ -137,8 +167,14 @@ impl Reader {
             self.destroy_each(Harm::Truncate, Kind::Table, rest);
         } else if rest.is_at("DELETE|UPDATE") {
             self.change_rows(rest);
+        } else if rest.eat_all("MERGE INTO") {
+            if let Some(harm) = rows::harm_of_merge(rest, self.dialect()) {
+                self.destroy_each(harm, Kind::Table, rest);
+            }
         } else if rest.eat("CREATE") {
             self.create(rest);
+        } else if !self.is_mysql() && rest.eat("SET") {
+            self.changes.extend(path(rest));
         } else if rest.eat("ALTER") {
             self.alter(rest);
         } else if rest.eat("RENAME") && rest.eat("TABLE|TABLES") {
@@ -160,76 +196,6 @@ impl Reader {
             self.wrapper(rest);
         }
         self.depth -= 1;
-    }
-
-    /// A statement that carries out others.
-    fn wrapper(&mut self, mut rest: Cursor<'_>) {
-        let (tokens, start) = (rest.0, self.changes.len());
-        let verb = outermost(tokens).skip(1).find(|&at| is_word(&tokens[at], VERBS));
-        let (head, inner) = tokens.split_at(verb.unwrap_or(tokens.len()));
-        if rest.is_at("WITH") {
-            let tops: Vec<_> = outermost(head).chain([head.len()]).collect();
-            let groups = tops.windows(2).filter(|it| head[it[0]] == Token::LParen);
-            groups.for_each(|it| self.parse(&head[it[0] + 1..it[1]]));
-            self.parse(inner);
-        } else if rest.is_at("EXPLAIN|ANALYZE") {
-            let is_off = |it: &[Token]| is_word(&it[0], "ANALYZE") && is_word(&it[1], "FALSE|OFF");
-            if head.iter().any(|it| is_word(it, "ANALYZE|ANALYSE")) && !head.windows(2).any(is_off)
-            {
-                self.parse(inner);
-            }
-        } else if rest.is_at("DO") && !self.is_mysql() {
-            // Its language may be named in quotes too.
-            for body in tokens.iter().filter_map(string) {
-                self.block(&self.tokens(&lexer::plain(body, self.syntax)));
-            }
-            self.changes.push(Change::SetsPath);
-        } else if rest.is_at("EXECUTE|PREPARE") && inner.is_empty() {
-            self.dynamic(rest.after("FROM").unwrap_or(Cursor(&tokens[1..])));
-        } else if rest.eat("PREPARE|SET|IF|BEGIN") {
-            self.parse(inner);
-        }
-        // What is only prepared has not been made.
-        if Cursor(tokens).is_at("PREPARE") {
-            let inner = self.changes.split_off(start);
-            self.changes
-                .extend(inner.into_iter().filter(|it| matches!(it, Change::Destroys { .. })));
-        }
-    }
-
-    fn block(&mut self, tokens: &[Token]) {
-        for statement in tokens.split(|token| *token == Token::SemiColon) {
-            let opens = |at: usize| at == 0 || is_word(&statement[at - 1], OPENERS);
-            let starts = |&at: &usize| opens(at) && is_word(&statement[at], VERBS);
-            // The query of `FOR row IN SELECT … LOOP` comes after no opener.
-            if let Some(at) = outermost(statement).find(starts) {
-                self.parse(&statement[at..]);
-            }
-        }
-    }
-
-    /// SQL in a string. Where the string is only its start, the names are not known.
-    fn dynamic(&mut self, mut rest: Cursor<'_>) {
-        rest.eat("IMMEDIATE");
-        let is_call = rest.eat("format|CONCAT") && rest.eat_token(&Token::LParen);
-        let Some(text) = rest.0.first().and_then(string) else { return };
-        let tail = &rest.0[1..];
-        if !is_call && (tail.is_empty() || Cursor(tail).is_at("USING|INTO")) {
-            return self.text(text);
-        }
-        let parts =
-            tail.iter().filter_map(string).fold(text.to_owned(), |all, it| all + " x " + it);
-        let start = self.changes.len();
-        self.text(&format!("{} x", parts.replace('%', "x")));
-        for change in self.changes.split_off(start) {
-            if let Change::Destroys { harm, target, cascades, text } = change {
-                let target = match target {
-                    Target::Named(name) => self.unknown(name.kind),
-                    other => other,
-                };
-                self.changes.push(Change::Destroys { harm, target, cascades, text });
-            }
-        }
     }
 
     fn drop(&mut self, mut rest: Cursor<'_>) {
@@ -268,6 +234,15 @@ impl Reader {
         let replaces = rest.eat_all("OR REPLACE");
         rest.eat("GLOBAL|LOCAL|UNLOGGED|VIRTUAL");
         let is_temporary = rest.eat("TEMP|TEMPORARY");
+        if is_temporary {
+            let lasts = !rest.after("COMMIT").is_some_and(|it| it.is_at("DROP"));
+            self.temporaries_last = Some(lasts && self.temporaries_last != Some(false));
+        }
+        if let Some(mut view) = view(rest).or_else(|| rest.eat("SEQUENCE").then_some(rest)) {
+            let is_conditional = view.eat_all("IF NOT EXISTS") || replaces;
+            self.make(Kind::Table, is_temporary, is_conditional, &mut Cursor(view.0));
+            return self.show(view);
+        }
         let Some(kind) = self.kind(&mut rest) else { return };
         if replaces && !is_temporary && kind != Kind::Role && self.syntax.dialect != Dialect::Other
         {
@@ -280,6 +255,21 @@ impl Reader {
         self.make(kind, is_temporary, is_conditional, &mut rest);
         if kind == Kind::Role && rest.after("SUPERUSER").is_some() {
             self.destroy(Harm::Accounts, Target::Server, false);
+        }
+        if let Some(query) = rest.after("AS").filter(|it| it.after("NO").is_none()) {
+            self.parse(query.0);
+        }
+    }
+
+    /// The tables that a view's query reads.
+    fn show(&mut self, mut rest: Cursor<'_>) {
+        let Target::Named(view) = self.target(Kind::Table, &mut rest) else { return };
+        for at in (0..rest.0.len()).filter(|&at| is_word(&rest.0[at], "FROM|JOIN")) {
+            let mut source = Cursor(&rest.0[at + 1..]);
+            while source.eat_token(&Token::LParen) {}
+            if let Target::Named(table) = self.target(Kind::Table, &mut source) {
+                self.changes.push(Change::Shows { view: view.clone(), table });
+            }
         }
     }
 
@@ -297,7 +287,13 @@ impl Reader {
 
     fn alter(&mut self, mut rest: Cursor<'_>) {
         while rest.eat("ONLINE|IGNORE") {}
-        let Some(kind) = self.kind(&mut rest) else { return };
+        if let Some(view) = view(rest) {
+            self.show(view);
+        }
+        let Some(kind) = self.kind(&mut rest).or_else(|| rest.eat("VIEW").then_some(Kind::Table))
+        else {
+            return;
+        };
         rest.eat_all("IF EXISTS");
         let target = self.target(kind, &mut rest);
         if kind == Kind::Role && rest.after("SUPERUSER").is_some() {
@@ -431,4 +427,31 @@ impl Reader {
         let is_whole = !matches!(rest.0.first(), Some(Token::Ampersand | Token::Colon));
         name.0.iter().map(part).collect::<Option<_>>().filter(|_| is_whole)
     }
+}
+
+/// What follows the word `VIEW` in a definition of one.
+fn view(rest: Cursor<'_>) -> Option<Cursor<'_>> {
+    let kind = rest.0.iter().position(|it| is_word(it, "VIEW|PROCEDURE|FUNCTION|TRIGGER|EVENT"))?;
+    (rest.is_at(BEFORE_VIEW) && is_word(&rest.0[kind], "VIEW")).then(|| Cursor(&rest.0[kind + 1..]))
+}
+
+/// What `SET` makes of the search path, where it names each schema outright.
+fn path(mut rest: Cursor<'_>) -> Option<Change> {
+    let ends_with_transaction = rest.is_at("LOCAL");
+    rest.eat("LOCAL|SESSION");
+    if !rest.eat("SCHEMA") && !(rest.eat("search_path") && rest.skip()) {
+        return None;
+    }
+    let schema = |tokens: &[Token]| {
+        let name = match tokens {
+            [word] if is_word(word, "DEFAULT") => return None,
+            [Token::Word(word)] if word.quote_style.is_none() => word.value.to_ascii_lowercase(),
+            [Token::Word(word)] => word.value.clone(),
+            [Token::SingleQuotedString(name)] => name.clone(),
+            _ => return None,
+        };
+        (name != "$user" && name != "pg_temp" && name.len() <= MAX_NAME_BYTES).then_some(name)
+    };
+    let schemas = rest.0.split(|it| *it == Token::Comma).map(schema).collect::<Option<_>>()?;
+    Some(Change::Path { schemas, ends_with_transaction })
 }
