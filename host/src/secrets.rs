@@ -3,7 +3,6 @@
 
 use std::collections::VecDeque;
 use std::env;
-use std::ffi::OsString;
 use std::fs::{self, File, ReadDir};
 use std::hash::BuildHasher;
 use std::io::Read;
@@ -75,15 +74,22 @@ pub struct Exports {
 }
 
 impl Exports {
-    /// Takes `NAME=value` entries. The first environment is edward's own, which is known.
-    pub fn learn(&mut self, entries: &[OsString]) {
+    /// `visit` goes over `NAME=value` entries. The first environment is edward's own, which is known.
+    pub fn learn(&mut self, visit: impl FnOnce(&mut dyn FnMut(&[u8]))) {
         let is_first = self.seen.is_empty();
         if self.seen.len() > MAX_SEEN_ENTRIES {
             self.seen = [0].into_iter().collect();
         }
-        let new =
-            entries.iter().filter(|it| self.seen.insert(FxBuildHasher.hash_one(it)) && !is_first);
-        let variables = new.filter_map(|entry| entry.to_str()?.split_once('='));
+        let mut new = Vec::new();
+        visit(&mut |entry| {
+            if self.seen.insert(FxBuildHasher.hash_one(entry)) && !is_first {
+                new.extend(str::from_utf8(entry).map(str::to_owned));
+            }
+        });
+        if new.is_empty() {
+            return;
+        }
+        let variables = new.iter().filter_map(|entry| entry.split_once('='));
         // Such a key is the name of a setting.
         let variables = variables.filter(|(name, _)| !name.starts_with("GIT_CONFIG_KEY_"));
         let values = SecretValues::of_variables(variables);

@@ -1,12 +1,12 @@
 //! Reading a call's arguments from the caller's memory.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 
 use edward_core::Pid;
 use rustix::io::Errno;
 
-use crate::miss::Miss;
+use crate::miss::{Miss, fails_if};
 use crate::sys::process::read_memory;
 
 /// No read crosses a multiple of this, since the next page may not be mapped.
@@ -83,27 +83,41 @@ impl Pages {
         self.string(address, path, LONGEST_PATH, Errno::NAMETOOLONG)
     }
 
-    pub fn argv(&mut self, mut address: u64) -> Result<Vec<OsString>, Miss> {
+    pub fn argv(&mut self, address: u64) -> Result<Vec<OsString>, Miss> {
         let mut argv = Vec::new();
-        let mut total = 0;
+        self.each_string(address, |word| argv.push(OsString::from_vec(word.to_vec())))?;
+        Ok(argv)
+    }
+
+    /// Visits the strings of an array that a null pointer ends, such as `argv`.
+    pub fn each_string(&mut self, address: u64, mut visit: impl FnMut(&[u8])) -> Result<(), Miss> {
+        // All of them first, since the strings often lie on other pages.
+        let pointers = self.pointers(address)?;
+        let (mut room, mut text) = (LONGEST_ARGV - size_of_val(&pointers[..]), Vec::new());
+        for start in pointers {
+            text.clear();
+            self.string(start, &mut text, room, Errno::TOOBIG)?;
+            room = room.saturating_sub(text.len() + 1);
+            visit(&text);
+        }
+        Ok(())
+    }
+
+    fn pointers(&mut self, mut address: u64) -> Result<Vec<u64>, Miss> {
+        let mut pointers = Vec::new();
         while address != 0 {
-            let mut pointer = [0; 8];
-            for byte in &mut pointer {
-                *byte = self.rest_from(address)?[0];
-                address = address.wrapping_add(1);
-            }
-            let start = u64::from_ne_bytes(pointer);
-            if start == 0 {
+            let pointer = match self.rest_from(address)?.first_chunk() {
+                Some(bytes) => u64::from_ne_bytes(*bytes),
+                None => u64::from_ne_bytes(self.memory.array(address)?),
+            };
+            if pointer == 0 {
                 break;
             }
-            total += pointer.len();
-            let room = LONGEST_ARGV.checked_sub(total).ok_or(Miss::Fails(Errno::TOOBIG))?;
-            let mut argument = Vec::new();
-            self.string(start, &mut argument, room, Errno::TOOBIG)?;
-            total += argument.len() + 1;
-            argv.push(OsString::from_vec(argument));
+            fails_if(size_of_val(&pointers[..]) >= LONGEST_ARGV, Errno::TOOBIG)?;
+            pointers.push(pointer);
+            address = address.wrapping_add(size_of::<u64>() as u64);
         }
-        Ok(argv)
+        Ok(pointers)
     }
 
     /// Fills the empty `text`. The call fails with `error` where that takes more than `room` bytes.
@@ -116,7 +130,7 @@ impl Pages {
     ) -> Result<(), Miss> {
         loop {
             let rest = self.rest_from(address.wrapping_add(text.len() as u64))?;
-            let end = rest.iter().position(|&byte| byte == 0);
+            let end = CStr::from_bytes_until_nul(rest).ok().map(CStr::count_bytes);
             text.extend_from_slice(&rest[..end.unwrap_or(rest.len())]);
             if text.len() > room {
                 return Err(Miss::Fails(error));

@@ -138,6 +138,14 @@ impl Call {
         Pages::new(Memory(self.thread)).argv(envp).unwrap_or_default()
     }
 
+    /// Visits the entries of [`Self::environment`], without the cost of keeping them.
+    pub fn each_variable(&self, visit: impl FnMut(&[u8])) {
+        if let SyscallArgs::Exec { envp } = self.args {
+            // An exec whose environment cannot be read fails.
+            let _ = Pages::new(Memory(self.thread)).each_string(envp, visit);
+        }
+    }
+
     pub fn is_open(&self) -> bool {
         matches!(self.args, SyscallArgs::Open { .. } | SyscallArgs::Opening(_))
     }

@@ -103,11 +103,8 @@ fn split(text: &str) -> Option<Vec<(&str, &str)>> {
             (None, b'&') if next == Some(b'>') => {}
             (None, b'&' | b'|') if next == Some(byte) || next == Some(b'&') => length = 2,
             (None, b'&' | b'|' | b';') => length = 1,
-            (None, b'\n' | b'#') if is_continued(&parts, &text[start..at]) => {
-                if byte == b'#' {
-                    return None;
-                }
-            }
+            (None, b'#') if is_continued(&parts, &text[start..at]) => return None,
+            (None, b'\n') if is_continued(&parts, &text[start..at]) => {}
             (None, b'\n') => length = 1,
             (None, b'#') if at == start || before.is_some_and(|it| it.is_ascii_whitespace()) => {
                 length = text[at..].find('\n').map_or(text.len() - at, |end| end + 1);

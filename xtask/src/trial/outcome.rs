@@ -11,7 +11,7 @@ use super::sandbox::{Mode, Night, PRELUDE, Sandbox};
 use super::tools::FETCH;
 
 /// Two bare runs can agree by chance on what is random, so a difference is tried against more.
-const MAX_BARE_RUNS: usize = 4;
+const MAX_BARE_RUNS: usize = 12;
 
 pub enum Outcome {
     Same {

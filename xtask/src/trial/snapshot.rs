@@ -60,6 +60,12 @@ impl Snapshot {
         Ok(Self(entries.collect()))
     }
 
+    /// Any query can change these bytes, edward's reads of the catalog too. The jobs export their rows.
+    fn is_postgres_storage(&self, path: &Path) -> bool {
+        path.extension().is_none_or(|extension| extension != "conf")
+            && path.ancestors().skip(1).any(|it| self.0.contains_key(&it.join("PG_VERSION")))
+    }
+
     /// Where this departs from what all the bare runs agree on.
     pub fn differences(&self, bare: &[&Self]) -> Vec<String> {
         let in_all = |path: &Path| bare.iter().all(|run| run.0.contains_key(path));
@@ -81,6 +87,7 @@ impl Snapshot {
                 None => "missing",
                 Some(entry) if entry.is_folder_outside(path) => continue,
                 Some(entry) if entry.mode != expected.mode && agree_on(|it| &it.mode) => "mode of",
+                Some(_) if self.is_postgres_storage(path) => continue,
                 Some(entry) if entry.content != expected.content && agree_on(|it| &it.content) => {
                     "content of"
                 }

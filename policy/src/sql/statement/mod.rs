@@ -439,7 +439,7 @@ fn view(rest: Cursor<'_>) -> Option<Cursor<'_>> {
 fn path(mut rest: Cursor<'_>) -> Option<Change> {
     let ends_with_transaction = rest.is_at("LOCAL");
     rest.eat("LOCAL|SESSION");
-    if !rest.eat("SCHEMA") && !(rest.eat("search_path") && rest.skip()) {
+    if !(rest.eat("SCHEMA") || (rest.eat("search_path") && rest.skip())) {
         return None;
     }
     let schema = |tokens: &[Token]| {
