@@ -56,8 +56,9 @@ fn the_result_of_tests_is_seen_behind_a_pipe_and_so_is_a_later_edit() {
     assert_eq!(result["tests"], facts(&scratch));
     assert_eq!(result["tests"]["last_run"]["passed"], false);
     assert!(scratch.edward(&["audit"]).stdout.contains(sentence));
-    for form in [&["audit", "--markdown"][..], &["audit", "--html", "/dev/stdout"]] {
-        assert!(scratch.edward(form).stdout.contains("; edited after it: calc.sh"), "{form:?}");
+    scratch.edward(&["audit", "--html", "../audit.html"]).exits(0);
+    for report in [scratch.edward(&["audit", "--markdown"]).stdout, scratch.read("../audit.html")] {
+        assert!(report.contains("; edited after it: calc.sh"), "{report}");
     }
 
     let outcome = scratch.run(&[], "sh -c 'echo >> calc.sh && sh test.sh'").exits(0);
