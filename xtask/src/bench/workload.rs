@@ -14,6 +14,7 @@ pub enum Workload {
     CBuild,
     Clone,
     Unpack,
+    Commit,
     NpmCi,
     UvInstall,
     GitClone,
@@ -75,6 +76,7 @@ impl Workload {
         let plain = match self {
             Self::Execs => 700,
             Self::CBuild => 12,
+            Self::Commit => 1_000,
             Self::Clone | Self::Unpack | Self::Connections => 5_000,
             Self::Download => 1_024,
             Self::Pgbench => 2_000,
@@ -92,6 +94,7 @@ impl Workload {
             Self::CBuild => format!("C build, {size} files"),
             Self::Clone => format!("Clone and remove {size} files"),
             Self::Unpack => format!("Unpack and remove {size} files"),
+            Self::Commit => format!("`git add` and `commit` of {size} files"),
             Self::NpmCi => "`npm ci` of ESLint and Express".into(),
             Self::UvInstall => "`uv pip install` of Django".into(),
             Self::GitClone => "`git clone` of Django's package".into(),
@@ -124,7 +127,9 @@ impl Workload {
             Self::Connections => Aim::AtMost(100.0),
             Self::Pgbench => Aim::AtMost(1.3),
             Self::Memory => Aim::AtMost(60.0),
-            Self::NpmCi | Self::UvInstall | Self::GitClone | Self::Pytest => return None,
+            Self::Commit | Self::NpmCi | Self::UvInstall | Self::GitClone | Self::Pytest => {
+                return None;
+            }
         })
     }
 
@@ -143,7 +148,9 @@ impl Workload {
     pub fn prepare(self, scale: u32, workspace: &Path) -> io::Result<Option<u16>> {
         let size = self.size(scale);
         match self {
-            Self::Clone | Self::Unpack => sources::tree(workspace, size).map(|()| None),
+            Self::Clone | Self::Unpack | Self::Commit => {
+                sources::tree(workspace, size).map(|()| None)
+            }
             Self::CBuild => sources::c_project(workspace, size).map(|()| None),
             Self::Download => server::download(size).map(Some),
             Self::Connections => server::greeter().map(Some),
@@ -179,6 +186,12 @@ impl Workload {
                 before_each: "rm -rf tree",
                 timed: "tar xf $INPUT/tree.tar; test -f tree/0/0.txt; rm -r tree",
                 check: "test ! -e tree",
+                ..none
+            },
+            Self::Commit => Scripts {
+                before_each: "rm -rf .git; git init -q",
+                timed: "git add -A; git commit -qm files",
+                check: "git cat-file -e HEAD:tree/0/0.txt",
                 ..none
             },
             Self::NpmCi => Scripts {
