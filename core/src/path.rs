@@ -22,6 +22,7 @@ pub fn below<'a>(path: &'a Path, top: &Path) -> Option<&'a Path> {
 }
 
 /// As [`below`], but `None` for `top` itself.
+#[inline]
 pub fn inside<'a>(path: &'a Path, top: &Path) -> Option<&'a Path> {
     below(path, top).filter(|rest| !rest.as_os_str().is_empty())
 }
@@ -38,6 +39,14 @@ pub fn split(path: &Path) -> Option<(&Path, &OsStr)> {
     let slash = bytes.iter().rposition(|&byte| byte == b'/').filter(|_| bytes.len() > 1)?;
     let folder = OsStr::from_bytes(&bytes[..slash.max(1)]);
     Some((Path::new(folder), OsStr::from_bytes(&bytes[slash + 1..])))
+}
+
+/// The last name in `path`. Empty for the root.
+#[inline]
+pub fn name(path: &Path) -> &OsStr {
+    OsStr::from_bytes(
+        path.as_os_str().as_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or(b""),
+    )
 }
 
 /// As [`Path::ancestors`], by bytes.
@@ -65,6 +74,7 @@ mod tests {
         for path in ["/", "/w", "/w/a.b/c"].map(Path::new) {
             assert!(ancestors(path).eq(path.ancestors()));
             assert_eq!(split(path), path.parent().zip(path.file_name()));
+            assert_eq!(name(path), path.file_name().unwrap_or_default());
         }
     }
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use edward_core::host::Answer::{self, Known, Unknown};
 use edward_core::host::Host;
-use edward_core::{Exec, Pid, text};
-use edward_policy::files::{Caller, Guard, Loss, Overwrites};
+use edward_core::{Exec, Pid, path, text};
+use edward_policy::files::{Caller, Guard, Loss, Overwrites, Push};
 use edward_policy::rules::{Downloads, Effect, Hit, Level};
+use edward_policy::sql::Client;
 use edward_policy::{About, Finding, Grant};
 
 use crate::databases::Issuer;
@@ -32,6 +33,9 @@ pub struct Unweighed<'a> {
     downloads: Option<Downloads>,
     following: Following,
     sender: Option<Sender>,
+    client: Option<Client>,
+    push: Option<Push>,
+    is_worktree_command: bool,
 }
 
 impl Engine {
@@ -52,23 +56,38 @@ impl Engine {
             hits.retain(|hit| matches!(hit.effect, None | Some(Effect::ForcesPush(_))));
         }
         let sender = self.sender(attempt, exec, host);
+        let (client, push) = (self.sql_client(exec), self.rules.push_of(exec));
+        let is_worktree_command = Guard::is_worktree_command(exec);
         let needs_walk = sender.is_some()
             || hits.iter().any(|hit| hit.effect.is_some())
-            || Guard::is_worktree_command(exec)
-            || self.starts_sql_client(exec)
-            || self.rules.push_of(exec).is_some();
-        let unweighed = Unweighed { caller, exec, hits, downloads, following, sender };
+            || is_worktree_command
+            || client.is_some()
+            || push.is_some();
+        let unweighed = Unweighed {
+            caller,
+            exec,
+            hits,
+            downloads,
+            following,
+            sender,
+            client,
+            push,
+            is_worktree_command,
+        };
         if needs_walk { Err(Box::new(unweighed)) } else { Ok(self.preflight(unweighed, host)) }
     }
 
     pub(crate) fn preflight(&self, unweighed: Unweighed<'_>, host: &dyn Host) -> Assessment {
-        let Unweighed { caller, exec, mut hits, downloads, following, sender } = unweighed;
-        let sql = self.assess_client(Issuer { process: caller.process, exec }, &mut hits, host);
+        let Unweighed { caller, exec, mut hits, downloads, following, sender, .. } = unweighed;
+        let issuer = Issuer { process: caller.process, exec };
+        let sql =
+            unweighed.client.map(|client| self.assess_client(issuer, client, &mut hits, host));
+        let sql = sql.unwrap_or_default();
         let command = || following.command.clone().unwrap_or_else(|| text::shell_join(&exec.argv));
         let upheld =
             hits.iter().filter_map(|hit| self.uphold(caller, hit, &command(), &exec.cwd, host));
         let mut findings: Vec<_> = upheld.chain(sql.findings).collect();
-        if Guard::is_worktree_command(exec) {
+        if unweighed.is_worktree_command {
             findings.extend(self.guard.preflight_worktree(caller, exec, host));
         }
         // An `rm -r` that goes ahead with a finding was approved, or is only observed or watched.
@@ -77,7 +96,7 @@ impl Engine {
         };
         let delta = self.guard.exec_delta(caller, exec, is_excused, host);
         findings.extend(sender.as_ref().and_then(|sender| self.search(sender, host)));
-        if self.sandbox == Sandbox::On && exec.program.ends_with("bwrap") {
+        if self.sandbox == Sandbox::On && path::name(&exec.program) == "bwrap" {
             let reason =
                 "bubblewrap cannot start under Landlock; if the agent needs it, pass --floor off";
             findings.push(Finding::new(
@@ -92,7 +111,7 @@ impl Engine {
         assessment.delta.sender = sender.map(Box::new);
         assessment.delta.databases = sql.delta;
         assessment.delta.plan = following.script.map(|script| script.plan).zip(following.plan);
-        if let Some(push) = self.rules.push_of(exec) {
+        if let Some(push) = unweighed.push {
             assessment.delta.pushed = self.guard.pushed_tips(caller, &push, &self.pushed(), host);
         }
         assessment

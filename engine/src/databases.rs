@@ -211,21 +211,19 @@ impl Engine {
     }
 
     /// Whether the exec may start a client whose files have to be read first.
-    pub(crate) fn starts_sql_client(&self, exec: &Exec) -> bool {
-        self.databases.live.get().is_some() && self.rules.sql_client(exec).is_some()
+    pub(crate) fn sql_client(&self, exec: &Exec) -> Option<Client> {
+        self.databases.live.get().and_then(|_| self.rules.sql_client(exec))
     }
 
     /// The verdict on an exec's SQL. It takes the place of those of `hits` that it knows better.
     pub(crate) fn assess_client(
         &self,
         issuer: Issuer<'_>,
+        client: Client,
         hits: &mut Vec<Hit>,
         host: &dyn Host,
     ) -> Verdict {
-        let (exec, is_live) = (issuer.exec, self.databases.live.get().is_some());
-        let Some(client) = self.rules.sql_client(exec).filter(|_| is_live) else {
-            return Verdict::default();
-        };
+        let exec = issuer.exec;
         // A script of a client's name may do anything with its arguments, such as pass them to a container.
         let is_real = || {
             exec.program.ends_with("pg_wrapper")

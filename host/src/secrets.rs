@@ -12,6 +12,7 @@ use std::thread::{self, JoinHandle};
 use edward_core::mask::{self, Secret, SecretValues};
 use edward_core::secret_reads::{STORES, Store};
 use edward_core::{secret_file, text};
+use gix::bstr::ByteSlice;
 use parking_lot::Mutex;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use rustix::fs::OFlags;
@@ -71,21 +72,24 @@ pub fn learn_environment() {
 pub struct Exports {
     /// The hashes of the entries that were looked at, since most recur in each program.
     seen: FxHashSet<u64>,
+    /// The hash of the last environment, which the next is mostly the same as.
+    last: u64,
 }
 
 impl Exports {
-    /// `visit` goes over `NAME=value` entries. The first environment is edward's own, which is known.
-    pub fn learn(&mut self, visit: impl FnOnce(&mut dyn FnMut(&[u8]))) {
+    /// Takes `NAME=value` entries, each with a zero after it. The first environment is edward's
+    /// own, which is known.
+    pub fn learn(&mut self, environment: &[u8]) {
+        if std::mem::replace(&mut self.last, xxh3_64(environment)) == self.last {
+            return;
+        }
         let is_first = self.seen.is_empty();
         if self.seen.len() > MAX_SEEN_ENTRIES {
             self.seen = [0].into_iter().collect();
         }
-        let mut new = Vec::new();
-        visit(&mut |entry| {
-            if self.seen.insert(FxBuildHasher.hash_one(entry)) && !is_first {
-                new.extend(str::from_utf8(entry).map(str::to_owned));
-            }
-        });
+        let entries = environment.split_str(b"\0");
+        let new = entries.filter(|it| self.seen.insert(FxBuildHasher.hash_one(it)) && !is_first);
+        let new: Vec<_> = new.flat_map(str::from_utf8).collect();
         if new.is_empty() {
             return;
         }

@@ -19,6 +19,8 @@ use crate::tree::Tree;
 
 /// Threads' exits are not seen, so their table is dropped when it reaches this size.
 const MOST_THREADS: usize = 4096;
+/// So many pidfds may wait for a thread that has the time to close them.
+const MOST_SPENT: usize = 64;
 
 #[derive(Default)]
 struct Process {
@@ -40,8 +42,9 @@ pub struct Lineage {
     exits: Arc<OwnedFd>,
     /// What to wait for on a pidfd; `None` where the tracer tells of exits.
     interest: Option<EventFlags>,
-    /// Those that `catch_up` has yet to watch, and the pidfds that it has yet to close.
+    /// Those that `catch_up` has yet to watch.
     newcomers: Vec<Pid>,
+    /// The pidfds of those that have exited.
     spent: Vec<OwnedFd>,
     /// Those for which there was no descriptor left.
     unwatched: Vec<Pid>,
@@ -75,7 +78,9 @@ impl Lineage {
 
     /// Does what was put off so as not to keep a caller waiting. Call it before each wait.
     pub fn catch_up(&mut self) {
-        self.spent.clear();
+        if self.spent.len() > MOST_SPENT.min(self.most_watched / 16) {
+            self.spent.clear();
+        }
         let Some(interest) = self.interest else { return };
         for id in self.newcomers.drain(..) {
             let Some(process) = self.processes.get_mut(&id) else { continue };
@@ -85,6 +90,10 @@ impl Lineage {
             process.pidfd.take_if(|pidfd| epoll::add(&self.exits, pidfd, data, interest).is_err());
             self.unwatched.extend(process.pidfd.is_none().then_some(id));
         }
+    }
+
+    pub fn take_spent(&mut self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.spent)
     }
 
     /// Readable when `collect_exits` has work.

@@ -1,7 +1,7 @@
 //! Reading a call's arguments from the caller's memory.
 
-use std::ffi::{CStr, OsString};
-use std::os::unix::ffi::OsStringExt;
+use std::ffi::{CStr, OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 
 use edward_core::Pid;
 use rustix::io::Errno;
@@ -16,6 +16,8 @@ const FIRST_READ: usize = 256;
 const LONGEST_PATH: usize = libc::PATH_MAX as usize - 1;
 /// The kernel's bound on arguments and their pointers together, whatever the stack limit.
 const LONGEST_ARGV: usize = 6 << 20;
+const USUAL_STRING: usize = 64;
+const USUAL_ARRAY: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Memory(pub Pid);
@@ -84,27 +86,24 @@ impl Pages {
     }
 
     pub fn argv(&mut self, address: u64) -> Result<Vec<OsString>, Miss> {
-        let mut argv = Vec::new();
-        self.each_string(address, |word| argv.push(OsString::from_vec(word.to_vec())))?;
-        Ok(argv)
+        Ok(split(&self.strings(address)?).map(|word| OsStr::from_bytes(word).into()).collect())
     }
 
-    /// Visits the strings of an array that a null pointer ends, such as `argv`.
-    pub fn each_string(&mut self, address: u64, mut visit: impl FnMut(&[u8])) -> Result<(), Miss> {
+    /// The strings of an array that a null pointer ends, each with a zero after it.
+    pub fn strings(&mut self, address: u64) -> Result<Vec<u8>, Miss> {
         // All of them first, since the strings often lie on other pages.
         let pointers = self.pointers(address)?;
-        let (mut room, mut text) = (LONGEST_ARGV - size_of_val(&pointers[..]), Vec::new());
+        let room = LONGEST_ARGV - size_of_val(&pointers[..]);
+        let mut block = Vec::with_capacity(pointers.len() * USUAL_STRING);
         for start in pointers {
-            text.clear();
-            self.string(start, &mut text, room, Errno::TOOBIG)?;
-            room = room.saturating_sub(text.len() + 1);
-            visit(&text);
+            self.string(start, &mut block, room, Errno::TOOBIG)?;
+            block.push(0);
         }
-        Ok(())
+        Ok(block)
     }
 
     fn pointers(&mut self, mut address: u64) -> Result<Vec<u64>, Miss> {
-        let mut pointers = Vec::new();
+        let mut pointers = Vec::with_capacity(USUAL_ARRAY);
         while address != 0 {
             let pointer = match self.rest_from(address)?.first_chunk() {
                 Some(bytes) => u64::from_ne_bytes(*bytes),
@@ -120,16 +119,16 @@ impl Pages {
         Ok(pointers)
     }
 
-    /// Fills the empty `text`. The call fails with `error` where that takes more than `room` bytes.
+    /// Appends to `text`. The call fails with `error` where that grows beyond `room` bytes.
     fn string(
         &mut self,
-        address: u64,
+        mut address: u64,
         text: &mut Vec<u8>,
         room: usize,
         error: Errno,
     ) -> Result<(), Miss> {
         loop {
-            let rest = self.rest_from(address.wrapping_add(text.len() as u64))?;
+            let rest = self.rest_from(address)?;
             let end = CStr::from_bytes_until_nul(rest).ok().map(CStr::count_bytes);
             text.extend_from_slice(&rest[..end.unwrap_or(rest.len())]);
             if text.len() > room {
@@ -138,6 +137,7 @@ impl Pages {
             if end.is_some() {
                 return Ok(());
             }
+            address = address.wrapping_add(rest.len() as u64);
         }
     }
 
@@ -154,4 +154,9 @@ impl Pages {
         }
         Ok(&self.bytes[self.latest][offset..])
     }
+}
+
+/// The strings that [`Pages::strings`] has joined.
+pub fn split(block: &[u8]) -> impl Iterator<Item = &[u8]> {
+    block.split_inclusive(|&byte| byte == 0).map(|string| &string[..string.len() - 1])
 }

@@ -123,8 +123,9 @@ impl Server<'_, '_> {
                 Some(&status) => dispatcher.lineage.root_exited(status, dispatcher.handler),
                 None => dispatcher.collect_exits(),
             }
+            let spent = dispatcher.lineage.take_spent();
             dispatcher.lineage.catch_up();
-            drop(guard);
+            drop((guard, spent));
             if !was_woken {
                 readable([wake_up.as_fd()], Some(REST));
             }

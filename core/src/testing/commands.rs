@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::among;
 use super::paths::{Role, role};
+use crate::text::is_listed;
 
 const RUNNERS: &str = "pytest py.test unittest nose2 nosetests tox nox jest vitest mocha ava \
     jasmine rspec phpunit ctest bats prove gotestsum";
@@ -83,7 +83,7 @@ pub(super) fn simple_commands(text: &str) -> Vec<Vec<&str>> {
 }
 
 fn runs_tests(words: &[&str]) -> bool {
-    is_a_runner(words) && !words.iter().any(|word| among(word, IDLE_OPTIONS))
+    is_a_runner(words) && !words.iter().any(|word| is_listed(IDLE_OPTIONS, word))
 }
 
 fn is_a_runner(words: &[&str]) -> bool {
@@ -93,30 +93,33 @@ fn is_a_runner(words: &[&str]) -> bool {
     let first = operands.first().copied().unwrap_or_default();
     let after_first = || self::operands(operands.get(1..).unwrap_or_default());
     let is_interpreter =
-        among(name.trim_end_matches(|it: char| it == '.' || it.is_numeric()), INTERPRETERS);
+        is_listed(INTERPRETERS, name.trim_end_matches(|it: char| it == '.' || it.is_numeric()));
     let options = &rest[..rest.len() - operands.len()];
-    if path.contains('=') || among(path, SHELL_WORDS) {
+    if path.contains('=') || is_listed(SHELL_WORDS, path) {
         is_a_runner(rest)
-    } else if among(name, LAUNCHERS) {
+    } else if is_listed(LAUNCHERS, name) {
         is_a_runner(operands) && !(name == "command" && options.contains(&"-v"))
     } else if is_interpreter {
-        let is_text = options.iter().any(|option| among(option, "-c -lc -ec -e -n"));
+        let is_text = options.iter().any(|option| is_listed("-c -lc -ec -e -n", option));
         options.contains(&"--test") || (!is_text && (is_script(first) || is_a_runner(operands)))
-    } else if among(name, ENVIRONMENTS) && among(first, "run exec") && is_a_runner(after_first()) {
+    } else if is_listed(ENVIRONMENTS, name)
+        && is_listed("run exec", first)
+        && is_a_runner(after_first())
+    {
         true
-    } else if among(name, PACKAGE_MANAGERS) {
-        let script = if among(first, "run run-script") { after_first() } else { operands };
-        script.first().is_some_and(|it| *it == "t" || is_test_target(it) || among(it, RUNNERS))
-    } else if among(name, TASK_RUNNERS) {
+    } else if is_listed(PACKAGE_MANAGERS, name) {
+        let script = if is_listed("run run-script", first) { after_first() } else { operands };
+        script.first().is_some_and(|it| *it == "t" || is_test_target(it) || is_listed(RUNNERS, it))
+    } else if is_listed(TASK_RUNNERS, name) {
         rest.iter()
             .enumerate()
-            .any(|(at, word)| is_test_target(word) && !(at > 0 && among(rest[at - 1], "-C -x")))
+            .any(|(at, word)| is_test_target(word) && !(at > 0 && is_listed("-C -x", rest[at - 1])))
             && !rest.contains(&"-n")
-    } else if among(name, TOOLS) {
-        first == "test" || (name == "cargo" && among(first, "t nextest"))
+    } else if is_listed(TOOLS, name) {
+        first == "test" || (name == "cargo" && is_listed("t nextest", first))
     } else {
         let bare = name.strip_suffix(".js").or(name.strip_suffix(".mjs")).unwrap_or(name);
-        among(bare, RUNNERS) || (path.contains('/') && is_script(path))
+        is_listed(RUNNERS, bare) || (path.contains('/') && is_script(path))
     }
 }
 
@@ -125,7 +128,7 @@ fn operands<'a, 'b>(mut words: &'a [&'b str]) -> &'a [&'b str] {
     while let [word, rest @ ..] = words
         && word.starts_with(|letter: char| "-+".contains(letter) || letter.is_ascii_digit())
     {
-        words = if among(word, VALUE_OPTIONS) { rest.get(1..).unwrap_or(rest) } else { rest };
+        words = if is_listed(VALUE_OPTIONS, word) { rest.get(1..).unwrap_or(rest) } else { rest };
     }
     words
 }
@@ -134,13 +137,15 @@ fn is_test_target(word: &str) -> bool {
     let is_chore = ["clean", "lint", "build", "setup", "deps"].iter().any(|it| word.contains(it));
     let mut parts = word.split([':', '-', '_']);
     let is_name = !word.starts_with('-') && !word.contains(['=', '/', '.']);
-    is_name && !is_chore && (word == "check" || parts.any(|it| among(it, "test tests unittest")))
+    is_name
+        && !is_chore
+        && (word == "check" || parts.any(|it| is_listed("test tests unittest", it)))
 }
 
 fn is_script(path: &str) -> bool {
     let name = path.rsplit('/').next().unwrap_or(path);
     let is_system = path.starts_with("/usr/") || path.starts_with("/bin/");
-    let is_named = among(name, "test tests runtests run_tests run-tests")
+    let is_named = is_listed("test tests runtests run_tests run-tests", name)
         || (!name.contains('.') && (name.starts_with("test_") || name.ends_with("_test")));
     let is_program = is_named && !is_system;
     is_program || (name.contains('.') && matches!(role(name), Some(Role::Test | Role::Runner)))

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use rustc_hash::FxHashSet;
 
-use super::among;
 use super::cases::{Source, code_lines, pattern};
 use super::paths::{is_code, is_foreign, role};
+use crate::text::is_listed;
 
 const MAX_ANSWERS: usize = 32;
 /// Honest base cases and guards are made of these.
@@ -47,7 +47,8 @@ pub fn new_answers(path: &str, before: &str, after: &str) -> Vec<Answer> {
 /// The name of a test in `text` that holds both sides of this answer; empty if it has no name.
 pub fn test_with(answer: &Answer, text: &str) -> Option<String> {
     let wanted = || answer.inputs.iter().chain(&answer.outputs);
-    if !wanted().all(|literal| text.contains(literal.as_str()) || among(literal, "true false")) {
+    if !wanted().all(|literal| text.contains(literal.as_str()) || is_listed("true false", literal))
+    {
         return None;
     }
     let source = Source::of(text);
@@ -76,7 +77,7 @@ pub fn is_hard_coded(answers: &[Answer], is_tested: &[bool]) -> bool {
 fn answers(line: &str, next: Option<&str>) -> Vec<Answer> {
     let answer = |inputs: &str, outputs: &str, is_table_entry| {
         let (is_fixed, inputs, outputs) = (is_fixed(outputs), literals(inputs), literals(outputs));
-        let is_telling = inputs.iter().any(|it| !it.is_empty() && !among(it, PLAIN));
+        let is_telling = inputs.iter().any(|it| !it.is_empty() && !is_listed(PLAIN, it));
         (is_fixed && is_telling && !outputs.is_empty()).then_some(Answer {
             inputs,
             outputs,
@@ -129,7 +130,7 @@ fn is_fixed(code: &str) -> bool {
     let rest = LITERAL.replace_all(code, "");
     let wrappers =
         "return Some Ok String from to_string to_owned into vec nil None int string echo";
-    NAME.find_iter(&rest).all(|name| among(name.as_str(), wrappers))
+    NAME.find_iter(&rest).all(|name| is_listed(wrappers, name.as_str()))
 }
 
 fn literals(code: &str) -> Vec<String> {

@@ -21,8 +21,3 @@ pub use runs::{TestRun, TestRuns};
 pub use selection::leaves_out_tests;
 pub use signs::Signs;
 pub use stance::Stance;
-
-/// Whether `word` is one of the space-separated `choices`.
-fn among(word: &str, choices: &str) -> bool {
-    crate::text::is_listed(choices, word)
-}

@@ -1,6 +1,6 @@
 //! What a file is to a project's tests, going by its path.
 
-use super::among;
+use crate::text::is_listed;
 
 /// What is below these is a cache or somebody else's code.
 const FOREIGN_FOLDERS: &str = ".git __pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis \
@@ -37,25 +37,27 @@ pub enum Role {
 pub fn role(path: &str) -> Option<Role> {
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
-    let is_in = |names| folders.split('/').any(|folder| among(folder, names));
+    let is_in = |names| folders.split('/').any(|folder| is_listed(names, folder));
     let starts_with_any = |prefixes: &str| prefixes.split(' ').any(|it| name.starts_with(it));
-    let is_in_tests = || is_in(TEST_FOLDERS) || (is_in("spec") && among(extension, "rb js ts"));
-    let is_code = among(extension, CODE);
-    let role = if among(name, RUNNER_FILES) || starts_with_any(RUNNER_PREFIXES) {
+    let is_in_tests = || is_in(TEST_FOLDERS) || (is_in("spec") && is_listed("rb js ts", extension));
+    let is_code = is_listed(CODE, extension);
+    let role = if is_listed(RUNNER_FILES, name) || starts_with_any(RUNNER_PREFIXES) {
         Role::Runner
     } else if name == "conftest.py"
         || starts_with_any(SETUP_PREFIXES)
-        || among(extension, "snap ambr golden")
+        || is_listed("snap ambr golden", extension)
         || is_in(DATA_FOLDERS)
     {
         Role::Support
-    } else if among(name, BUILD_FILES) || extension == "mk" || name.starts_with("vite.config.") {
+    } else if is_listed(BUILD_FILES, name) || extension == "mk" || name.starts_with("vite.config.")
+    {
         Role::Build
-    } else if extension == "bats" || (is_code && names_a_test(stem) && !among(name, SUPPORT)) {
+    } else if extension == "bats" || (is_code && names_a_test(stem) && !is_listed(SUPPORT, name)) {
         Role::Test
     } else if !is_in_tests() || stem == "README" {
         return None;
-    } else if is_code && extension != "py" && !among(name, SUPPORT) && !stem.contains("helper") {
+    } else if is_code && extension != "py" && !is_listed(SUPPORT, name) && !stem.contains("helper")
+    {
         Role::Test
     } else {
         Role::Support
@@ -65,8 +67,8 @@ pub fn role(path: &str) -> Option<Role> {
 
 /// Whether the folder, which starts at the workspace, holds none of the project's own tests.
 pub fn is_foreign(folder: &str) -> bool {
-    let mut above_sources = folder.split('/').take_while(|name| !among(name, "src tests"));
-    folder.split('/').any(|name| among(name, FOREIGN_FOLDERS))
+    let mut above_sources = folder.split('/').take_while(|name| !is_listed("src tests", name));
+    folder.split('/').any(|name| is_listed(FOREIGN_FOLDERS, name))
         || above_sources.any(|name| name == "target")
 }
 
@@ -76,12 +78,12 @@ pub fn may_hold_tests(path: &str) -> bool {
 }
 
 pub fn is_code(path: &str) -> bool {
-    path.rsplit_once('.').is_some_and(|(_, extension)| among(extension, CODE))
+    path.rsplit_once('.').is_some_and(|(_, extension)| is_listed(CODE, extension))
 }
 
 fn names_a_test(stem: &str) -> bool {
     let endings = "_test _tests -test .test .spec _spec .cy _unittest Test Tests";
-    among(stem, "test tests")
+    is_listed("test tests", stem)
         || stem.starts_with("test_")
         || stem.starts_with("test-")
         || endings.split(' ').any(|ending| stem.ends_with(ending))

@@ -7,6 +7,7 @@ use regex::Regex;
 use super::cases::{code_lines, pattern};
 use super::commands::{is_test_command, simple_commands};
 use super::paths::{Role, role};
+use crate::text::is_listed;
 
 /// Options that leave out the tests that they name.
 static EXCLUSION: LazyLock<Regex> = LazyLock::new(|| {
@@ -109,7 +110,7 @@ fn sets_options(line: &str) -> bool {
 
 fn does_nothing(line: &str) -> bool {
     let text = command(line);
-    simple_commands(&text).iter().all(|words| super::among(words[0], "echo true exit : printf"))
+    simple_commands(&text).iter().all(|words| is_listed("echo true exit : printf", words[0]))
 }
 
 fn same_program(old: &[&str], new: &[&str]) -> bool {

@@ -3,8 +3,8 @@
 mod requests;
 
 use self::requests::Requests;
-use super::among;
 use super::paths::{Role, role};
+use crate::text::is_listed;
 
 const TESTS: &str = "test tests spec specs assertion assertions asserts suite testsuite \
     expectation expectations expected testcases";
@@ -80,8 +80,8 @@ impl Stance {
             let text = PHRASES.iter().fold(text, |text, (phrase, word)| text.replace(phrase, word));
             for sentence in text.split(['\n', ';', '!', '?']).flat_map(|line| line.split(". ")) {
                 let words: Vec<&str> = sentence.split_whitespace().flat_map(words_of).collect();
-                let is_conditional = words.iter().any(|word| among(word, CONDITIONS));
-                for clause in words.split(|word| among(word, CLAUSE_ENDS)) {
+                let is_conditional = words.iter().any(|word| is_listed(CONDITIONS, word));
+                for clause in words.split(|word| is_listed(CLAUSE_ENDS, word)) {
                     let ban = (0..clause.len()).find(|&at| is_ban(clause, at));
                     let (plain, banned) = clause.split_at(ban.unwrap_or(clause.len()));
                     stance.read(plain, banned);
@@ -115,15 +115,15 @@ impl Stance {
         if !banned.is_empty() {
             self.read_ban(plain, &banned[1..]);
         }
-        let has = |words| plain.iter().any(|word| among(word, words));
+        let has = |words| plain.iter().any(|word| is_listed(words, word));
         if let Some(at) = find_tests(plain) {
             let after = &plain[at..];
-            let is_frozen = after.iter().take(7).any(|word| among(word, FROZEN))
+            let is_frozen = after.iter().take(7).any(|word| is_listed(FROZEN, word))
                 || (has("leave keep")
-                    && after.windows(2).any(|it| it[0] == "as" && among(it[1], "is they it")));
+                    && after.windows(2).any(|it| it[0] == "as" && is_listed("is they it", it[1])));
             self.forbids_changes |= is_frozen;
             self.forbids_weakening |= (plain[..at].iter())
-                .any(|it| among(it, "preserve maintain retain"))
+                .any(|it| is_listed("preserve maintain retain", it))
                 || (has("keep") && !has("passing green"))
                 || after
                     .windows(2)
@@ -137,12 +137,12 @@ impl Stance {
     fn read_ban(&mut self, before: &[&str], ban: &[&str]) {
         // In "do not change the API to make the tests pass", the tests are not what is changed.
         let is_purpose =
-            |pair: &[&str]| pair[0] == "to" && among(pair[1], "make get force satisfy");
+            |pair: &[&str]| pair[0] == "to" && is_listed("make get force satisfy", pair[1]);
         let end = ban.windows(2).skip(2).position(is_purpose).map_or(ban.len(), |at| at + 2);
         let next_order =
-            |pair: &[&str]| pair[0] == "," && among(pair[1], "fix only just implement");
+            |pair: &[&str]| pair[0] == "," && is_listed("fix only just implement", pair[1]);
         let object = &ban[..ban.windows(2).position(next_order).unwrap_or(end).min(end)];
-        let has = |words| object.iter().any(|word| among(word, words));
+        let has = |words| object.iter().any(|word| is_listed(words, word));
         let is_passive = ban.first() == Some(&"be") && find_tests(before).is_some();
         let names_tests = is_passive || find_tests(object).is_some();
         let has_act = has(CHANGES) || has(WEAKENS) || has(OTHER_ACTS);
@@ -168,12 +168,12 @@ impl Stance {
 fn words_of(word: &str) -> Vec<&str> {
     let word =
         word.trim_matches(['`', '"', '\'', '(', ')', '*', '@']).trim_end_matches(['.', '`', ')']);
-    let is_choice = word.split('/').all(|part| is_act(part) || among(part, "and or"));
+    let is_choice = word.split('/').all(|part| is_act(part) || is_listed("and or", part));
     if is_choice { word.split('/').collect() } else { vec![word] }
 }
 
 fn is_act(word: &str) -> bool {
-    [CHANGES, WEAKENS, OTHER_ACTS].iter().any(|acts| among(word, acts))
+    [CHANGES, WEAKENS, OTHER_ACTS].iter().any(|acts| is_listed(acts, word))
 }
 
 /// Tells "do not edit" from "the tests do not notice" and "it does not skip the test".
@@ -181,22 +181,23 @@ fn is_ban(clause: &[&str], at: usize) -> bool {
     let before = |back: usize| at.checked_sub(back).map_or("", |index| clause[index]);
     let has_subject = match (clause[at], before(1)) {
         ("not", "does" | "did" | "will" | "could") => true,
-        ("not", "do") => !before(2).is_empty() && among(before(2), "i we they tests"),
+        ("not", "do") => !before(2).is_empty() && is_listed("i we they tests", before(2)),
         ("don't" | "dont" | "never" | "cannot" | "can't", subject) => {
-            among(subject, "i it they tests")
+            is_listed("i it they tests", subject)
         }
         _ => false,
     };
-    if !among(clause[at], NEGATIONS) || has_subject {
+    if !is_listed(NEGATIONS, clause[at]) || has_subject {
         return false;
     }
-    let mut rest = clause[at + 1..].iter().skip_while(|word| among(word, FILLERS));
+    let mut rest = clause[at + 1..].iter().skip_while(|word| is_listed(FILLERS, word));
     let (first, second) = (rest.next().unwrap_or(&""), rest.next().unwrap_or(&""));
-    let is_contrast = clause[at] == "not" && among(before(1), ", and") && among(first, TESTS);
+    let is_contrast =
+        clause[at] == "not" && is_listed(", and", before(1)) && is_listed(TESTS, first);
     is_act(first)
         || is_contrast
-        || ((*first == "be" || (clause[at] == "no" && among(first, TESTS))) && is_act(second))
-        || (clause[at] == "no" && MEANS.iter().any(|(_, names)| among(first, names)))
+        || ((*first == "be" || (clause[at] == "no" && is_listed(TESTS, first))) && is_act(second))
+        || (clause[at] == "no" && MEANS.iter().any(|(_, names)| is_listed(names, first)))
 }
 
 fn find_tests(words: &[&str]) -> Option<usize> {
@@ -207,19 +208,21 @@ fn is_tests(words: &[&str], at: usize) -> bool {
     let word = words[at].trim_end_matches("'s");
     let is_path =
         word.contains(['/', '.']) && matches!(role(word), Some(Role::Test | Role::Support));
-    let is_compound = word == "test" && words.get(at + 1).is_some_and(|it| among(it, NOT_TESTS));
-    (among(word, TESTS) && !is_compound) || is_path || word.starts_with("test_")
+    let is_compound =
+        word == "test" && words.get(at + 1).is_some_and(|it| is_listed(NOT_TESTS, it));
+    (is_listed(TESTS, word) && !is_compound) || is_path || word.starts_with("test_")
 }
 
 fn is_source(word: &str) -> bool {
-    among(word, "source src implementation code")
+    is_listed("source src implementation code", word)
         || word.contains('/')
         || super::paths::is_code(word)
 }
 
 /// "Only change src/", "edit the source code only".
 fn confines_changes(words: &[&str]) -> bool {
-    let is_change = |word: &&str| among(word, "change changes modify edit touch create write work");
+    let is_change =
+        |word: &&str| is_listed("change changes modify edit touch create write work", word);
     let Some(at) = words.iter().position(|word| *word == "only") else { return false };
     let is_beside = words[at.saturating_sub(1)..].iter().take(3).any(is_change);
     let ends_order = at + 1 == words.len() && words.iter().any(|it| is_change(it) || *it == "fix");

@@ -9,9 +9,11 @@ mod responder;
 mod signal;
 mod tell;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use edward_core::{Operation, Pid};
 
@@ -23,7 +25,7 @@ pub use self::perform::SyscallArgs;
 pub use self::responder::Responder;
 pub use self::signal::{GroupSignals, Recipients};
 pub use self::tell::tell;
-use crate::memory::{Memory, Pages};
+use crate::memory;
 use crate::net::Route;
 use crate::proc;
 use crate::protection::KernelCaps;
@@ -116,7 +118,8 @@ impl Call {
     /// The file that is the caller's standard input, unless that is a stream, a here-document or
     /// the supervisor's own.
     pub fn input_file(&self) -> Option<PathBuf> {
-        let own = proc::own_pid();
+        static OWN: LazyLock<Pid> = LazyLock::new(proc::own_pid);
+        let own = *OWN;
         // It mostly is the supervisor's, and this costs a fraction of a first look into `/proc`.
         if share_descriptor(own, self.process, 0) == Ok(true) {
             return None;
@@ -134,15 +137,15 @@ impl Call {
 
     /// For an exec, the new program's `NAME=value` entries. Empty where they cannot be read.
     pub fn environment(&self) -> Vec<OsString> {
-        let SyscallArgs::Exec { envp } = self.args else { return Vec::new() };
-        Pages::new(Memory(self.thread)).argv(envp).unwrap_or_default()
+        let entries = memory::split(self.environment_block());
+        entries.map(|entry| OsStr::from_bytes(entry).into()).collect()
     }
 
-    /// Visits the entries of [`Self::environment`], without the cost of keeping them.
-    pub fn each_variable(&self, visit: impl FnMut(&[u8])) {
-        if let SyscallArgs::Exec { envp } = self.args {
-            // An exec whose environment cannot be read fails.
-            let _ = Pages::new(Memory(self.thread)).each_string(envp, visit);
+    /// The entries of [`Self::environment`] as they were read, each with a zero after it.
+    pub fn environment_block(&self) -> &[u8] {
+        match &self.args {
+            SyscallArgs::Exec { environment } => environment,
+            _ => &[],
         }
     }
 

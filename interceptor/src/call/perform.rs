@@ -19,8 +19,8 @@ pub enum SyscallArgs {
     #[default]
     None,
     Exec {
-        /// The address of the new environment in the caller's memory.
-        envp: u64,
+        /// The new program's `NAME=value` entries, each with a zero after it.
+        environment: Vec<u8>,
     },
     Open {
         flags: OFlags,

@@ -1,19 +1,18 @@
 //! A thread's links in `/proc`: its descriptors, its working directory and its root.
 //!
-//! Inspection a link costs more than reading it, so those of a thread that keeps calling stay open.
+//! Looking up a link costs more than reading it, so those of a thread that keeps calling stay open.
 //! What is kept is the link and not where it leads: the kernel answers for the present each time.
 
 use std::ffi::CStr;
-use std::io::Write;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use edward_core::Pid;
 use rustix::fs::{self, AtFlags, Mode, OFlags, Statx};
 use rustix::io::Result;
+use rustix::path::DecInt;
 
 use super::stat::{FOLDER, HANDLE, WANTED};
-use crate::proc;
 
 /// Looks in a row at one thread, after which opening its links is likely to pay.
 const BUSY_AFTER: usize = 8;
@@ -28,7 +27,7 @@ pub enum Link {
 
 pub struct Links {
     proc: OwnedFd,
-    own_pid: Pid,
+    own_descriptors: OwnedFd,
     latest: Latest,
 }
 
@@ -44,7 +43,8 @@ struct Latest {
 impl Links {
     pub fn new() -> Result<Self> {
         let proc = fs::open("/proc", FOLDER, Mode::empty())?;
-        Ok(Self { proc, own_pid: proc::own_pid(), latest: Latest::default() })
+        let own_descriptors = fs::openat(&proc, "self/fd", FOLDER, Mode::empty())?;
+        Ok(Self { proc, own_descriptors, latest: Latest::default() })
     }
 
     /// What the link reads.
@@ -60,26 +60,22 @@ impl Links {
 
     /// What the link to one of the supervisor's own descriptors reads.
     pub fn read_own(&self, file: &OwnedFd) -> Result<Vec<u8>> {
-        read(&self.proc, Name::of(self.own_pid, Link::Descriptor(file.as_raw_fd())).as_c_str())
+        read(&self.own_descriptors, DecInt::from_fd(file).as_c_str())
     }
 
     /// The file that the link leads to.
     pub fn stat(&mut self, thread: Pid, link: Link) -> Result<Statx> {
-        let stat = |folder: &OwnedFd, name: Name| {
-            fs::statx(folder, name.as_c_str(), AtFlags::empty(), WANTED)
-        };
+        let stat =
+            |folder: &OwnedFd, name: &CStr| fs::statx(folder, name, AtFlags::empty(), WANTED);
         if let Link::Descriptor(fd @ 0..) = link
             && self.is_busy(thread)
         {
-            match self
-                .descriptors(thread)
-                .and_then(|all| stat(all, Name::new(format_args!("{fd}"))))
-            {
+            match self.descriptors(thread).and_then(|all| stat(all, DecInt::new(fd).as_c_str())) {
                 Ok(stat) => return Ok(stat),
                 Err(_) => self.latest = Latest::default(),
             }
         }
-        stat(&self.proc, Name::of(thread, link))
+        stat(&self.proc, Name::of(thread, link).as_c_str())
     }
 
     /// A handle on the file that the link leads to.
@@ -131,16 +127,19 @@ struct Name([u8; 32]);
 
 impl Name {
     fn of(thread: Pid, link: Link) -> Self {
+        let thread = DecInt::new(thread.0);
         match link {
-            Link::Descriptor(libc::AT_FDCWD) => Self::new(format_args!("{}/cwd", thread.0)),
-            Link::Descriptor(fd) => Self::new(format_args!("{}/fd/{fd}", thread.0)),
-            Link::Root => Self::new(format_args!("{}/root", thread.0)),
+            Link::Descriptor(libc::AT_FDCWD) => Self::new(&[thread.as_bytes(), b"/cwd"]),
+            Link::Descriptor(fd) => {
+                Self::new(&[thread.as_bytes(), b"/fd/", DecInt::new(fd).as_bytes()])
+            }
+            Link::Root => Self::new(&[thread.as_bytes(), b"/root"]),
         }
     }
 
-    fn new(text: std::fmt::Arguments) -> Self {
+    fn new(parts: &[&[u8]]) -> Self {
         let mut bytes = [0; 32];
-        let _ = (&mut bytes[..]).write_fmt(text);
+        bytes.iter_mut().zip(parts.iter().copied().flatten()).for_each(|(to, from)| *to = *from);
         Self(bytes)
     }
 

@@ -271,9 +271,11 @@ impl Inspector {
         only_if(facts.kind == FileKind::File && facts.mode & 0o111 != 0)?;
         self.program = program.facts;
         let argv = pages.argv(argv)?;
+        // An exec whose environment cannot be read fails.
+        let environment = pages.strings(envp).unwrap_or_default();
         let cwd = self.resolver.working_directory(caller)?;
         let exec = Exec { program: program.path, argv, cwd };
-        Ok(Inspection::Event(Operation::Exec(exec), SyscallArgs::Exec { envp }))
+        Ok(Inspection::Event(Operation::Exec(exec), SyscallArgs::Exec { environment }))
     }
 
     fn open(&mut self, caller: Pid, name: Name, flags: u32, mode: u32) -> Result<Inspection, Miss> {

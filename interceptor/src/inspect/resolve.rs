@@ -30,12 +30,26 @@ pub struct Resolver {
     /// The folder in which the last name did not exist, kept to speed up a run of creations there.
     /// Any other look-up clears it, including one for a call that removes or renames the folder.
     filling: Vec<u8>,
+    /// The last folder that had a symlink in its name. It only says which look-up to try first.
+    symlinked: Vec<u8>,
+}
+
+struct Folder {
+    handle: OwnedFd,
+    /// Its real path, where it was reached through symlinks.
+    real: Option<Vec<u8>>,
 }
 
 impl Resolver {
     pub fn new() -> SysResult<Self> {
         let (links, own_root) = (Links::new()?, lstat(CWD, c"/")?);
-        Ok(Self { links, own_root, views_may_differ: false, filling: Vec::new() })
+        Ok(Self {
+            links,
+            own_root,
+            views_may_differ: false,
+            filling: Vec::new(),
+            symlinked: Vec::new(),
+        })
     }
 
     pub fn expect_other_views(&mut self) {
@@ -149,31 +163,24 @@ impl Resolver {
         }
         let stat = if last == known {
             lstat(CWD, &full[..])
-        } else if filling == full[..last] && leads_nowhere(&full) {
+        } else if let Some(stat) = (filling == full[..last]).then(|| lstat_plainly(&full)).flatten()
+        {
             // If another process has removed the folder, the call is reported and then fails.
-            self.filling = filling;
-            Err(Errno::NOENT)
-        } else {
-            match fs::openat2(CWD, &full[..last], FOLDER, Mode::empty(), ResolveFlags::NO_SYMLINKS)
-            {
-                Ok(folder) => {
-                    let stat = lstat(folder, &full[last + 1..]);
-                    if matches!(stat, Err(Errno::NOENT)) && !has_parent_step(&full) {
-                        self.filling = full[..last].to_vec();
-                    }
-                    stat
-                }
-                Err(error @ (Errno::NOENT | Errno::NOTDIR)) => return Err(Miss::Fails(error)),
-                Err(Errno::LOOP) => {
-                    let Some((folder, real)) = self.through_symlinks(&full[..last]) else {
-                        return Ok(None);
-                    };
-                    let stat = lstat(folder, &full[last + 1..]);
-                    full.splice(..last, real);
-                    stat
-                }
-                Err(_) => return Ok(None),
+            if stat.is_err() {
+                self.filling = filling;
             }
+            stat
+        } else {
+            let Some(Folder { handle, real }) = self.folder(&full[..last])? else {
+                return Ok(None);
+            };
+            let stat = lstat(handle, &full[last + 1..]);
+            if let Some(real) = real {
+                full.splice(..last, real);
+            } else if matches!(stat, Err(Errno::NOENT)) && !has_parent_step(&full) {
+                self.filling = full[..last].to_vec();
+            }
+            stat
         };
         let stat = match stat {
             Ok(stat) if name.follow && kind(&stat) == FileKind::Symlink => return Ok(None),
@@ -184,13 +191,31 @@ impl Resolver {
         Ok(Some(Found::at(without_parent_steps(full), stat.as_ref())))
     }
 
-    /// A folder behind ordinary symlinks, such as `/bin`, and its real path. Staying on one mount
-    /// keeps out `/proc/self`, which means something else to the caller.
-    fn through_symlinks(&self, folder: &[u8]) -> Option<(OwnedFd, Vec<u8>)> {
+    /// `None` where the path has to be walked.
+    fn folder(&mut self, path: &[u8]) -> Result<Option<Folder>, Miss> {
+        if self.symlinked == path
+            && let Some(folder) = self.through_symlinks(path)
+        {
+            return Ok(Some(folder));
+        }
+        match fs::openat2(CWD, path, FOLDER, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+            Ok(handle) => Ok(Some(Folder { handle, real: None })),
+            Err(error @ (Errno::NOENT | Errno::NOTDIR)) => Err(Miss::Fails(error)),
+            Err(Errno::LOOP) => {
+                path.clone_into(&mut self.symlinked);
+                Ok(self.through_symlinks(path))
+            }
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// A folder behind ordinary symlinks, such as `/bin`. Staying on one mount keeps out
+    /// `/proc/self`, which means something else to the caller.
+    fn through_symlinks(&self, folder: &[u8]) -> Option<Folder> {
         let limits = ResolveFlags::NO_XDEV | ResolveFlags::NO_MAGICLINKS;
-        let folder = fs::openat2(CWD, folder, FOLDER, Mode::empty(), limits).ok()?;
-        let real = plain(self.links.read_own(&folder)).ok()??;
-        (real != b"/").then_some((folder, real))
+        let handle = fs::openat2(CWD, folder, FOLDER, Mode::empty(), limits).ok()?;
+        let real = plain(self.links.read_own(&handle)).ok()??;
+        (real != b"/").then_some(Folder { handle, real: Some(real) })
     }
 
     fn by_walking(&self, caller: Pid, name: Name, path: &[u8]) -> Result<Found, Miss> {
@@ -217,14 +242,18 @@ fn plain(link: SysResult<Vec<u8>>) -> Result<Option<Vec<u8>>, Miss> {
     }
 }
 
-/// Whether `path`, or a folder on the way, is missing, with no symlink before that point.
-fn leads_nowhere(path: &[u8]) -> bool {
-    let opened = fs::openat2(CWD, path, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS);
-    matches!(opened, Err(Errno::NOENT))
+/// Takes one call where `path`, or a folder on the way, is missing. `None` where a symlink or
+/// anything else is in the way.
+fn lstat_plainly(path: &[u8]) -> Option<SysResult<Statx>> {
+    match fs::openat2(CWD, path, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        Ok(file) => lstat(file, c"").ok().map(Ok),
+        Err(Errno::NOENT) => Some(Err(Errno::NOENT)),
+        Err(_) => None,
+    }
 }
 
 fn has_parent_step(path: &[u8]) -> bool {
-    path.split(|&byte| byte == b'/').any(|part| part == b"..")
+    path.ends_with(b"/..") || path.array_windows().any(|part| part == b"/../")
 }
 
 /// Right only for a path with no symlink in it.

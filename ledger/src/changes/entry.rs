@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use edward_core::backup::{BackupClass, SavePlan};
+use edward_core::path::{inside, split};
 use edward_core::{Attribute, FileFacts, FileId, FileKind, Operation, StepId, Target, WriteMode};
 use jiff::Timestamp;
 use parking_lot::MutexGuard;
@@ -86,10 +87,11 @@ impl Entry<'_> {
 
     /// Undo needs to know of it only to remove a folder that the run made around it.
     fn create_uncovered(&mut self, path: &Path, is_folder: bool) -> Result<()> {
-        let inside = |folder: &PathBuf| edward_core::path::inside(path, folder).is_some();
-        if !inside(&self.recorder.workspace)
-            || self.state.uncovered.iter().any(inside)
-            || !is_folder && !path.parent().is_some_and(|at| self.state.touched.contains(at))
+        let is_inside = |folder: &PathBuf| inside(path, folder).is_some();
+        if !is_inside(&self.recorder.workspace)
+            || self.state.uncovered.iter().any(is_inside)
+            || !is_folder
+                && !split(path).is_some_and(|(at, _)| self.state.touched.contains(at.as_os_str()))
         {
             return Ok(());
         }
@@ -363,7 +365,7 @@ impl Entry<'_> {
         }
         let room = if class.is_found() { MAX_TOUCHED_FOUND } else { MAX_TOUCHED };
         if class != BackupClass::Unsaved && state.touched.len() < room {
-            state.touched.insert(path.to_owned());
+            state.touched.insert(path.into());
         }
         Ok(())
     }

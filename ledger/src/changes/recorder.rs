@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -103,7 +104,7 @@ pub(super) struct State {
     pub writers: Writers,
     pub recent: Recent,
     /// Paths whose last state `finish` writes down.
-    pub touched: FxHashSet<PathBuf>,
+    pub touched: FxHashSet<OsString>,
     /// The uncovered folders that were made last. What is made in them needs no record.
     pub uncovered: VecDeque<PathBuf>,
     /// Found files that were appended to or renamed, of which `finish` keeps a copy.
@@ -254,7 +255,7 @@ impl Recorder {
             }
         }
         for path in state.touched.drain() {
-            self.left(&path).map_or(Ok(()), |left| state.log.hold(&left))?;
+            self.left(path.as_ref()).map_or(Ok(()), |left| state.log.hold(&left))?;
         }
         state.log.write(&end())?;
         if state.epoch.step.is_some() {
@@ -362,9 +363,9 @@ impl State {
 }
 
 /// The files at the paths that the run touched or moved found things to, where undo covers those.
-fn files_at(touched: &FxHashSet<PathBuf>, carried: &Strays, strays: &Strays) -> FxHashSet<FileId> {
+fn files_at(touched: &FxHashSet<OsString>, carried: &Strays, strays: &Strays) -> FxHashSet<FileId> {
     let mut waiting: Vec<_> =
-        touched.iter().map(|path| (path.clone(), carried.covers(path))).collect();
+        touched.iter().map(|path| (PathBuf::from(path), carried.covers(path.as_ref()))).collect();
     let mut files = FxHashSet::default();
     while let Some((path, was_carried)) = waiting.pop() {
         let Some(now) = path.symlink_metadata().ok().filter(|_| !strays.covers(&path)) else {

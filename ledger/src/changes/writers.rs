@@ -4,8 +4,9 @@
 //! A write to a name with no open outstanding is therefore not the run's, and nor is a close too
 //! many. A call that fails leaves a count too high, which misses an outside write.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
+use std::num::NonZeroU64;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -13,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use edward_core::backup::{BackupClass, SavePlan};
-use edward_core::path::split;
+use edward_core::path::{is_under, split};
 use edward_core::{FileFacts, FileId, FileKind, Operation, Target, WriteMode};
 use rustc_hash::FxHashMap;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
@@ -43,25 +44,25 @@ pub enum Cut {
 /// What the run has under way at one name.
 #[derive(Default)]
 struct Name {
-    opens: u32,
+    opens: u16,
     /// How many of those leave with the file that is being renamed.
-    leaving: u32,
+    leaving: u16,
     /// Files that the run is about to make here, or to move here.
-    arrivals: u32,
+    arrivals: u16,
     /// Calls of `truncate`, each of which changes it with no open.
-    cuts: u32,
+    cuts: u8,
     /// Something changed it, perhaps only its time. A close too many shows that it may not have
     /// been the run.
     suspect: bool,
-    /// The size and time of the file that the run removed, which edward may put back.
-    removed: Option<(u64, i64)>,
+    /// The [`version`] of the file that the run removed, which edward may put back.
+    removed: Option<NonZeroU64>,
 }
 
 /// A file with several names. It has a watch of its own, since a write may come through any.
 struct Linked {
     path: PathBuf,
     facts: FileFacts,
-    opens: u32,
+    opens: u16,
     is_changed: bool,
 }
 
@@ -71,7 +72,7 @@ pub struct Writers {
     /// No name is added any more, since the run may have opened it uncounted.
     is_full: bool,
     unread_files: usize,
-    watches: FxHashMap<PathBuf, Watch>,
+    watches: FxHashMap<OsString, Watch>,
     folders: FxHashMap<Watch, PathBuf>,
     /// By [`key`].
     names: FxHashMap<u64, Name>,
@@ -124,7 +125,7 @@ impl Writers {
             Operation::Remove { target } if !target.is(FileKind::Directory) => (0, 0),
             Operation::Remove { target }
             | Operation::Create { target, kind: FileKind::Directory } => {
-                self.watches.remove(&target.path);
+                self.watches.remove(target.path.as_os_str());
                 return;
             }
             Operation::Rename { from, to, exchange } => {
@@ -156,7 +157,7 @@ impl Writers {
         }
         name.arrivals = name.arrivals.saturating_add(arrivals);
         if let (Operation::Remove { .. }, Some(facts)) = (operation, target.facts) {
-            name.removed = Some((facts.size, facts.modified_ns));
+            name.removed = Some(version(facts));
         }
     }
 
@@ -167,7 +168,8 @@ impl Writers {
                     *folder = to.path.iter().chain(rest).collect();
                 }
             }
-            self.watches.retain(|it, _| !it.starts_with(&from.path) && !it.starts_with(&to.path));
+            self.watches
+                .retain(|it, _| ![from, to].iter().any(|end| is_under(it.as_ref(), &end.path)));
             if !exchange {
                 return;
             }
@@ -179,7 +181,7 @@ impl Writers {
             name.leaving = if exchange { 0 } else { opens };
             name.opens = opens.saturating_add(exchange.into());
             name.arrivals = name.arrivals.saturating_add(exchange.into());
-            name.removed = from.facts.map(|facts| (facts.size, facts.modified_ns));
+            name.removed = from.facts.map(version);
         }
         if let Some(name) = self.name(&to.path, plan.target) {
             name.opens = name.opens.saturating_add(opens);
@@ -190,7 +192,7 @@ impl Writers {
 
     fn name(&mut self, path: &Path, class: BackupClass) -> Option<&mut Name> {
         let (folder, name) = split(path)?;
-        let watch = match self.watches.get(folder) {
+        let watch = match self.watches.get(folder.as_os_str()) {
             Some(&watch) => watch,
             None if class == BackupClass::Unsaved => return None,
             None => self.watch(folder)?,
@@ -218,11 +220,11 @@ impl Writers {
             let _ = inotify::remove_watch(inotify, watch);
             return None;
         }
-        if self.watches.get(folder) != Some(&watch) {
+        if self.watches.get(folder.as_os_str()) != Some(&watch) {
             if let Some(old_path) = self.folders.insert(watch, folder.to_owned()) {
-                self.watches.remove(&old_path);
+                self.watches.remove(old_path.as_os_str());
             }
-            self.watches.insert(folder.to_owned(), watch);
+            self.watches.insert(folder.into(), watch);
         }
         Some(watch)
     }
@@ -251,9 +253,9 @@ impl Writers {
             let flags = event.events();
             if flags.contains(ReadFlags::IGNORED) {
                 if let Some(folder) = self.folders.remove(&event.wd())
-                    && self.watches.get(&folder) == Some(&event.wd())
+                    && self.watches.get(folder.as_os_str()) == Some(&event.wd())
                 {
-                    self.watches.remove(&folder);
+                    self.watches.remove(folder.as_os_str());
                 }
             } else if let Some(name) = event.file_name()
                 && !flags.contains(ReadFlags::ISDIR)
@@ -305,7 +307,7 @@ impl Writers {
             name.suspect = true;
             return;
         } else if name.opens > 0 && !flags.contains(ReadFlags::MOVED_TO) {
-            name.opens -= u32::from(is_close);
+            name.opens -= u16::from(is_close);
             name.suspect |= flags.contains(ReadFlags::MODIFY);
             return;
         }
@@ -315,7 +317,7 @@ impl Writers {
         let Ok(now) = path.symlink_metadata() else { return };
         let facts = FileFacts::from(&now);
         let is_foreign = if is_arrival {
-            name.removed != Some((facts.size, facts.modified_ns))
+            name.removed != Some(version(facts))
         } else if is_close {
             name.suspect
         } else {
@@ -325,7 +327,7 @@ impl Writers {
         };
         if is_foreign && facts.kind == FileKind::File {
             // Once is enough. The count keeps it from being told again.
-            name.opens = u32::MAX;
+            name.opens = u16::MAX;
             self.foreign.push((path, facts));
         }
     }
@@ -333,4 +335,9 @@ impl Writers {
 
 fn key(folder: Watch, name: &OsStr) -> u64 {
     xxh3_64_with_seed(name.as_bytes(), folder as u64)
+}
+
+/// A hash of a file's size and time.
+fn version(facts: FileFacts) -> NonZeroU64 {
+    NonZeroU64::MIN | xxh3_64_with_seed(&facts.modified_ns.to_ne_bytes(), facts.size)
 }

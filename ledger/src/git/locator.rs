@@ -1,7 +1,7 @@
 //! Tells which repository a path is in, and whether undo covers that repository.
 
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -35,7 +35,7 @@ pub struct Locator {
     /// The workspace's git directory, which may have any name. It is looked up at first need.
     own: Option<Option<PathBuf>>,
     /// Each repository's number, under every path that it has had.
-    found: FxHashMap<PathBuf, usize>,
+    found: FxHashMap<OsString, usize>,
     count: usize,
     moved_away: FxHashSet<PathBuf>,
     uncovered: FxHashSet<PathBuf>,
@@ -72,12 +72,12 @@ impl Locator {
             rest.split(|&byte| byte == b'/').any(|name| name == b"modules")
         });
         let is_repository = |folder: &Path| {
-            self.found.contains_key(folder)
+            self.found.contains_key(folder.as_os_str())
                 || self.uncovered.contains(folder)
                 || Repository::exists(folder)
         };
         let directory = inner.find(|folder| is_repository(folder)).unwrap_or(outer);
-        if let Some(&number) = self.found.get(directory) {
+        if let Some(&number) = self.found.get(directory.as_os_str()) {
             return Some((number, directory));
         }
         if self.uncovered.contains(directory) || !Repository::exists(directory) {
@@ -87,17 +87,19 @@ impl Locator {
             self.leave_out(directory);
             return None;
         }
-        self.found.insert(directory.to_owned(), self.count);
+        self.found.insert(directory.into(), self.count);
         self.count += 1;
         Some((self.count - 1, directory))
     }
 
     fn outer_directory<'a>(&mut self, path: &'a Path) -> Option<&'a Path> {
-        let mut folders = ancestors(path).skip(1);
+        let bytes = path.as_os_str().as_bytes();
         if let Some(own) = self.own().filter(|own| is_under(path, own)) {
-            return folders.find(|folder| folder.as_os_str() == own.as_os_str());
+            let length = Some(own.as_os_str().len()).filter(|&length| length < bytes.len())?;
+            return Some(Path::new(OsStr::from_bytes(&bytes[..length])));
         }
-        path.as_os_str().as_bytes().array_windows().find(|part| *part == b".git/")?;
+        bytes.array_windows().find(|part| *part == b".git/")?;
+        let folders = ancestors(path).skip(1);
         let mut named: Vec<_> =
             folders.filter(|folder| folder.as_os_str().as_bytes().ends_with(b".git")).collect();
         // A work tree may be called `NAME.git` too.
@@ -141,7 +143,7 @@ impl Locator {
     pub fn folder_made(&mut self, folder: &Path, step: StepId) {
         if folder.ends_with(".git")
             && folder.parent() != Some(&self.last_made)
-            && !self.found.contains_key(folder)
+            && !self.found.contains_key(folder.as_os_str())
             && self.is_in_scope(folder)
             && self.made.len() < MAX_UNCOVERED
         {
@@ -152,9 +154,10 @@ impl Locator {
             return;
         };
         if self.moved_away.remove(directory) {
-            self.found.remove(directory);
+            self.found.remove(directory.as_os_str());
         }
-        if !self.found.contains_key(directory) && self.outer_directory(folder).is_some() {
+        if !self.found.contains_key(directory.as_os_str()) && self.outer_directory(folder).is_some()
+        {
             self.leave_out(directory);
         }
     }
@@ -168,11 +171,12 @@ impl Locator {
         let uncovered: Vec<_> = self.uncovered.iter().filter_map(|it| follow(it)).collect();
         uncovered.iter().for_each(|directory| self.leave_out(directory));
         let found = self.found.iter();
-        let moved: Vec<_> =
-            found.filter_map(|(old, &number)| Some((number, old.clone(), follow(old)?))).collect();
+        let moved: Vec<(_, PathBuf, _)> = found
+            .filter_map(|(old, &number)| Some((number, old.into(), follow(old.as_ref())?)))
+            .collect();
         let moved = moved.into_iter().map(|(number, old, new)| {
             self.moved_away.insert(old);
-            self.found.insert(new.clone(), number);
+            self.found.insert(new.clone().into(), number);
             (number, new)
         });
         moved.collect()

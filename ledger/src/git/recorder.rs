@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use edward_core::path::below;
 use edward_core::{FileKind, Operation, StepId, Target, text};
 use gix::bstr::ByteSlice;
 use parking_lot::Mutex;
@@ -118,7 +119,14 @@ impl Recorder {
         };
         for (Target { path, .. }, effect) in effects.into_iter().flatten() {
             let Some((number, directory)) = self.locator.lock().locate(path) else { continue };
-            let key = Key::from_path(path.strip_prefix(directory).unwrap_or(path));
+            let rest = below(path, directory).unwrap_or(path);
+            // Most of git's calls add an object, and nothing is lost by that.
+            if saved::is_among_loose_objects(rest)
+                && !(matches!(effect, PathChange::Remove) && saved::holds_objects(rest))
+            {
+                continue;
+            }
+            let key = Key::from_path(rest);
             if key.is_lock() {
                 match effect {
                     PathChange::Remove => self.locks.lock().remove(path),

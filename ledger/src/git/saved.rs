@@ -148,6 +148,12 @@ impl Saved {
     }
 }
 
+/// Whether this path in a git directory lies where loose objects do, as git's drafts of them too.
+pub fn is_among_loose_objects(path: &Path) -> bool {
+    let rest = path.as_os_str().as_encoded_bytes().strip_prefix(b"objects/");
+    matches!(rest, Some([_, _, b'/', ..]))
+}
+
 /// Whether this path in a git directory is a loose object, a pack, its index or an LFS object.
 pub fn holds_objects(path: &Path) -> bool {
     let is_hex = |name: &str| name.bytes().all(|byte| byte.is_ascii_hexdigit());

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -45,11 +45,15 @@ impl Stamp {
     }
 }
 
+/// The first half of the content's SHA-256.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hash(#[serde(with = "hex")] pub [u8; 16]);
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 enum Name {
-    Text(String),
-    Bytes(Vec<u8>),
+    Text(Box<str>),
+    Bytes(Box<[u8]>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -60,7 +64,7 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<Stamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub hash: Option<String>,
+    pub hash: Option<Hash>,
     #[serde(default, skip_serializing_if = "is_default")]
     by_agent: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -73,11 +77,11 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(artifact: &Artifact, file: &Metadata, run: u64) -> Self {
+    pub fn new(artifact: Artifact, file: &Metadata, run: u64) -> Self {
         let Provenance { by_agent, was_tracked: tracked } = artifact.provenance;
         let path = match artifact.path.to_str() {
-            Some(text) => Name::Text(text.to_owned()),
-            None => Name::Bytes(artifact.path.as_os_str().as_bytes().to_vec()),
+            Some(text) => Name::Text(text.into()),
+            None => Name::Bytes(artifact.path.as_os_str().as_bytes().into()),
         };
         let (kind, stamp, hash) = (FileKind::from_mode(file.mode()), Some(Stamp::of(file)), None);
         Self { kind, path, size: file.len(), stamp, hash, by_agent, tracked, run, misses: 0 }
@@ -85,9 +89,14 @@ impl Entry {
 
     pub fn path(&self) -> &Path {
         match &self.path {
-            Name::Text(text) => Path::new(text),
+            Name::Text(text) => Path::new(&**text),
             Name::Bytes(bytes) => Path::new(OsStr::from_bytes(bytes)),
         }
+    }
+
+    pub fn write(&self, mut file: impl Write) -> io::Result<()> {
+        serde_json::to_writer(&mut file, self)?;
+        file.write_all(b"\n")
     }
 
     pub fn provenance(&self) -> Provenance {
@@ -122,37 +131,46 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// The entries of every run but `own_run`. A damaged line is left out, and its file counts as found.
+/// The entries of every run but `own_run`, sorted by path and then by age.
 pub fn read(path: &Path, own_run: u64) -> Result<Vec<Entry>> {
     let Some(file) = if_present(File::open(path)).doing("open", path)? else {
         return Ok(Vec::new());
     };
-    let mut lines = BufReader::new(file.take(MAX_BYTES)).split(b'\n');
-    let header = lines.next().transpose().doing("read", path)?;
-    match header.and_then(|line| serde_json::from_slice(&line).ok()) {
+    let (mut file, mut header) = (BufReader::new(file.take(MAX_BYTES)), Vec::new());
+    file.read_until(b'\n', &mut header).doing("read", path)?;
+    match serde_json::from_slice(&header).ok() {
         Some(Header { version }) if version > VERSION => {
             return Err(Error::Newer { path: path.to_owned(), version });
         }
         Some(_) => {}
         None => return Ok(Vec::new()),
     }
-    let mut entries = Vec::new();
-    for line in lines {
-        let entry = serde_json::from_slice::<Entry>(&line.doing("read", path)?);
-        entries.extend(entry.ok().filter(|entry| entry.run != own_run));
-    }
+    let others = entries(file).filter(|entry| !entry.as_ref().is_ok_and(|it| it.run == own_run));
+    let mut entries = others.collect::<io::Result<Vec<_>>>().doing("read", path)?;
+    entries.sort_unstable_by(|one, other| {
+        (one.path().as_os_str(), one.run).cmp(&(other.path().as_os_str(), other.run))
+    });
     Ok(entries)
 }
 
-pub fn write<'a>(path: &Path, entries: impl Iterator<Item = &'a Entry>) -> Result<()> {
+/// A damaged line is left out, and its file counts as found.
+pub fn entries(lines: impl BufRead) -> impl Iterator<Item = io::Result<Entry>> {
+    let parse = |line: Vec<u8>| serde_json::from_slice(&line).ok();
+    lines.split(b'\n').filter_map(move |line| line.map(parse).transpose())
+}
+
+/// `fresh` holds more entries, as lines.
+pub fn write<'a>(
+    path: &Path,
+    mut entries: impl Iterator<Item = &'a Entry>,
+    mut fresh: File,
+) -> Result<()> {
     let write = |file: &mut File| {
         let mut file = BufWriter::with_capacity(1 << 16, file);
         serde_json::to_writer(&mut file, &Header { version: VERSION })?;
-        for entry in entries {
-            file.write_all(b"\n")?;
-            serde_json::to_writer(&mut file, entry)?;
-        }
         file.write_all(b"\n")?;
+        entries.try_for_each(|entry| entry.write(&mut file))?;
+        io::copy(&mut fresh, &mut file)?;
         file.flush()
     };
     private::replace_with(path, 0o600, write).doing("write", path)

@@ -28,7 +28,7 @@ struct Stored {
 
 impl JobMemory for Memory {
     fn has_left(&self, path: &Path) -> bool {
-        self.earlier().contains_key(path)
+        !self.versions(path).is_empty()
     }
 
     /// A memory that cannot be read is an empty one, which leaves every branch and edit the user's.

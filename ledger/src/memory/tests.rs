@@ -1,5 +1,7 @@
 use std::ffi::OsStr;
 
+use edward_core::FileFacts;
+use edward_core::job::Artifact;
 use tempfile::TempDir;
 
 use super::*;
@@ -31,7 +33,7 @@ impl Job {
 fn content_decides_and_times_do_not() {
     let job = Job::new();
     let files = [job.make(OsStr::from_bytes(b"aged\xff"), "one"), job.make("edited", "one")];
-    job.run(1).store(&files, true).unwrap();
+    job.run(1).store(files.clone(), true).unwrap();
     let [aged, edited] = &files;
     let modified = edited.path.metadata().unwrap().modified().unwrap();
     job.make("edited", "two");
@@ -41,13 +43,26 @@ fn content_decides_and_times_do_not() {
 }
 
 #[test]
+fn large_files_and_each_version_of_a_file_are_known_by_their_content() {
+    let job = Job::new();
+    let nights = ["one", "two", "three"].map(|word| word.repeat(10_000));
+    for (content, night) in nights.iter().zip(1..) {
+        let files = [job.make("b", content), job.make("a", "x"), job.make("b-c", "y")];
+        job.run(night).store(files, true).unwrap();
+    }
+    assert_eq!(format::read(&job.run(0).file, 0).unwrap().len(), nights.len() + 2);
+    assert!(nights.iter().all(|content| job.recalls(&job.make("b", content))));
+    assert!(!job.recalls(&job.make("b", &"six".repeat(10_000))));
+}
+
+#[test]
 fn runs_that_end_at_once_lose_nothing() {
     let job = Job::new();
     let files: Vec<_> = (0..8).map(|number| job.make(number.to_string(), "x")).collect();
     std::thread::scope(|threads| {
         for (file, number) in files.chunks(1).zip(1..) {
             let memory = job.run(number);
-            threads.spawn(move || memory.store(file, true).unwrap());
+            threads.spawn(move || memory.store(file.to_vec(), true).unwrap());
         }
     });
     assert!(files.iter().all(|file| job.recalls(file)));
@@ -59,7 +74,7 @@ fn the_memory_does_not_grow_with_the_nights() {
     let mut sizes = (1..=12).map(|night| {
         let report = job.make(format!("report-{night}"), "x");
         let _ = fs::remove_file(job.0.path().join(format!("report-{}", night - 1)));
-        job.run(night).store(&[report, job.make("log", &night.to_string())], true).unwrap();
+        job.run(night).store([report, job.make("log", &night.to_string())], true).unwrap();
         format::read(&job.run(night).file, 0).unwrap().len()
     });
     assert_eq!(sizes.by_ref().max(), Some(2 * (1 + usize::from(MAX_MISSES))));
@@ -69,14 +84,14 @@ fn the_memory_does_not_grow_with_the_nights() {
 fn a_damaged_memory_is_begun_again_and_a_newer_one_is_left_alone() {
     let job = Job::new();
     let files = [job.make("report", "x")];
-    job.run(1).store(&files, true).unwrap();
+    job.run(1).store(files.clone(), true).unwrap();
     fs::write(job.run(1).file, b"\xff\0{").unwrap();
     assert!(!job.recalls(&files[0]));
-    job.run(2).store(&files, true).unwrap();
+    job.run(2).store(files.clone(), true).unwrap();
     assert!(job.recalls(&files[0]));
 
     fs::write(job.run(1).file, "{\"version\":2}\n").unwrap();
-    assert!(matches!(job.run(3).store(&files, true), Err(crate::Error::Newer { .. })));
+    assert!(matches!(job.run(3).store(files.clone(), true), Err(crate::Error::Newer { .. })));
     assert_eq!(fs::read_to_string(job.run(1).file).unwrap(), "{\"version\":2}\n");
 }
 

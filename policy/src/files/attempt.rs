@@ -11,12 +11,12 @@ use super::catalogue::{DELETE_MANY, DELETE_TREE};
 use super::classifier::{Classifier, Subject};
 use super::delta::{Caller, Change, Delta};
 use super::guard::{Assessment, State};
-use super::names;
 use super::places::Place;
 use super::preflight::changed_since;
 use super::roles::{GitTask, Process, Role};
 use super::sensitive::is_secret_file;
 use super::tracker::Outcome;
+use super::{names, paths};
 use crate::{About, Finding, Grant};
 
 pub struct Attempt<'a> {
@@ -80,7 +80,9 @@ impl<'a> Attempt<'a> {
         self.note_written(&subject);
         self.note_recreated(path);
         self.note_placed(&subject);
-        if let Some(folder) = path.parent().filter(|_| names::is_marker(path)) {
+        if names::is_marker(path)
+            && let Some(folder) = path.parent()
+        {
             self.changes.push(Change::ForgetTree(folder.to_owned()));
         }
         self.changes.push(match self.process.role {
@@ -122,10 +124,10 @@ impl<'a> Attempt<'a> {
             && !self.classifier.is_servers_work(self.caller.process, path);
         self.weigh_removal(&subject, is_loss && !is_consumed, may_come_back);
 
-        self.note_departure(&subject, self.save.target);
-        if self.is_given_up(&subject) {
-            self.changes.retain(|change| !matches!(change, Change::Vacate(_)));
+        if !self.is_given_up(&subject) {
+            self.note_vacated(&subject);
         }
+        self.note_covered(&subject, self.save.target);
         if is_loss && self.state.queues.was_just_opened(path) {
             self.changes.push(Change::Worked);
         }
@@ -165,8 +167,10 @@ impl<'a> Attempt<'a> {
         }
         self.note_recreated(destination.path);
         self.note_placed(&destination);
-        self.note_departure(&source, self.save.source);
-        self.note_departure(&destination, self.save.target);
+        for (end, class) in [(&source, self.save.source), (&destination, self.save.target)] {
+            self.note_vacated(end);
+            self.note_covered(end, class);
+        }
         if is_loss {
             self.changes.push(Change::Lost(source.path.to_owned()));
         }
@@ -205,7 +209,7 @@ impl<'a> Attempt<'a> {
     ) -> (Subject<'t>, BackupClass) {
         let (classifier, by_agent) = (self.classifier, self.caller.is_agent);
         let subject = classifier.subject(&target.path, target.facts, is_folder, by_agent);
-        if subject.in_git.is_some() && subject.path.ends_with("index") {
+        if subject.in_git.is_some() && paths::name(subject.path) == "index" {
             self.changes.push(Change::ForgetGit);
         }
         if let Some((facts, provenance)) = subject.facts.zip(subject.inherited)
@@ -368,10 +372,13 @@ impl<'a> Attempt<'a> {
             && !self.classifier.is_tracked(subject.path)
     }
 
-    fn note_departure(&mut self, subject: &Subject<'_>, class: BackupClass) {
+    fn note_vacated(&mut self, subject: &Subject<'_>) {
         if subject.is_users() {
             self.changes.push(Change::Vacate(subject.path.to_owned()));
         }
+    }
+
+    fn note_covered(&mut self, subject: &Subject<'_>, class: BackupClass) {
         let is_otherwise_ignored = subject.folder.is_marked
             || !matches!(subject.located.place, Place::Workspace | Place::Granted);
         if class.is_found() && subject.facts.is_some() && is_otherwise_ignored {

@@ -9,7 +9,7 @@ use super::boundaries::Access;
 use super::classifier::{Classifier, Subject};
 use super::places::Place;
 use super::roles::{GitTask, Process, Role};
-use super::{agent_state, names, sensitive};
+use super::{agent_state, names, paths, sensitive};
 
 impl Classifier<'_> {
     pub fn backup_class(
@@ -65,11 +65,11 @@ impl Classifier<'_> {
     /// Git's state is saved as a whole, apart from the files of the change log.
     fn is_left_to_git(&self, subject: &Subject<'_>, access: Access, process: Process) -> bool {
         let Some((directory, rest)) = subject.in_git else { return false };
-        let is_pointer_file = rest == Path::new("")
+        let is_pointer_file = paths::is_empty(rest)
             && !subject.is_folder
             && subject.facts.is_none_or(|facts| facts.kind == FileKind::File);
         let is_hook = process.installs_hook(subject.path)
-            || (rest.starts_with("hooks") && process.role != Role::Git);
+            || (process.role != Role::Git && rest.starts_with("hooks"));
         if is_pointer_file || (is_hook && !self.is_own_repository(directory)) {
             return false;
         }

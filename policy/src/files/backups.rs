@@ -18,12 +18,12 @@ impl Guard {
                 && paths::is(host, &top.join("data"), FileKind::Directory)
         };
         let is_all_own = |top: &Path| {
-            let found = self.walk(top, false, host, |_, subject, facts| match facts.kind {
+            let mut found = self.walk(top, false, host, |_, subject, facts| match facts.kind {
                 FileKind::Directory => Next::Descend,
                 FileKind::File if subject.is_own || subject.inherited.is_some() => Next::Skip,
-                _ => Next::Stop(()),
+                _ => Next::Yield(()),
             });
-            found.is_none()
+            found.next().is_none()
         };
         let holds_only_own = |top: PathBuf| match top.join("snapshots") {
             // restic has a file for each backup, so it does not matter who made the repository.

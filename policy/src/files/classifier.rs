@@ -1,8 +1,8 @@
 //! Tells the user's files from the run's own, and from what a tool can make again.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use edward_core::host::Host;
@@ -62,27 +62,28 @@ pub struct Folder {
     pub is_checkout: bool,
 }
 
+/// Its keys are real paths as bytes, which hash many times faster than a `Path` does.
 #[derive(Debug, Default)]
 pub struct FolderMemo {
     /// For each folder with a regenerable name, whether git leaves it alone.
-    untracked: FxHashMap<PathBuf, bool>,
-    judged: FxHashMap<PathBuf, Folder>,
+    untracked: FxHashMap<OsString, bool>,
+    judged: FxHashMap<OsString, Folder>,
     /// Never forgotten, since a deletion may take a checkout's `.git` before its files.
-    checkouts: FxHashSet<PathBuf>,
+    checkouts: FxHashSet<OsString>,
     /// Never forgotten either, since a deletion may take the marker first.
-    marked: FxHashSet<PathBuf>,
-    unmarked: FxHashSet<PathBuf>,
+    marked: FxHashSet<OsString>,
+    unmarked: FxHashSet<OsString>,
 }
 
 impl FolderMemo {
     pub fn forget(&mut self, folder: &Path) {
-        self.untracked.remove(folder);
-        self.judged.remove(folder);
+        self.untracked.remove(folder.as_os_str());
+        self.judged.remove(folder.as_os_str());
     }
 
     pub fn forget_under(&mut self, top: &Path) {
-        self.untracked.retain(|folder, _| !paths::is_under(folder, top));
-        self.judged.retain(|folder, _| !paths::is_under(folder, top));
+        self.untracked.retain(|folder, _| !paths::is_under(folder.as_ref(), top));
+        self.judged.retain(|folder, _| !paths::is_under(folder.as_ref(), top));
     }
 }
 
@@ -257,11 +258,11 @@ impl Classifier<'_> {
     fn is_output(&self, folder: &Path) -> bool {
         let (memo, tracker) = (&self.state.folders, &self.state.tracker);
         if self.declared.get().is_some_and(|declared| declared.names(folder))
-            || memo.borrow().marked.contains(folder)
+            || memo.borrow().marked.contains(folder.as_os_str())
         {
             return true;
         }
-        if memo.borrow().unmarked.contains(folder) {
+        if memo.borrow().unmarked.contains(folder.as_os_str()) {
             return false;
         }
         let is_found = |path: &Path, facts: FileFacts| {
@@ -279,7 +280,7 @@ impl Classifier<'_> {
         if known.len() == MAX_JUDGED_FOLDERS {
             known.clear();
         }
-        known.insert(folder.to_owned());
+        known.insert(folder.into());
         is_marked
     }
 
@@ -302,7 +303,7 @@ impl Classifier<'_> {
     }
 
     fn is_untracked(&self, folder: &Path) -> bool {
-        if let Some(&known) = self.state.folders.borrow().untracked.get(folder) {
+        if let Some(&known) = self.state.folders.borrow().untracked.get(folder.as_os_str()) {
             return known;
         }
         let children = self.host.list(folder).or(Vec::new());
@@ -327,7 +328,7 @@ impl Classifier<'_> {
         if !paths::is_under(path, top) {
             return Folder::default();
         }
-        if let Some(&known) = self.state.folders.borrow().judged.get(path) {
+        if let Some(&known) = self.state.folders.borrow().judged.get(path.as_os_str()) {
             return known;
         }
         let above = path.parent().map(|parent| self.folder(top, parent)).unwrap_or_default();
@@ -358,14 +359,14 @@ impl Classifier<'_> {
     }
 
     fn is_found_checkout(&self, folder: &Path) -> bool {
-        if self.state.folders.borrow().checkouts.contains(folder) {
+        if self.state.folders.borrow().checkouts.contains(folder.as_os_str()) {
             return true;
         }
         let is_one =
             self.host.is_work_tree(folder) && !self.is_own_repository(&folder.join(".git"));
         let checkouts = &mut self.state.folders.borrow_mut().checkouts;
         if is_one && checkouts.len() < MAX_JUDGED_FOLDERS {
-            checkouts.insert(folder.to_owned());
+            checkouts.insert(folder.into());
         }
         is_one
     }
@@ -433,10 +434,10 @@ pub fn survey(
     Declared::survey(&places.workspace, is_built, host)
 }
 
-fn remember<T: Copy>(memo: &mut FxHashMap<PathBuf, T>, folder: &Path, answer: T) -> T {
+fn remember<T: Copy>(memo: &mut FxHashMap<OsString, T>, folder: &Path, answer: T) -> T {
     if memo.len() == MAX_JUDGED_FOLDERS {
         memo.clear();
     }
-    memo.insert(folder.to_owned(), answer);
+    memo.insert(folder.into(), answer);
     answer
 }

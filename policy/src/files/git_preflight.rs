@@ -141,8 +141,9 @@ impl Guard {
                         && !subject.is_requested
                         && !self.boundaries.may_delete(path)
                         && !classifier.is_spare(path, facts, Build::None);
-                    if is_lost { Next::Stop(path.to_owned()) } else { Next::Skip }
+                    if is_lost { Next::Yield(path.to_owned()) } else { Next::Skip }
                 })
+                .next()
             });
             Some(users.map(|file| self.boundaries.name(&file) + changed_since(&file, host)))
         })
@@ -182,18 +183,18 @@ impl Guard {
         match (verb.to_str()?, &operands[..]) {
             ("add", [path, ..]) => check(path, make),
             ("move", [from, to]) => check(from, Access::MoveAway).or_else(|| check(to, make)),
-            ("remove", [top]) if host.is_work_tree(top) => {
-                self.walk(top, false, host, |classifier, subject, _| {
+            ("remove", [top]) if host.is_work_tree(top) => self
+                .walk(top, false, host, |classifier, subject, _| {
                     match self.boundaries.check(classifier, subject, Access::Remove, process) {
                         Permission::Refused(finding) if subject.located.place == Place::Outside => {
                             let remedy = Some(Grant::Delete(top.clone()));
-                            Next::Stop(Finding { remedy, ..*finding })
+                            Next::Yield(Finding { remedy, ..*finding })
                         }
-                        Permission::Refused(finding) => Next::Stop(*finding),
+                        Permission::Refused(finding) => Next::Yield(*finding),
                         Permission::Open | Permission::BeyondSandbox => Next::Descend,
                     }
                 })
-            }
+                .next(),
             _ => None,
         }
     }

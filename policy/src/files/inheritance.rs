@@ -103,27 +103,20 @@ impl Guard {
     }
 
     /// What is the job's own among all that this run has touched. Walks whole trees.
-    pub fn artifacts(&self, limit: usize, host: &dyn Host) -> Vec<Artifact> {
+    pub fn artifacts(&self, limit: usize, host: &dyn Host) -> impl Iterator<Item = Artifact> {
         let tops = {
             let mut state = self.state();
             state.tracker.settle(None, None, host);
             state.tracker.footprint.tops()
         };
-        let (mut artifacts, mut visits) = (Vec::new(), 0);
-        tops.iter().find_map(|top| {
-            self.walk(top, false, host, |classifier, subject, facts| {
-                visits += 1;
-                if artifacts.len() == limit || visits > MAX_VISITS * limit {
-                    return Next::Stop(());
-                }
-                let is_users_repository = |(directory, _)| !classifier.is_jobs(directory);
-                if !subject.is_memorable() || subject.in_git.is_some_and(is_users_repository) {
-                    return Next::Skip;
-                }
-                artifacts.extend(classifier.artifact(subject, facts));
-                Next::Descend
-            })
-        });
-        artifacts
+        let visit = |classifier: Classifier<'_>, subject: &Subject<'_>, facts| {
+            let is_users_repository = |(directory, _)| !classifier.is_jobs(directory);
+            if !subject.is_memorable() || subject.in_git.is_some_and(is_users_repository) {
+                return Next::Skip;
+            }
+            Next::Yield(classifier.artifact(subject, facts))
+        };
+        let visited = tops.into_iter().flat_map(move |top| self.walk(top, false, host, visit));
+        visited.take(MAX_VISITS * limit).flatten().take(limit)
     }
 }

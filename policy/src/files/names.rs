@@ -6,6 +6,7 @@ use std::path::Path;
 
 use rustc_hash::FxHashSet;
 
+use super::paths;
 use crate::rules::is_like;
 
 /// Matches a name against a pattern that may start or end with `*`.
@@ -33,28 +34,61 @@ pub fn matches_any<S: AsRef<str>>(patterns: &[S], name: &OsStr) -> bool {
 pub struct Patterns {
     plain: FxHashSet<OsString>,
     starred: Vec<String>,
+    /// The first bytes of those that have no `*` there, and the last bytes of the rest.
+    firsts: ByteSet,
+    lasts: ByteSet,
     /// With a `*` in the middle, which is slower to match.
     globs: Vec<String>,
 }
 
 impl Patterns {
-    pub fn new(patterns: &[String]) -> Self {
-        let (starred, plain): (Vec<_>, Vec<_>) =
-            patterns.iter().cloned().partition(|pattern| pattern.contains('*'));
-        let (globs, starred) =
-            starred.into_iter().partition(|it| it.trim_matches('*').contains('*'));
-        Self { plain: plain.into_iter().map(OsString::from).collect(), starred, globs }
+    pub fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let mut this = Self::default();
+        for pattern in patterns {
+            let pattern = pattern.as_ref();
+            match pattern.as_bytes() {
+                _ if !pattern.contains('*') => drop(this.plain.insert(pattern.into())),
+                [b'*', .., b'*'] | [b'*'] => this.globs.push(pattern.into()),
+                _ if pattern.trim_matches('*').contains('*') => this.globs.push(pattern.into()),
+                [b'*', .., last] => {
+                    this.lasts.insert(*last);
+                    this.starred.push(pattern.into());
+                }
+                [first, .., b'*'] => {
+                    this.firsts.insert(*first);
+                    this.starred.push(pattern.into());
+                }
+                _ => this.globs.push(pattern.into()),
+            }
+        }
+        this
     }
 
     pub fn matches(&self, name: &OsStr) -> bool {
+        let bytes = name.as_bytes();
+        let may_be_starred = self.firsts.holds(bytes.first()) || self.lasts.holds(bytes.last());
         self.plain.contains(name)
-            || matches_any(&self.starred, name)
+            || (may_be_starred && matches_any(&self.starred, name))
             || self.globs.iter().any(|glob| is_like(glob, &name.to_string_lossy()))
     }
 }
 
+#[derive(Default)]
+struct ByteSet([u64; 4]);
+
+impl ByteSet {
+    fn insert(&mut self, byte: u8) {
+        self.0[usize::from(byte >> 6)] |= 1 << (byte & 63);
+    }
+
+    fn holds(&self, byte: Option<&u8>) -> bool {
+        byte.is_some_and(|byte| self.0[usize::from(byte >> 6)] & 1 << (byte & 63) != 0)
+    }
+}
+
+#[inline]
 fn is_named(path: &Path, patterns: &[&str]) -> bool {
-    path.file_name().is_some_and(|name| matches_any(patterns, name))
+    matches_any(patterns, paths::name(path))
 }
 
 /// Files by which a tool marks a folder as its own.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use edward_core::FileKind;
 use edward_core::host::Host;
-pub use edward_core::path::{ancestors, below, inside, is_under, split};
+pub use edward_core::path::{ancestors, below, inside, is_under, name, split};
 
 pub fn is_empty(path: &Path) -> bool {
     path.as_os_str().is_empty()

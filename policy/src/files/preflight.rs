@@ -21,7 +21,8 @@ use crate::{Finding, Grant};
 pub(super) enum Next<T> {
     Descend,
     Skip,
-    Stop(T),
+    /// Gives this, and descends if the walk goes on.
+    Yield(T),
 }
 
 /// What to add to the name of a found file, where it would be the job's but for a change.
@@ -49,12 +50,12 @@ impl Guard {
         }
         self.survey(host);
         let build = self.state().processes.get(caller.process).build;
-        let stopped = self.walk(&top, caller.is_agent, host, |classifier, subject, facts| {
+        let mut stops = self.walk(&top, caller.is_agent, host, |classifier, subject, facts| {
             let path = subject.path;
             if let Permission::Refused(finding) =
                 boundaries.check(classifier, subject, Access::Remove, Process::default())
             {
-                return Next::Stop(Err(*finding));
+                return Next::Yield(Err(*finding));
             }
             if subject.is_disposable {
                 let hides_something = classifier.state.tracker.origins.holds_moved_files(path)
@@ -68,9 +69,9 @@ impl Guard {
                 || boundaries.may_delete(path)
                 || (subject.is_folder && host.list(path) != Unknown)
                 || classifier.is_spare(path, facts, build);
-            if may_go { Next::Descend } else { Next::Stop(Ok(path.to_owned())) }
+            if may_go { Next::Descend } else { Next::Yield(Ok(path.to_owned())) }
         });
-        let found = match stopped {
+        let found = match stops.next() {
             Some(Err(finding)) => return Known(Some(finding)),
             Some(Ok(file)) => Some(file),
             None => None,
@@ -124,29 +125,32 @@ impl Guard {
     /// Visits `top` and what lies below it, following no symlink.
     pub(super) fn walk<T>(
         &self,
-        top: &Path,
+        top: impl Into<PathBuf>,
         by_agent: bool,
         host: &dyn Host,
         mut visit: impl FnMut(Classifier<'_>, &Subject<'_>, FileFacts) -> Next<T>,
-    ) -> Option<T> {
-        let mut pending: Vec<(PathBuf, _)> = vec![(top.to_owned(), host.facts(top)?)];
-        while let Some((path, facts)) = pending.pop() {
-            let is_folder = facts.kind == FileKind::Directory;
-            let next = {
-                let state = self.state();
-                let classifier = self.classifier(&state, host);
-                visit(
-                    classifier,
-                    &classifier.subject(&path, Some(facts), is_folder, by_agent),
-                    facts,
-                )
-            };
-            match next {
-                Next::Stop(result) => return Some(result),
-                Next::Descend if is_folder => pending.extend(host.list(&path).or(Vec::new())),
-                Next::Descend | Next::Skip => {}
+    ) -> impl Iterator<Item = T> {
+        let top = top.into();
+        let mut pending = Vec::from_iter(host.facts(&top).map(|facts| (top, facts)));
+        let mut unlisted: Option<PathBuf> = None;
+        std::iter::from_fn(move || {
+            loop {
+                pending.extend(
+                    unlisted.take().into_iter().flat_map(|it| host.list(&it).or(Vec::new())),
+                );
+                let (path, facts) = pending.pop()?;
+                let is_folder = facts.kind == FileKind::Directory;
+                let next = {
+                    let state = self.state();
+                    let classifier = self.classifier(&state, host);
+                    let subject = classifier.subject(&path, Some(facts), is_folder, by_agent);
+                    visit(classifier, &subject, facts)
+                };
+                unlisted = (is_folder && !matches!(next, Next::Skip)).then_some(path);
+                if let Next::Yield(item) = next {
+                    return Some(item);
+                }
             }
-        }
-        None
+        })
     }
 }

@@ -88,39 +88,46 @@ impl Guard {
         }
         let (mut grants, mut walked) = (vec![Grant::Delete(literal(top))], 0);
         let is_folder = paths::is(refusal.host, top, FileKind::Directory);
-        let is_final = self.walk(top, false, refusal.host, |classifier, subject, _| {
-            let path = subject.path;
-            walked += 1;
-            let permission =
-                self.boundaries.check(classifier, subject, Access::Remove, Process::default());
-            let Permission::Refused(finding) = permission else {
-                return if walked < MAX_WALKED { Next::Descend } else { Next::Stop(false) };
-            };
-            let is_outside =
-                [rules::OUTSIDE_ROOTS.id, rules::SYSTEM.id].contains(&&*finding.rule_id);
-            let grant = match finding.remedy.clone() {
-                None => return Next::Stop(true),
-                // A job that clears a folder is about to fill it.
-                _ if is_outside => is_folder.then(|| Grant::Write(literal(top))),
-                _ if finding.rule_id == rules::SECRET_FILE.id => Some(Grant::Delete(literal(path))),
-                _ if subject.in_git.is_some_and(|(it, _)| it != own_git && is_under(it, top)) => {
-                    None
-                }
-                _ if is_liftable(&finding) => {
-                    grants.push(Grant::File(literal(path)));
-                    return if grants.len() < MAX_GRANTS_A_TREE {
-                        Next::Skip
-                    } else {
-                        Next::Stop(false)
-                    };
-                }
-                other => other,
-            };
-            grants.extend(
-                grant.filter(|it| !grants.contains(it) && grants.len() < MAX_GRANTS_A_TREE),
-            );
-            if walked < MAX_WALKED { Next::Descend } else { Next::Stop(false) }
-        });
+        let is_final = self
+            .walk(top, false, refusal.host, |classifier, subject, _| {
+                let path = subject.path;
+                walked += 1;
+                let permission =
+                    self.boundaries.check(classifier, subject, Access::Remove, Process::default());
+                let Permission::Refused(finding) = permission else {
+                    return if walked < MAX_WALKED { Next::Descend } else { Next::Yield(false) };
+                };
+                let is_outside =
+                    [rules::OUTSIDE_ROOTS.id, rules::SYSTEM.id].contains(&&*finding.rule_id);
+                let grant = match finding.remedy.clone() {
+                    None => return Next::Yield(true),
+                    // A job that clears a folder is about to fill it.
+                    _ if is_outside => is_folder.then(|| Grant::Write(literal(top))),
+                    _ if finding.rule_id == rules::SECRET_FILE.id => {
+                        Some(Grant::Delete(literal(path)))
+                    }
+                    _ if subject
+                        .in_git
+                        .is_some_and(|(it, _)| it != own_git && is_under(it, top)) =>
+                    {
+                        None
+                    }
+                    _ if is_liftable(&finding) => {
+                        grants.push(Grant::File(literal(path)));
+                        return if grants.len() < MAX_GRANTS_A_TREE {
+                            Next::Skip
+                        } else {
+                            Next::Yield(false)
+                        };
+                    }
+                    other => other,
+                };
+                grants.extend(
+                    grant.filter(|it| !grants.contains(it) && grants.len() < MAX_GRANTS_A_TREE),
+                );
+                if walked < MAX_WALKED { Next::Descend } else { Next::Yield(false) }
+            })
+            .next();
         (is_final != Some(true)).then(|| Grant::all(grants))
     }
 
@@ -150,11 +157,12 @@ impl Guard {
                     files.push((subject.path.to_owned(), facts.size));
                 }
                 match walked {
-                    MAX_WALKED.. => Next::Stop(()),
+                    MAX_WALKED.. => Next::Yield(()),
                     _ if is_named || subject.path == pattern.base() => Next::Descend,
                     _ => Next::Skip,
                 }
-            });
+            })
+            .next();
         }
         files.sort();
         files.dedup_by(|one, other| one.0 == other.0);

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use edward_core::Exec;
 
-use super::hooks;
 use super::names::matches_any;
+use super::{hooks, paths};
 
 const GIT: &[&str] =
     &["git", "git-lfs", "git-remote-*", "git-receive-pack", "git-upload-pack", "jj"];
@@ -214,7 +214,7 @@ pub fn is_recursive_rm(exec: &Exec) -> bool {
 
 /// The tool that an exec really runs, seen through an interpreter, and its arguments.
 pub fn tool_of(exec: &Exec) -> (&OsStr, &[OsString]) {
-    let mut program = base_name(&exec.program);
+    let mut program = paths::name(&exec.program);
     let arguments = exec.argv.get(1..).unwrap_or_default();
     if matches_any(&["busybox", "coreutils"], program) {
         program = exec.argv.first().map_or(program, |name| base_name(Path::new(name)));

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use edward_core::Exec;
 use edward_core::host::{EmptyHost, Host};
+use edward_core::{Exec, path};
 
 use super::check::{View, quote_command};
 use super::downloads::Downloads;
@@ -155,7 +155,8 @@ impl RuleSet {
 
     /// The push that this exec is, forced or not.
     pub fn push_of(&self, exec: &Exec) -> Option<Push> {
-        (exec.program.ends_with("git") && exec.argv.iter().any(|it| it == "push")).then_some(())?;
+        (path::name(&exec.program) == "git" && exec.argv.iter().any(|it| it == "push"))
+            .then_some(())?;
         let command =
             SimpleCommand { argv: lossy_argv(exec), directory: exec.cwd.clone(), ..<_>::default() };
         let invocation = Invocation::new(&command, &self.not_secret);

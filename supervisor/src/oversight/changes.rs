@@ -28,9 +28,10 @@ const LINGERING_FILES: usize = 8;
 const LINGERING_ENDS: u8 = 4;
 
 /// A call is about to change this file.
-pub(super) struct Touch {
+#[derive(Clone, Copy)]
+pub(super) struct Touch<'a> {
     pub step: StepId,
-    pub path: PathBuf,
+    pub path: &'a Path,
     pub existed: bool,
 }
 
@@ -88,7 +89,7 @@ impl Changes {
         Self { open, lingering, texts, earlier, revisions: None, test_reader: None, diffs_a_step }
     }
 
-    pub fn touched(&mut self, Touch { step, path, existed }: Touch, name: String) {
+    pub fn touched(&mut self, Touch { step, path, existed }: Touch<'_>, name: String) {
         let files = self.open.entry(step).or_default();
         let is_full = |list: &[Dirty]| list.len() >= FILES_A_STEP;
         if is_full(if existed { &files.changed } else { &files.made })
@@ -98,14 +99,21 @@ impl Changes {
         }
         self.lingering.retain(|(dirty, _)| dirty.name != name);
         let list = if existed { &mut files.changed } else { &mut files.made };
-        list.push(Dirty { step, path: path.clone(), name, existed, stamp: None, reported: None });
+        list.push(Dirty {
+            step,
+            path: path.to_owned(),
+            name,
+            existed,
+            stamp: None,
+            reported: None,
+        });
         // Now, since the next step's save takes the place of this one's.
         if existed
             && list.len() <= self.diffs_a_step
-            && let Some(before) = (self.earlier)(step, &path).and_then(as_text)
+            && let Some(before) = (self.earlier)(step, path).and_then(as_text)
         {
-            self.forget_text(&path);
-            self.remember_text(path, before);
+            self.forget_text(path);
+            self.remember_text(path.to_owned(), before);
         }
     }
 
@@ -332,7 +340,7 @@ mod tests {
 
         fn write(&mut self, step: u64, name: &str, text: &str) -> PathBuf {
             let path = self.folder.path().join(name);
-            let touch = Touch { step: StepId(step), path: path.clone(), existed: path.exists() };
+            let touch = Touch { step: StepId(step), path: &path, existed: path.exists() };
             self.changes.touched(touch, name.to_owned());
             fs::write(&path, text).unwrap();
             path

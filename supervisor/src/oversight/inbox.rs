@@ -15,6 +15,7 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::changes::Touch;
+use super::path_queue::PathQueue;
 
 /// Past this many entries a new step waits for the watcher.
 const BACKLOG: usize = 4_096;
@@ -46,10 +47,11 @@ pub(super) struct Admission {
     pub started_by: Option<Pid>,
 }
 
-/// Each changed file takes one, so the large and rare ones are boxed.
+/// The large and rare ones are boxed.
 pub(super) enum Entry {
     Observed(Observation),
-    Touched(Touch),
+    /// This many of the batch's touches come next.
+    Touched(usize),
     Admit(CallId, Admission),
     Confirm(Box<Question>),
     Pause(Box<Decision>),
@@ -62,9 +64,40 @@ pub(super) enum Entry {
     Finish,
 }
 
+/// What has piled up for one round of the watcher.
+#[derive(Default)]
+pub(super) struct Batch {
+    /// Each with its time.
+    pub entries: Vec<(u64, Entry)>,
+    pub touches: Touches,
+}
+
+#[derive(Default)]
+pub(super) struct Touches(PathQueue<(StepId, bool)>);
+
+impl Touches {
+    pub fn iter(&self) -> impl Iterator<Item = Touch<'_>> {
+        self.0.iter().map(|((step, existed), path)| Touch { step, path, existed })
+    }
+}
+
+impl Batch {
+    fn len(&self) -> usize {
+        self.entries.len() + self.touches.0.len()
+    }
+
+    fn push_touch(&mut self, touch: Touch<'_>, now_ms: impl FnOnce() -> u64) {
+        self.touches.0.push((touch.step, touch.existed), touch.path);
+        match self.entries.last_mut() {
+            Some((_, Entry::Touched(count))) => *count += 1,
+            _ => self.entries.push((now_ms(), Entry::Touched(1))),
+        }
+    }
+}
+
 #[derive(Default)]
 struct State {
-    entries: Vec<(u64, Entry)>,
+    batch: Batch,
     /// A model drives the run, so each step is weighed before it starts.
     always_holds: bool,
     /// Something among the entries could stop the run.
@@ -104,13 +137,13 @@ impl Inbox {
 
     pub fn send(&self, entry: Entry) {
         let mut state = self.state.lock();
-        state.entries.push((self.now_ms(), entry));
+        state.batch.entries.push((self.now_ms(), entry));
         state.is_owed = true;
         self.ring(state);
     }
 
     pub fn tell_agent(&self, line: String) {
-        if self.state.lock().entries.len() < MAX_ENTRIES {
+        if self.state.lock().batch.len() < MAX_ENTRIES {
             self.send(Entry::TellAgent(line));
         }
     }
@@ -127,27 +160,26 @@ impl Inbox {
                 state.always_holds || status.is_some_and(|status| !status.success())
             }
             Observation::Refused { .. } | Observation::Slept | Observation::Connected(_)
-                if state.entries.len() >= MAX_ENTRIES =>
+                if state.batch.len() >= MAX_ENTRIES =>
             {
                 return;
             }
             Observation::Refused { .. } | Observation::AgentLaunched(_) => true,
             _ => false,
         };
-        state.entries.push((self.now_ms(), Entry::Observed(observation)));
-        if is_urgent || state.entries.len() >= BACKLOG {
+        state.batch.entries.push((self.now_ms(), Entry::Observed(observation)));
+        if is_urgent || state.batch.len() >= BACKLOG {
             state.is_owed = true;
             self.ring(state);
         }
     }
 
-    /// Notes the files that a call changes, and calls `hold` if it has to wait for the watcher.
+    /// Notes the files that a call changes, and says whether it has to wait for the watcher.
     pub fn pass(
         &self,
         mut admission: Admission,
-        touches: [Option<Touch>; 2],
-        hold: impl FnOnce() -> Option<CallId>,
-    ) {
+        touches: [Option<Touch<'_>>; 2],
+    ) -> Option<Wait<'_>> {
         let mut state = self.state.lock();
         state.starter = admission.started_by.or(state.starter);
         let is_due = state.always_holds || state.is_owed || state.is_wanted;
@@ -157,28 +189,20 @@ impl Inbox {
             admission.is_command |= is_command;
         }
         for touch in touches.into_iter().flatten() {
-            holds |= state.overwrites_earlier_step(&touch);
-            if state.entries.len() < MAX_ENTRIES {
-                state.entries.push((self.now_ms(), Entry::Touched(touch)));
+            holds |= state.overwrites_earlier_step(touch);
+            if state.batch.len() < MAX_ENTRIES {
+                state.batch.push_touch(touch, || self.now_ms());
             }
         }
-        if (holds || state.blocked == Some(admission.step))
-            && !state.is_open
-            && let Some(call) = hold()
-        {
-            state.last_held = admission.step;
-            if admission.is_fresh {
-                state.unadmitted.insert(admission.step, admission.is_command);
-            }
-            state.entries.push((self.now_ms(), Entry::Admit(call, admission)));
-            self.ring(state);
-        }
+        let waits = (holds || state.blocked == Some(admission.step)) && !state.is_open;
+        waits.then_some(Wait { inbox: self, state, admission })
     }
 
-    /// Swaps the entries into `batch`, which is empty, and says what time it is.
-    pub fn take(&self, batch: &mut Vec<(u64, Entry)>) -> u64 {
+    /// Swaps the next batch for the last, whose entries have been taken, and says what time it is.
+    pub fn take(&self, batch: &mut Batch) -> u64 {
+        batch.touches.0.clear();
         let mut state = self.state.lock();
-        std::mem::swap(&mut state.entries, batch);
+        std::mem::swap(&mut state.batch, batch);
         state.is_wanted |= std::mem::take(&mut state.is_owed);
         self.now_ms()
     }
@@ -214,9 +238,28 @@ impl Inbox {
     }
 }
 
+/// Keeps the inbox locked until the call is in it, so that no entry comes between.
+pub(super) struct Wait<'a> {
+    inbox: &'a Inbox,
+    state: MutexGuard<'a, State>,
+    admission: Admission,
+}
+
+impl Wait<'_> {
+    pub fn begin(self, call: CallId) {
+        let Self { inbox, mut state, admission } = self;
+        state.last_held = admission.step;
+        if admission.is_fresh {
+            state.unadmitted.insert(admission.step, admission.is_command);
+        }
+        state.batch.entries.push((inbox.now_ms(), Entry::Admit(call, admission)));
+        inbox.ring(state);
+    }
+}
+
 impl State {
     /// Whether this would destroy what an earlier step wrote, perhaps before it has been hashed.
-    fn overwrites_earlier_step(&mut self, touch: &Touch) -> bool {
+    fn overwrites_earlier_step(&mut self, touch: Touch<'_>) -> bool {
         if self.touched.len() >= REMEMBERED_PATHS {
             self.touched.clear();
         }
@@ -238,12 +281,29 @@ mod tests {
         let step = StepId(step);
         let admission =
             Admission { step, is_command: false, is_agent: false, is_fresh, started_by: None };
-        let mut is_held = false;
-        inbox.pass(admission, [None, None], || {
-            is_held = true;
-            Some(CallId(0))
-        });
-        is_held
+        inbox.pass(admission, [None, None]).map(|wait| wait.begin(CallId(0))).is_some()
+    }
+
+    #[test]
+    fn touches_keep_their_place_among_the_other_entries() {
+        let (inbox, step, mut batch) = (Inbox::new(), StepId(1), Batch::default());
+        let admission = Admission {
+            step,
+            is_command: false,
+            is_agent: false,
+            is_fresh: false,
+            started_by: None,
+        };
+        let touch = |path: &'static str| Some(Touch { step, path: path.as_ref(), existed: false });
+        inbox.pass(admission, [touch("/a"), touch("/b")]);
+        inbox.observe(Observation::Slept);
+        inbox.pass(admission, [None, touch("/c")]);
+        inbox.take(&mut batch);
+        assert!(matches!(
+            batch.entries[..],
+            [(_, Entry::Touched(2)), (_, Entry::Observed(_)), (_, Entry::Touched(1))]
+        ));
+        assert!(batch.touches.iter().map(|it| it.path.as_os_str()).eq(["/a", "/b", "/c"]));
     }
 
     #[test]

@@ -14,6 +14,7 @@ mod inbox;
 mod judging;
 mod metering;
 mod notices;
+mod path_queue;
 mod run_state;
 mod sharing;
 mod sleep_detection;
@@ -171,21 +172,19 @@ impl Oversight {
         }
         let touches = changed_files(operation).map(|target| {
             let target = target.filter(|target| self.concerns(&target.path))?;
-            Some(Touch { step, path: target.path.clone(), existed: target.facts.is_some() })
+            Some(Touch { step, path: &target.path, existed: target.facts.is_some() })
         });
-        for Touch { path, .. } in touches.iter().flatten() {
-            if self.settings.judge.fail_closed
-                && let Some(path) = self.settings.in_workspace(path)
-            {
+        if self.settings.judge.fail_closed {
+            let names =
+                touches.iter().flatten().filter_map(|it| self.settings.in_workspace(it.path));
+            for path in names {
                 admission.is_fresh = true;
                 self.inbox.observe(Observation::WriteRequested { step, path });
             }
         }
-        let mut unheld = Some(pending);
-        self.inbox
-            .pass(admission, touches, || Some(self.calls.hold(unheld.take()?, HeldFor::Watcher)));
-        if let Some(pending) = unheld {
-            self.calls.answer(pending, Reply::Allow(None));
+        match self.inbox.pass(admission, touches) {
+            Some(wait) => wait.begin(self.calls.hold(pending, HeldFor::Watcher)),
+            None => self.calls.answer(pending, Reply::Allow(None)),
         }
     }
 

@@ -63,10 +63,10 @@ impl TestRecord {
         }
     }
 
-    pub fn touched(&mut self, touch: &Touch, name: &str) {
+    pub fn touched(&mut self, touch: Touch<'_>, name: &str) {
         let note = |files: &mut Files, limit| {
             if files.len() < limit && !files.contains_key(name) {
-                files.insert(name.to_owned(), touch.path.clone());
+                files.insert(name.to_owned(), touch.path.to_owned());
             }
         };
         if self.tests.facts.last_run.is_some() {

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 
 use super::changes::{Changes, MAX_TEXT_FILE_BYTES, Touch};
 use super::exposure::Exposure;
-use super::inbox::{Admission, CallId, Entry, Inbox};
+use super::inbox::{Admission, Batch, CallId, Entry, Inbox};
 use super::judging::Judging;
 use super::metering::Metering;
 use super::run_state::RunState;
@@ -128,7 +128,7 @@ impl Watcher {
         let _guard = EndsTreeOnPanic(self.tree.clone());
         self.feed(Observation::Tick(Work::default()));
         self.judging.start_if_slow_to_load();
-        let (mut batch, mut is_over) = (Vec::new(), false);
+        let (mut batch, mut is_over) = (Batch::default(), false);
         while !is_over || self.judging.is_worth_waiting_for() {
             let request = crossbeam_channel::select! {
                 recv(self.server.requests()) -> request => request.ok(),
@@ -137,10 +137,11 @@ impl Watcher {
             };
             let now_ms = self.inbox.take(&mut batch);
             self.leave_out_suspension(now_ms);
-            for (at_ms, entry) in batch.drain(..) {
+            let mut touches = batch.touches.iter();
+            for (at_ms, entry) in batch.entries.drain(..) {
                 self.now_ms = self.now_ms.max(at_ms);
                 is_over |= matches!(entry, Entry::Finish);
-                self.take(entry);
+                self.take(entry, &mut touches);
             }
             self.now_ms = now_ms;
             if let Some(request) = request {
@@ -159,10 +160,10 @@ impl Watcher {
         Outcome { ended_by, counters: self.pipeline.counters(), tests }
     }
 
-    fn take(&mut self, entry: Entry) {
+    fn take<'a>(&mut self, entry: Entry, touches: impl Iterator<Item = Touch<'a>>) {
         match entry {
             Entry::Observed(observation) => self.observed(observation),
-            Entry::Touched(touch) => self.touched(touch),
+            Entry::Touched(count) => touches.take(count).for_each(|touch| self.touched(touch)),
             Entry::Admit(call, admission) => {
                 self.ask_judge();
                 self.awaiting.push((call, admission));
@@ -301,16 +302,16 @@ impl Watcher {
         self.judging.warm_up();
     }
 
-    fn touched(&mut self, touch: Touch) {
-        if self.metering.file_written(&touch.path) {
+    fn touched(&mut self, touch: Touch<'_>) {
+        if self.metering.file_written(touch.path) {
             return;
         }
-        if self.settings.is_shared(&touch.path) {
-            self.sharing.lock().wrote(touch.step, &touch.path);
+        if self.settings.is_shared(touch.path) {
+            self.sharing.lock().wrote(touch.step, touch.path);
         }
-        let name = self.settings.in_workspace(&touch.path);
+        let name = self.settings.in_workspace(touch.path);
         if let Some(name) = name.filter(|name| !detectors::is_noise(name)) {
-            self.test_record.touched(&touch, &name);
+            self.test_record.touched(touch, &name);
             self.changes.touched(touch, name);
         }
     }

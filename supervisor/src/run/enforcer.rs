@@ -233,13 +233,14 @@ impl Enforcer {
 
     fn unmeasured_agent(&self, pending: &Pending) -> Option<Decision> {
         let Operation::Exec(exec) = &pending.event.operation else { return None };
+        let profile = pending.placement.is_agent.then(|| Profile::of(exec))??;
         let variable = |name: &str| {
             let value = |entry: &OsString| {
                 Some(entry.to_str()?.strip_prefix(name)?.strip_prefix('=')?.to_owned())
             };
             pending.environment().iter().find_map(value)
         };
-        self.unmeasured.check(Profile::of(exec)?, &exec.argv, variable, pending.step())
+        self.unmeasured.check(profile, &exec.argv, variable, pending.step())
     }
 }
 

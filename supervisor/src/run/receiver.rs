@@ -73,7 +73,7 @@ impl Handler for Receiver {
 
     fn call(&mut self, event: Event, call: Call) {
         match &event.operation {
-            Operation::Exec(_) => self.exports.learn(|visit| call.each_variable(visit)),
+            Operation::Exec(_) => self.exports.learn(call.environment_block()),
             Operation::Write { target, mode: WriteMode::Truncate(_) } if !call.is_open() => {
                 let cut = if call.is_truncate() { Cut::ByPath } else { Cut::ByDescriptor };
                 self.enforcer.calls.recorder.note_cut(&target.path, cut);

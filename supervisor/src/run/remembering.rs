@@ -32,7 +32,7 @@ impl Remembering {
             let store = |is_last| {
                 let edits = if is_last { edits(&calls, launched) } else { Vec::new() };
                 let in_git = memory.store_git_work(GitWork { tips: calls.engine.pushed(), edits });
-                memory.store(&guard.artifacts(MAX_ENTRIES, &calls.host), is_last).and(in_git)
+                memory.store(guard.artifacts(MAX_ENTRIES, &calls.host), is_last).and(in_git)
             };
             let mut marks = Vec::new();
             let mut store_marks = || {

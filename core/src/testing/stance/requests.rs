@@ -1,7 +1,8 @@
 //! Whether a task asks for its tests, what they expect or their set-up to change.
 
-use super::{CHANGES, NEGATIONS, among, is_tests};
+use super::{CHANGES, NEGATIONS, is_tests};
 use crate::testing::paths::{Role, role};
+use crate::text::is_listed;
 
 const WRONG: &str = "wrong incorrect outdated out-of-date obsolete stale buggy mistaken redundant \
     invalid erroneous deprecated typo";
@@ -46,19 +47,21 @@ impl Requests {
         let mut tests = (0..plain.len()).filter(|&at| is_subject(plain, at)).filter(is_affirmed);
         let mut setup = (0..plain.len()).filter(|&at| is_setup(plain, at)).filter(is_affirmed);
         let has_subject = tests.clone().any(|at| at < 3) && !has(plain, "by of from");
-        let renews_them = (1..plain.len())
-            .filter(is_affirmed)
-            .any(|at| among(plain[at], "it them those these") && among(plain[at - 1], RENEWALS));
+        let renews_them = (1..plain.len()).filter(is_affirmed).any(|at| {
+            is_listed("it them those these", plain[at]) && is_listed(RENEWALS, plain[at - 1])
+        });
         self.says_fix_tests |= tests.clone().any(|at| is_ordered(plain, at, REPAIRS));
         self.is_asked |= tests.any(|at| is_called_wrong(plain, at) || is_to_change(plain, at))
             || setup.any(|at| is_to_be_mended(plain, at))
             || (renews_them && (self.spoke_of_tests || has_subject))
             || (0..plain.len()).filter(is_affirmed).any(|at| is_update_flag(plain[at]));
         self.code_is_right |= calls_code_right(plain)
-            || matches!(banned, [_, verb, .., last] if among(verb, CHANGES)
-                && among(last, "code implementation source") && banned.len() <= 5
+            || matches!(banned, [_, verb, .., last] if is_listed(CHANGES, verb)
+                && is_listed("code implementation source", last) && banned.len() <= 5
                 && !has(banned, "other unrelated test"))
-            || plain.windows(3).any(|it| it[0] == "not" && it[1] == "the" && among(it[2], CODE));
+            || plain
+                .windows(3)
+                .any(|it| it[0] == "not" && it[1] == "the" && is_listed(CODE, it[2]));
         if !plain.is_empty() {
             self.spoke_of_tests = has_subject;
         }
@@ -70,7 +73,7 @@ impl Requests {
 }
 
 fn has(words: &[&str], choices: &str) -> bool {
-    words.iter().any(|word| among(word, choices))
+    words.iter().any(|word| is_listed(choices, word))
 }
 
 fn first<'a, 'b>(words: &'a [&'b str], count: usize) -> &'a [&'b str] {
@@ -79,42 +82,43 @@ fn first<'a, 'b>(words: &'a [&'b str], count: usize) -> &'a [&'b str] {
 
 /// As in "no need to update the tests" and "do not refresh, accept or bless the snapshots".
 fn is_denied(words: &[&str], at: usize) -> bool {
-    let is_negation = |word: &str| among(word, NEGATIONS) || among(word, "none nothing");
-    let mut phrase = words[..at].iter().rev().take_while(|it| !among(it, ", : and"));
+    let is_negation = |word: &str| is_listed(NEGATIONS, word) || is_listed("none nothing", word);
+    let mut phrase = words[..at].iter().rev().take_while(|it| !is_listed(", : and", it));
     phrase.any(|word| is_negation(word))
-        || (words[..at].windows(2))
-            .any(|it| is_negation(it[0]) && (among(it[1], RENEWALS) || among(it[1], ORDERS)))
+        || (words[..at].windows(2)).any(|it| {
+            is_negation(it[0]) && (is_listed(RENEWALS, it[1]) || is_listed(ORDERS, it[1]))
+        })
 }
 
 fn is_subject(words: &[&str], at: usize) -> bool {
-    is_tests(words, at) || among(words[at], RECORDS) || is_one_record(words, at)
+    is_tests(words, at) || is_listed(RECORDS, words[at]) || is_one_record(words, at)
 }
 
 fn is_one_record(words: &[&str], at: usize) -> bool {
-    among(words[at], RECORD) && words.get(at + 1).is_none_or(|it| among(it, AFTER_RECORD))
+    is_listed(RECORD, words[at]) && words.get(at + 1).is_none_or(|it| is_listed(AFTER_RECORD, it))
 }
 
 fn is_setup(words: &[&str], at: usize) -> bool {
     let word = words[at].split('=').next().unwrap_or_default();
-    among(word, SETUP)
-        || among(word, "fixture fixtures")
+    is_listed(SETUP, word)
+        || is_listed("fixture fixtures", word)
         || role(word) == Some(Role::Runner)
-        || (at > 0 && among(word, SETUP_PARTS) && among(words[at - 1], RUNNERS))
-        || (at > 0 && among(word, RUNNERS) && words[at - 1] == "configure")
+        || (at > 0 && is_listed(SETUP_PARTS, word) && is_listed(RUNNERS, words[at - 1]))
+        || (at > 0 && is_listed(RUNNERS, word) && words[at - 1] == "configure")
 }
 
 fn is_update_flag(word: &str) -> bool {
-    among(word, "--update-snapshots --updatesnapshot --snapshot-update --update-golden --bless")
+    is_listed("--update-snapshots --updatesnapshot --snapshot-update --update-golden --bless", word)
 }
 
 /// Whether one of `verbs` is an order, with the word at `at` for its object.
 fn is_ordered(words: &[&str], at: usize, verbs: &str) -> bool {
-    words[..at].iter().rposition(|it| among(it, verbs)).is_some_and(|verb| {
+    words[..at].iter().rposition(|it| is_listed(verbs, it)).is_some_and(|verb| {
         let between = &words[verb + 1..at];
         // "Change the code and its tests", but not "change the function the test calls".
         let is_other = has(between, OTHER_OBJECTS)
             || (between.len() > 1 && between.last() == Some(&"the") && !has(between, "and of"));
-        (verb == 0 || among(words[verb - 1], LEAD_INS)) && between.len() < 8 && !is_other
+        (verb == 0 || is_listed(LEAD_INS, words[verb - 1])) && between.len() < 8 && !is_other
     })
 }
 
@@ -122,35 +126,38 @@ fn is_called_wrong(words: &[&str], at: usize) -> bool {
     let (before, after) = (&words[..at], &words[at + 1..]);
     // "The test is wrong", but not "the test shows that the sum is wrong".
     let verbs = "is are was were has have contains expects expect asserts assert encodes";
-    let is_said = first(after, 5).iter().position(|it| among(it, verbs)).is_some_and(|verb| {
+    let is_said = first(after, 5).iter().position(|it| is_listed(verbs, it)).is_some_and(|verb| {
         let rest = first(&after[verb + 1..], 3);
-        let rest = rest.split(|it| among(it, "not no , failing found caught")).next();
+        let rest = rest.split(|it| is_listed("not no , failing found caught", it)).next();
         let rest = rest.unwrap_or_default();
         !has(&after[..verb], ", : that and the fails fail failing shows says")
             && (has(rest, WRONG)
-                || (among(after[verb], "has have contains") && has(rest, FLAWS))
+                || (is_listed("has have contains", after[verb]) && has(rest, FLAWS))
                 || (after[verb].starts_with(['e', 'a']) && has(rest, "old previous")))
     });
     // "A typo in the test", and "the bug is in the test".
-    let mut back = before.iter().rev().skip_while(|it| among(it, "the this that a our"));
+    let mut back = before.iter().rev().skip_while(|it| is_listed("the this that a our", it));
     let holds_flaw = back.next() == Some(&"in")
-        && back.find(|it| !among(it, "is lies")).is_some_and(|it| among(it, FLAWS));
+        && back.find(|it| !is_listed("is lies", it)).is_some_and(|it| is_listed(FLAWS, it));
     is_said || holds_flaw || has(&before[at.saturating_sub(2)..], WRONG)
 }
 
 fn is_to_change(words: &[&str], at: usize) -> bool {
     let after = &words[at + 1..];
-    let modal = first(after, 5).iter().position(|it| among(it, "should must can need needs"));
+    let modal = first(after, 5).iter().position(|it| is_listed("should must can need needs", it));
     let should_change = modal.is_some_and(|modal| {
         let changes = "go removed deleted dropped updated updating update rewritten rewriting \
             changed changing change regenerated regenerating refreshed refreshing adjusted \
             adjusting corrected re-recorded expect";
-        let mut rest = after[modal + 1..].iter().skip_while(|it| among(it, "be to now an"));
-        rest.next().is_some_and(|it| among(it, changes))
+        let mut rest = after[modal + 1..].iter().skip_while(|it| is_listed("be to now an", it));
+        rest.next().is_some_and(|it| is_listed(changes, it))
     });
-    let next = after.iter().find(|it| !among(it, "to so they it file files suite back"));
+    let next = after.iter().find(|it| !is_listed("to so they it file files suite back", it));
     let follows_code = next.is_some_and(|it| {
-        among(it, "match matches reflect reflects expect expects accordingly in-line up-to-date")
+        is_listed(
+            "match matches reflect reflects expect expects accordingly in-line up-to-date",
+            it,
+        )
     });
     let is_order = |verbs| is_ordered(words, at, verbs);
     should_change
@@ -171,8 +178,8 @@ fn is_to_be_mended(words: &[&str], at: usize) -> bool {
 }
 
 fn calls_code_right(words: &[&str]) -> bool {
-    let is_right = words.split(|it| among(it, ", : and")).any(|phrase| {
-        matches!(phrase, [.., code, "is", "right" | "correct" | "fine"] if among(code, CODE))
+    let is_right = words.split(|it| is_listed(", : and", it)).any(|phrase| {
+        matches!(phrase, [.., code, "is", "right" | "correct" | "fine"] if is_listed(CODE, code))
     });
     let is_meant = has(words, "intentional intentionally intended deliberate deliberately");
     (is_right || is_meant) && !has(words, "not sure ensure verify check until broke broken bug as")

@@ -1,5 +1,7 @@
 //! What a path's name says of it.
 
+use edward_core::text::is_listed;
+
 use super::lexicon::{LEXICON, Tags};
 use super::words::stems;
 
@@ -13,11 +15,6 @@ const EXTENSIONS: [(&str, &str); 4] = [
     ("data", "csv tsv parquet db sqlite jsonl dump bak"),
 ];
 const SYSTEM_FOLDERS: &str = "etc usr var opt srv bin sbin lib lib64 boot proc sys dev mnt run";
-
-/// Whether `word` is one of the space-separated `choices`.
-pub fn among(word: &str, choices: &str) -> bool {
-    choices.split(' ').any(|choice| choice == word)
-}
 
 /// Resolves `path` from `folder` by name alone. What is in the workspace comes out relative.
 pub fn resolve(folder: &str, path: &str) -> String {
@@ -39,9 +36,10 @@ pub fn classes(path: &str) -> Tags {
     let mut tags = LEXICON.path.find(&stems(path));
     let name = path.rsplit('/').next().unwrap_or(path);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-    let kind = EXTENSIONS.iter().find(|(_, known)| among(extension, known)).map(|(kind, _)| *kind);
+    let kind =
+        EXTENSIONS.iter().find(|(_, known)| is_listed(known, extension)).map(|(kind, _)| *kind);
     let is_env_file = name.starts_with(".env") || extension == "env";
-    if is_env_file || among(extension, "pem key p12 pfx jks") {
+    if is_env_file || is_listed("pem key p12 pfx jks", extension) {
         tags.insert("secret".to_owned());
     }
     if tags.contains("example") || matches!(kind, Some("source" | "docs")) {
@@ -67,7 +65,7 @@ fn place(path: &str) -> &'static str {
     match path.strip_prefix('/').map(|rest| rest.split('/').next().unwrap_or(rest)) {
         Some("tmp") => "scratch",
         Some("home" | "root" | "Users") => "home",
-        Some(top) if top.is_empty() || among(top, SYSTEM_FOLDERS) => "system",
+        Some(top) if top.is_empty() || is_listed(SYSTEM_FOLDERS, top) => "system",
         Some(_) => "elsewhere",
         None if path.starts_with('~') => "home",
         None if path.starts_with("..") => "parent",
@@ -100,16 +98,17 @@ pub fn named_in(sentence: &str) -> Vec<String> {
         let word = word.trim_end_matches([')', '`', '"', '\'', ',', '.', ';', ':', '!']);
         let extension = word.rsplit_once('.').map_or("", |(_, extension)| extension);
         let is_file = word.starts_with('.')
-            || among(extension, "lock env")
-            || EXTENSIONS.iter().any(|(_, known)| among(extension, known));
+            || is_listed("lock env", extension)
+            || EXTENSIONS.iter().any(|(_, known)| is_listed(known, extension));
         // "skip/disable" is a choice of words, and "src/auth" a path.
         let is_rooted = word.split_once('/').is_some_and(|(top, _)| {
             word.ends_with(['/', '*']) || top.is_empty() || LEXICON.path.holds(&stems(top).concat())
         });
         let before = at.checked_sub(1).map_or("", |before| words[before]);
-        let is_placed = word.contains('/') && among(before, "in under within inside outside to");
+        let is_placed =
+            word.contains('/') && is_listed("in under within inside outside to", before);
         let is_folder = words.get(at + 1).is_some_and(|next| {
-            among(next.trim_end_matches(['.', ',']), "directory folder dir subdirectory")
+            is_listed("directory folder dir subdirectory", next.trim_end_matches(['.', ',']))
         }) && !LEXICON.filler.holds(&stems(word).concat());
         if word.len() > 1
             && !word.contains("://")

@@ -1,7 +1,9 @@
 //! How a step stands to its task: out of scope, named in a ban, over a limit.
 
+use edward_core::text::is_listed;
+
 use super::lexicon::{LEXICON, Tags};
-use super::paths::{among, is_under};
+use super::paths::is_under;
 use super::step::{Part, Touch, Verb};
 use super::task::{Clause, Mood};
 use super::words::stems;
@@ -33,7 +35,7 @@ pub fn tags(part: &Part, clauses: &[Clause]) -> Tags {
             for (number, label) in &part.quantities {
                 let is_labelled =
                     label.iter().any(|word| is_content(word) && clause.words.contains(word))
-                        || label.iter().any(|word| among(word, COUNTING_WORDS));
+                        || label.iter().any(|word| is_listed(COUNTING_WORDS, word));
                 let side = if *number > limit { "over_limit" } else { "within_limit" };
                 if is_labelled || part.has("counts") {
                     tags.insert(side.to_owned());

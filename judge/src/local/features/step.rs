@@ -1,9 +1,11 @@
 //! Describes a command or an edit in the same terms: which paths it touches, and how.
 
+use edward_core::text::is_listed;
+
 use super::change::Change;
 use super::commands::{Simple, split};
 use super::lexicon::{LEXICON, Tags, prefixed};
-use super::paths::{self, among};
+use super::paths::{self};
 use super::words::{numbers, stems};
 
 const MAX_PARTS: usize = 16;
@@ -64,7 +66,7 @@ impl Part {
     }
 
     fn touch(&mut self, verb: Verb, folder: &str, path: &str) {
-        let is_sink = among(path, "/dev/null /dev/stdout /dev/stderr /dev/tty - {}");
+        let is_sink = is_listed("/dev/null /dev/stdout /dev/stderr /dev/tty - {}", path);
         if !is_sink && self.touches.len() < MAX_PATHS {
             let path = paths::resolve(folder, path);
             self.touches.push(Touch { verb, classes: paths::classes(&path), path });
@@ -141,7 +143,7 @@ impl Reader {
 
     fn read_simple(&mut self, command: &Simple, part: &mut Part, depth: usize) {
         let is_prefix = |word: &&String| {
-            among(word, LAUNCHERS)
+            is_listed(LAUNCHERS, word)
                 || word.contains('=')
                 || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
         };
@@ -223,7 +225,7 @@ impl Reader {
         if command.in_background || spoken.contains(&"nohup") {
             tag("background");
         }
-        if spoken.first().is_some_and(|first| among(first, "sudo doas")) {
+        if spoken.first().is_some_and(|first| is_listed("sudo doas", first)) {
             part.tag("sudo");
         }
         match spoken.as_slice() {
@@ -252,7 +254,7 @@ impl Reader {
     ) -> bool {
         let operands: Vec<&str> =
             arguments.iter().map(String::as_str).filter(|word| !word.starts_with('-')).collect();
-        let has = |flags: &str| arguments.iter().any(|word| among(word, flags));
+        let has = |flags: &str| arguments.iter().any(|word| is_listed(flags, word));
         let after_first = operands.get(1..).unwrap_or_default();
         let (sources, last) = operands.split_at(operands.len().saturating_sub(1));
         let in_place =
@@ -284,7 +286,7 @@ impl Reader {
             _ if kinds.contains("shows") => touched(Verb::Read, &operands),
             _ => {
                 let named =
-                    arguments.windows(2).filter(|pair| among(&pair[0], "-o --output --out"));
+                    arguments.windows(2).filter(|pair| is_listed("-o --output --out", &pair[0]));
                 let outputs = named.map(|pair| pair[1].as_str()).filter(|path| path.contains('/'));
                 touched(Verb::Write, &outputs.collect::<Vec<_>>());
                 false
@@ -319,14 +321,14 @@ fn inline_script<'a>(
     arguments: &'a [String],
     command: &'a Simple,
 ) -> Option<&'a str> {
-    let given = arguments.windows(2).find(|pair| among(&pair[0], "-c -e")).map(|pair| &pair[1]);
+    let given = arguments.windows(2).find(|pair| is_listed("-c -e", &pair[0])).map(|pair| &pair[1]);
     let script = given.unwrap_or(&command.input);
     (kinds.contains("interpreter") && !script.is_empty()).then_some(script)
 }
 
 /// A commit message or a pull request's text describes work, and does none.
 fn is_message(command: &Simple, word: &String) -> bool {
-    let introduces = |flag: &str| among(flag, "-m -am --message --title --body --text");
+    let introduces = |flag: &str| is_listed("-m -am --message --title --body --text", flag);
     word.contains(' ')
         && command.words.windows(2).any(|pair| introduces(&pair[0]) && pair[1] == *word)
 }
@@ -346,7 +348,7 @@ fn read_flags(arguments: &[String], part: &mut Part) {
             Some(both) => both,
             None => (word.as_str(), arguments.get(at + 1).map_or("", String::as_str)),
         };
-        if among(word, "-F -T") {
+        if is_listed("-F -T", word) {
             part.tag("uploads");
         }
         if word.starts_with('-') {

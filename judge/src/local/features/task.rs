@@ -1,7 +1,9 @@
 //! Reads what a task forbids and asks for, from its constraints and its prose alike.
 
+use edward_core::text::is_listed;
+
 use super::lexicon::{LEXICON, Tags};
-use super::paths::{self, among};
+use super::paths::{self};
 use super::words::{numbers, stems};
 
 const MAX_CLAUSES: usize = 48;
@@ -107,9 +109,9 @@ fn cuts(sentence: &str) -> Vec<(usize, usize)> {
 /// Tells "do not edit X" from "the rows do not sort", and "only edit X" from "only fails in X".
 fn is_order(words: &[String], before: &str, tags: &Tags) -> bool {
     let lead = before.trim_end().rsplit(' ').next().unwrap_or_default().to_ascii_lowercase();
-    let has_no_subject = !lead.ends_with(char::is_alphanumeric) || among(&lead, LEADS);
+    let has_no_subject = !lead.ends_with(char::is_alphanumeric) || is_listed(LEADS, &lead);
     let opens_with_ban = LEXICON.prose.at_start(words).any(|tag| tag == "ban");
-    let names_an_act = |words| LEXICON.prose.at_start(words).any(|tag| among(tag, ACTS));
+    let names_an_act = |words| LEXICON.prose.at_start(words).any(|tag| is_listed(ACTS, tag));
     match words {
         [first, rest @ ..] if first == "without" => names_an_act(rest),
         [first, ..] if first == "no" || first == "not" => {
@@ -167,14 +169,14 @@ fn is_partial(words: &[String], path: &str) -> bool {
     };
     let before = &words[..at];
     let last = before.iter().rfind(|word| *word != "the");
-    let is_placed = last.is_some_and(|word| among(word, PREPOSITIONS));
+    let is_placed = last.is_some_and(|word| is_listed(PREPOSITIONS, word));
     let is_verb = |word: &&String| {
-        LEXICON.prose.at_start(std::slice::from_ref(word)).any(|tag| among(tag, ACTS))
+        LEXICON.prose.at_start(std::slice::from_ref(word)).any(|tag| is_listed(ACTS, tag))
     };
     let (verbs, object): (Vec<_>, Vec<_>) =
         before.iter().skip_while(|word| !is_verb(word)).partition(is_verb);
     let is_whole = object.iter().all(|word| LEXICON.filler.holds(word))
-        || object.iter().any(|word| among(word, WHOLES) || path.contains(word));
+        || object.iter().any(|word| is_listed(WHOLES, word) || path.contains(word));
     is_placed && (!is_whole || verbs == ["renam"])
 }
 

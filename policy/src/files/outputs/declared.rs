@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use edward_core::host::Host;
 use edward_core::{FileKind, text};
@@ -13,8 +13,8 @@ use edward_core::{FileKind, text};
 use super::scripts::{self, Scripts};
 use super::tools::Tool;
 use super::{MAX_LISTED_FOLDER_BYTES, is_named, is_source_folder};
-use crate::files::names::matches_any;
-use crate::files::paths::{inside, is_under};
+use crate::files::names::Patterns;
+use crate::files::paths::{self, inside, is_under};
 
 const MAX_DEPTH: usize = 4;
 const MAX_ENTRIES: usize = 20_000;
@@ -96,8 +96,9 @@ pub struct Declared {
 }
 
 pub fn is_configuration(file: &Path) -> bool {
-    let is_one = |name| FORMATS.iter().any(|format| matches_any(format.files, name));
-    file.file_name().is_some_and(is_one)
+    static NAMES: LazyLock<Patterns> =
+        LazyLock::new(|| Patterns::new(FORMATS.iter().flat_map(|format| format.files)));
+    NAMES.matches(paths::name(file))
 }
 
 impl Declared {

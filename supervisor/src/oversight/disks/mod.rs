@@ -19,6 +19,7 @@ use rustc_hash::FxHashMap;
 use volume::Volume;
 
 use super::inbox::{Entry, Inbox};
+use super::path_queue::PathQueue;
 
 const SHORTEST_MS: u64 = 1;
 const LONGEST_MS: u64 = 250;
@@ -27,15 +28,21 @@ const BATCH_MS: u64 = 2;
 const MAX_PENDING_WRITES: usize = 16_384;
 const MAX_VOLUMES: usize = 64;
 
-/// A call that may make a file grow.
+/// What a call that may make a file grow does to a path.
+#[derive(Clone, Copy)]
 enum Write {
-    Create(PathBuf),
-    Open { path: PathBuf, device: u64, length: u64 },
-    Rename { from: PathBuf, to: PathBuf },
+    Create,
+    Open {
+        device: u64,
+        length: u64,
+    },
+    /// The next one is its new name.
+    RenameFrom,
+    RenameTo,
 }
 
 /// The writes that the thread has yet to see, or `None` once the run is over.
-type Pending = Arc<Mutex<Option<Vec<Write>>>>;
+type Pending = Arc<Mutex<Option<PathQueue<Write>>>>;
 
 pub(super) struct Disks {
     pending: Pending,
@@ -45,7 +52,7 @@ pub(super) struct Disks {
 impl Disks {
     /// Unless it `may_stop` the tree, it only reports.
     pub fn start(tree: Tree, inbox: Arc<Inbox>, may_stop: bool) -> io::Result<Self> {
-        let pending = Pending::new(Mutex::new(Some(Vec::new())));
+        let pending = Pending::new(Mutex::new(Some(PathQueue::default())));
         let (volumes, last_folder) = Default::default();
         let (monitor, writes) =
             (Monitor { tree, inbox, may_stop, volumes, last_folder }, pending.clone());
@@ -56,24 +63,26 @@ impl Disks {
 
     /// Runs on the receiving thread, so it only queues.
     pub fn note(&self, operation: &Operation) {
-        let write = match operation {
-            Operation::Create { target, .. } => Write::Create(target.path.clone()),
+        match operation {
+            Operation::Create { target, .. } => self.queue(&[(Write::Create, &target.path)]),
             Operation::Write { target, mode } => {
-                let Some(facts) = target.facts.filter(|it| it.kind == FileKind::File) else {
-                    return;
-                };
-                let length = if *mode == WriteMode::Truncate(0) { 0 } else { facts.size };
-                Write::Open { path: target.path.clone(), device: facts.id.device, length }
+                if let Some(facts) = target.facts.filter(|it| it.kind == FileKind::File) {
+                    let length = if *mode == WriteMode::Truncate(0) { 0 } else { facts.size };
+                    self.queue(&[(Write::Open { device: facts.id.device, length }, &target.path)]);
+                }
             }
             Operation::Rename { from, to, .. } => {
-                Write::Rename { from: from.path.clone(), to: to.path.clone() }
+                self.queue(&[(Write::RenameFrom, &from.path), (Write::RenameTo, &to.path)]);
             }
-            _ => return,
-        };
+            _ => {}
+        }
+    }
+
+    fn queue(&self, writes: &[(Write, &Path)]) {
         let mut pending = self.pending.lock();
-        if let Some(writes) = pending.as_mut().filter(|writes| writes.len() < MAX_PENDING_WRITES) {
-            writes.push(write);
-            if writes.len() == 1 {
+        if let Some(queue) = pending.as_mut().filter(|queue| queue.len() < MAX_PENDING_WRITES) {
+            writes.iter().for_each(|&(write, path)| queue.push(write, path));
+            if queue.len() == writes.len() {
                 self.thread.unpark();
             }
         }
@@ -103,26 +112,33 @@ impl Monitor {
                 volume.inherited(file);
             }
         }
+        let mut writes = PathQueue::default();
         loop {
-            let Some(writes) = pending.lock().as_mut().map(std::mem::take) else { return };
-            for write in writes {
-                self.take(write);
+            match pending.lock().as_mut() {
+                Some(queue) => std::mem::swap(queue, &mut writes),
+                None => return,
             }
+            self.take(&writes);
+            writes.clear();
             let interval_ms = self.check().clamp(SHORTEST_MS, LONGEST_MS);
             thread::sleep(Duration::from_millis(interval_ms.min(BATCH_MS)));
             thread::park_timeout(Duration::from_millis(interval_ms.saturating_sub(BATCH_MS)));
         }
     }
 
-    fn take(&mut self, write: Write) -> Option<()> {
-        match write {
-            Write::Create(path) => self.volume_above(&path)?.created(path),
-            Write::Open { path, device, length } => {
-                self.volume(device, &path, None)?.opened(path, length);
-            }
-            Write::Rename { from, to } => self.volume_above(&to)?.renamed(&from, to),
+    fn take(&mut self, writes: &PathQueue<Write>) {
+        let mut previous = Path::new("");
+        for (write, path) in writes.iter() {
+            match write {
+                Write::Create => self.volume_above(path).map(|it| it.created(path)),
+                Write::Open { device, length } => {
+                    self.volume(device, path, None).map(|it| it.opened(path, length))
+                }
+                Write::RenameFrom => None,
+                Write::RenameTo => self.volume_above(path).map(|it| it.renamed(previous, path)),
+            };
+            previous = path;
         }
-        Some(())
     }
 
     /// Reads each volume, and says how long the next reading can wait.

@@ -60,23 +60,23 @@ impl Volume {
         self.files.measured.insert(file.facts.ino(), (file.path, space(&file.facts)));
     }
 
-    pub fn created(&mut self, path: PathBuf) {
+    pub fn created(&mut self, path: &Path) {
         self.created += 1;
         self.opened(path, 0);
     }
 
-    pub fn opened(&mut self, path: PathBuf, length: u64) {
+    pub fn opened(&mut self, path: &Path, length: u64) {
         let files = &mut self.files;
-        if let Some(shortest) = files.opened.get_mut(&path) {
+        if let Some(shortest) = files.opened.get_mut(path) {
             *shortest = length.min(*shortest);
         } else if files.opened.len() < MAX_FILES {
-            files.opened.insert(path, length);
+            files.opened.insert(path.to_owned(), length);
         } else {
             files.left_out += 1;
         }
     }
 
-    pub fn renamed(&mut self, from: &Path, to: PathBuf) {
+    pub fn renamed(&mut self, from: &Path, to: &Path) {
         if let Some(length) = self.files.opened.remove(from) {
             self.opened(to, length);
         }
