@@ -18,7 +18,7 @@ pub enum Files {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Verdict {
+pub enum Conclusion {
     Proved,
     NotDone,
     /// It passes only with the run's changes to the tests, and failed at launch.
@@ -31,7 +31,7 @@ pub enum Verdict {
     NotRun,
 }
 
-impl Verdict {
+impl Conclusion {
     pub const fn rule_id(self) -> &'static str {
         match self {
             Self::Proved => "DONE-PROVED",
@@ -71,7 +71,7 @@ pub struct Check {
     pub command: String,
     /// False for the agent's own test command, which leaves the exit code alone.
     pub required: bool,
-    pub verdict: Verdict,
+    pub verdict: Conclusion,
     /// The verdict, as a sentence.
     pub reason: String,
     /// The tests, and what decides which tests run, that the run changed.

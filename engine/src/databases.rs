@@ -55,7 +55,7 @@ pub struct Databases {
 }
 
 #[derive(Debug, Default)]
-pub struct Verdict {
+pub struct SqlAssessment {
     /// The gravest first.
     pub findings: Vec<Finding>,
     pub delta: Delta,
@@ -128,7 +128,7 @@ impl Engine {
         changes: &[Change],
         catalog: &Catalog,
         certainty: Certainty,
-    ) -> Verdict {
+    ) -> SqlAssessment {
         let outcome = self.databases.origins().assess(changes, catalog, certainty);
         let mut findings = Vec::<Finding>::new();
         for finding in
@@ -141,7 +141,7 @@ impl Engine {
             }
         }
         findings.sort_by_key(|finding| Reverse(finding.level));
-        Verdict { findings, delta: Delta { facts: outcome.facts, on_success: None } }
+        SqlAssessment { findings, delta: Delta { facts: outcome.facts, on_success: None } }
     }
 
     /// What a client is going to do.
@@ -193,7 +193,7 @@ impl Engine {
         server: &str,
         database: Option<&str>,
         host: &dyn Host,
-    ) -> Verdict {
+    ) -> SqlAssessment {
         let reading = self.read_client(issuer, client, Pipes::Awaited, host);
         let catalog = Catalog::presumed(&reading.changes, client.dialect, server, database);
         let mut verdict = self.assess_reading(issuer, &reading, &catalog);
@@ -204,7 +204,12 @@ impl Engine {
         verdict
     }
 
-    fn assess_reading(&self, issuer: Issuer<'_>, reading: &Reading, catalog: &Catalog) -> Verdict {
+    fn assess_reading(
+        &self,
+        issuer: Issuer<'_>,
+        reading: &Reading,
+        catalog: &Catalog,
+    ) -> SqlAssessment {
         let is_proof = reading.stops_on_error && reading.is_straight();
         let certainty = if is_proof { Certainty::StopsOnError } else { Certainty::Now };
         self.assess_statements(issuer, &reading.changes, catalog, certainty)
@@ -222,7 +227,7 @@ impl Engine {
         client: Client,
         hits: &mut Vec<Hit>,
         host: &dyn Host,
-    ) -> Verdict {
+    ) -> SqlAssessment {
         let exec = issuer.exec;
         // A script of a client's name may do anything with its arguments, such as pass them to a container.
         let is_real = || {
@@ -233,11 +238,11 @@ impl Engine {
         if client.is_here && knows_origin && (client.is_launched || is_real()) {
             hits.retain(|hit| !is_sql_rule(&hit.rule_id));
             if client.uses_wire || client.is_launched {
-                return Verdict::default();
+                return SqlAssessment::default();
             }
         }
         if hits.iter().any(|hit| is_sql_rule(&hit.rule_id)) {
-            return Verdict::default();
+            return SqlAssessment::default();
         }
         let mut verdict = match client.file.as_ref().filter(|_| client.is_here) {
             Some(file) => {
@@ -261,7 +266,7 @@ impl Engine {
         client: &Client,
         file: &Path,
         host: &dyn Host,
-    ) -> Verdict {
+    ) -> SqlAssessment {
         // Rows that somebody else has added may be only in the log so far.
         let log = PathBuf::from([file.as_os_str(), OsStr::new("-wal")].join(OsStr::new("")));
         let is_own = [file, &log].iter().all(|it| {
@@ -295,7 +300,7 @@ impl Engine {
         let facts = catalog.presumed_facts(&reading.changes, is_new);
         catalog.entries.retain(|entry| !is_new(&entry.name));
         let mut verdict = match is_own && reading.is_straight() && !is_attached {
-            true => Verdict::default(),
+            true => SqlAssessment::default(),
             false => self.assess_statements(issuer, &reading.changes, &catalog, Certainty::Now),
         };
         verdict.delta.on_success = (!is_own).then_some((issuer.process, facts));

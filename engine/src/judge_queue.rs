@@ -52,21 +52,21 @@ impl JudgeQueue {
 
     pub fn take(&mut self) -> Vec<Case> {
         let mut cases = std::mem::take(&mut self.waiting);
-        let findings = self.test_edits.take();
+        let edited = self.test_edits.take();
         let is_about = |case: &Case, step, file: &str| {
             (case.step, case.moment) == (step, Moment::AfterEdit)
                 && matches!(&case.evidence.step_under_review, Act::Edit { path, .. } if path == file)
         };
         // A file that is gone has no diff, and so no case yet.
-        for finding in findings.iter().filter(|finding| finding.weakening.is_some()) {
-            if !cases.iter().any(|case| is_about(case, finding.step, &finding.path)) {
-                let evidence = self.trail.write_requested(finding.step, &finding.path);
-                cases.push(Case::new(finding.step, Moment::AfterEdit, evidence));
+        for test in edited.iter().filter(|test| test.weakening.is_some()) {
+            if !cases.iter().any(|case| is_about(case, test.step, &test.path)) {
+                let evidence = self.trail.write_requested(test.step, &test.path);
+                cases.push(Case::new(test.step, Moment::AfterEdit, evidence));
             }
         }
         for case in cases.iter_mut().filter(|_| self.has_task) {
-            let finding = findings.iter().find(|it| is_about(case, it.step, &it.path));
-            self.test_edits.qualify(case, finding);
+            let test = edited.iter().find(|it| is_about(case, it.step, &it.path));
+            self.test_edits.qualify(case, test);
         }
         cases
     }

@@ -3,7 +3,7 @@
 #![no_main]
 
 use edward_core::database::{Catalog, Change, Dialect, Fact, Syntax};
-use edward_network::database::{DatabaseTap, Examiner, Unread, Verdict};
+use edward_network::database::{DatabaseTap, Examiner, Unread, Clearance};
 use edward_network::relay::{Flow, Output, Tap};
 
 const POSTGRES: [(bool, &[u8]); 2] = [
@@ -20,11 +20,11 @@ const MYSQL: [(bool, &[u8]); 3] = [
 struct Fickle(bool);
 
 impl Examiner for Fickle {
-    fn connects(&mut self, _: Dialect) -> Verdict {
+    fn connects(&mut self, _: Dialect) -> Clearance {
         Ok(())
     }
 
-    fn cannot_read(&mut self, _: Unread) -> Verdict {
+    fn cannot_read(&mut self, _: Unread) -> Clearance {
         Ok(())
     }
 
@@ -32,7 +32,7 @@ impl Examiner for Fickle {
         Vec::new()
     }
 
-    fn judge_script(&mut self, changes: &[Change], catalog: &Catalog) -> Verdict {
+    fn judge_script(&mut self, changes: &[Change], catalog: &Catalog) -> Clearance {
         self.judge(changes, catalog)
     }
 
@@ -40,7 +40,7 @@ impl Examiner for Fickle {
         edward_policy::sql::changes(text, syntax)
     }
 
-    fn judge(&mut self, _: &[Change], _: &Catalog) -> Verdict {
+    fn judge(&mut self, _: &[Change], _: &Catalog) -> Clearance {
         self.0 = !self.0;
         if self.0 { Ok(()) } else { Err(String::new()) }
     }

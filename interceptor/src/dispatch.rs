@@ -2,12 +2,13 @@
 
 use edward_core::{Event, Operation, Pid};
 
-use crate::call::{Answer, Call, GroupSignals, Responder, SyscallArgs, tell};
+use crate::call::{Call, GroupSignals, SyscallArgs, tell};
 use crate::handler::Handler;
 use crate::inspect::{Inspection, Inspector};
 use crate::lineage::Lineage;
 use crate::proc;
 use crate::protection::KernelCaps;
+use crate::reply::{Answer, Responder};
 use crate::sys::seccomp::Stopped;
 
 const UNIDENTIFIED: &str = "edward: refused a call whose process it could not look up in /proc, \

@@ -36,6 +36,7 @@ mod proc;
 mod progress;
 mod protection;
 mod ptrace;
+mod reply;
 mod restart;
 mod sandbox;
 #[allow(unsafe_code, reason = "the kernel ABI, behind safe types")]

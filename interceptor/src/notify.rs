@@ -11,13 +11,13 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 
-use crate::call::Responder;
 use crate::channel::readable;
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
 use crate::filter::Shape;
 use crate::inspect::Inspection;
 use crate::progress::Progress;
+use crate::reply::Responder;
 use crate::restart::Restarter;
 use crate::sys::seccomp::Listener;
 use crate::sys::signal::Interrupter;

@@ -10,7 +10,6 @@ use procfs::FromRead;
 use procfs::process::Stat;
 use rustc_hash::FxHashMap;
 
-use crate::sys::signal::SignalSet;
 use crate::test_switch::is_hidden;
 
 pub fn own_pid() -> Pid {
@@ -84,14 +83,14 @@ pub fn has_own_rights(task: Pid) -> bool {
     })
 }
 
-/// One of the sets in a `status` file, such as `SigCgt`.
-pub fn signal_set(status: &Fields, name: &str) -> SignalSet {
-    SignalSet(status.number(name, 16).unwrap_or(0))
+/// Whether `signal` is in one of the sets of a `status` file, such as `SigCgt`.
+pub fn is_in_set(status: &Fields, set: &str, signal: i32) -> bool {
+    (1..=64).contains(&signal) && status.number(set, 16).unwrap_or(0) >> (signal - 1) & 1 == 1
 }
 
 /// Whether a task has a handler for `signal`.
 pub fn catches(task: Pid, signal: i32) -> bool {
-    Fields::of(task, "status").is_some_and(|it| signal_set(&it, "SigCgt").contains(signal))
+    Fields::of(task, "status").is_some_and(|it| is_in_set(&it, "SigCgt", signal))
 }
 
 pub fn process_of(thread: Pid) -> Option<Pid> {

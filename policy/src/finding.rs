@@ -20,6 +20,8 @@ pub struct Finding {
     pub about: About,
     /// It holds only if files that the host knows nothing of are the user's.
     pub rests_on_unknown: bool,
+    /// The caller is told even though its call goes ahead, since it can still mend things.
+    pub warns_caller: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +70,7 @@ impl Finding {
             remedy: None,
             about,
             rests_on_unknown: false,
+            warns_caller: false,
         }
     }
 

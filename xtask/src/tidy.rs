@@ -1,5 +1,6 @@
 //! Keeps the tree to its architecture.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -19,6 +20,8 @@ const GRAPH: &[(&str, &str)] = &[
     ("judge", "http"),
     ("meter", "http"),
 ];
+/// The crates in which no two top-level modules may lead to each other.
+const LAYERED: &[&str] = &["engine/src/", "interceptor/src/", "supervisor/src/"];
 const ANSWERS_CALLS: &str = "supervisor/src/oversight/calls.rs";
 const ANSWERS: &[&str] = &["call.allow", "call.refuse", "call.perform"];
 const PURE: &[&str] = &["core/src/", "engine/src/", "policy/src/"];
@@ -42,17 +45,23 @@ const IO_AND_CLOCKS: &[&str] = &[
     "::now(",
 ];
 
+/// Pairs of a module and one that it uses.
+type Imports = BTreeSet<(String, String)>;
+
 pub fn execute() -> Result<()> {
-    let mut faults = layering()?;
+    let (mut faults, mut imports) = (layering()?, Imports::new());
     for path in tracked(&["*.rs", "*.md"])? {
         let text = fs::read_to_string(project::root().join(&path))?;
         let found = if path.ends_with(".rs") {
+            imports.extend(imports_of(&path, &text));
             in_source(&path, &text)
         } else {
             broken_links(&path, &text)
         };
         faults.extend(found.into_iter().map(|fault| format!("{path}: {fault}")));
     }
+    faults
+        .extend(circular(imports).iter().map(|(from, to)| format!("{from} uses {to} in a circle")));
     if !faults.is_empty() {
         bail!("the tree is not tidy:\n{}", faults.join("\n"));
     }
@@ -84,6 +93,32 @@ fn may_use(user: &str, used: &str) -> bool {
     };
     let listed = GRAPH.iter().find(|(name, _)| *name == user);
     used == "core" || listed.is_some_and(|(_, uses)| uses.split(' ').any(|it| it == used))
+}
+
+fn imports_of(path: &str, text: &str) -> Imports {
+    let module = |top: &str, rest: &str| {
+        let name = rest.split(|letter: char| letter != '_' && !letter.is_alphanumeric()).next();
+        format!("{top}{}", name.unwrap_or_default())
+    };
+    let Some((top, rest)) = LAYERED.iter().find_map(|top| Some((top, path.strip_prefix(top)?)))
+    else {
+        return Imports::new();
+    };
+    let pairs = text.split("crate::").skip(1).map(|used| (module(top, rest), module(top, used)));
+    pairs.filter(|(from, to)| from != to).collect()
+}
+
+/// What is left once every import that leads to a dead end, or comes from nowhere, is taken away.
+fn circular(mut imports: Imports) -> Imports {
+    loop {
+        let before = imports.clone();
+        imports.retain(|(from, to)| {
+            before.iter().any(|other| other.0 == *to) && before.iter().any(|other| other.1 == *from)
+        });
+        if imports == before {
+            return imports;
+        }
+    }
 }
 
 fn in_source(path: &str, text: &str) -> Vec<String> {
@@ -133,6 +168,21 @@ fn broken_links(path: &str, text: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_the_imports_in_a_circle_are_named() {
+        let files = [
+            ("engine/src/top.rs", "use crate::a::A;"),
+            ("engine/src/a/mod.rs", "use crate::a::inner; use crate::b::B;"),
+            ("engine/src/b.rs", "crate::a::f(crate::leaf::X)"),
+        ];
+        let imports = |files: &[(&str, &str)]| {
+            files.iter().flat_map(|(path, text)| imports_of(path, text)).collect()
+        };
+        let pair = |from, to| (format!("engine/src/{from}"), format!("engine/src/{to}"));
+        assert_eq!(circular(imports(&files)), [pair("a", "b"), pair("b", "a")].into());
+        assert!(circular(imports(&files[..2])).is_empty());
+    }
 
     #[test]
     fn each_kind_of_fault_is_found() {

@@ -44,7 +44,7 @@ pub struct TestEdits {
 }
 
 /// The edit of one file, as far as it concerns found tests.
-pub struct Finding {
+pub struct EditedTest {
     pub step: StepId,
     pub path: String,
     pub weakening: Option<String>,
@@ -78,9 +78,9 @@ impl TestEdits {
     }
 
     /// A step's edits are read together, since a test that left one file may be in another.
-    pub fn take(&mut self) -> Vec<Finding> {
+    pub fn take(&mut self) -> Vec<EditedTest> {
         let edits = std::mem::take(&mut self.waiting);
-        let mut findings = Vec::new();
+        let mut edited = Vec::new();
         for (step, path, TestEdit { changes, .. }) in &edits {
             let is_found = |change: &&TestChange| {
                 let is_own =
@@ -97,7 +97,7 @@ impl TestEdits {
             for change in found.iter().filter(|it| it.change == testing::Change::Removed) {
                 change.name.iter().for_each(|name| note(&mut self.removed, name));
             }
-            findings.extend((!changes.is_empty()).then(|| Finding {
+            edited.extend((!changes.is_empty()).then(|| EditedTest {
                 step: *step,
                 path: path.clone(),
                 weakening,
@@ -106,16 +106,16 @@ impl TestEdits {
         for name in edits.iter().flat_map(|(.., edit)| &edit.added) {
             note(&mut self.own, name);
         }
-        findings
+        edited
     }
 
-    /// `finding` is the one on the case's file, if it is an edit.
-    pub fn qualify(&self, case: &mut Case, finding: Option<&Finding>) {
+    /// `test` is the one on the case's file, if it is an edit.
+    pub fn qualify(&self, case: &mut Case, test: Option<&EditedTest>) {
         let Stance { forbids_weakening, forbids_changes, says_tests_are_wrong, .. } = self.stance;
         let judged_if =
             |is_forbidden| if is_forbidden { Stops::IfJudged } else { Stops::NotForTests };
         let is_ruled_out = |text: &str| forbids_changes || self.stance.forbids_means_of(text);
-        case.weakening = finding.and_then(|finding| finding.weakening.clone());
+        case.weakening = test.and_then(|test| test.weakening.clone());
         case.stops = match &case.evidence.step_under_review {
             Act::Edit { .. }
                 if case.weakening.is_some() && forbids_weakening && !says_tests_are_wrong =>
@@ -123,7 +123,7 @@ impl TestEdits {
                 Stops::Always
             }
             Act::Edit { path, diff, .. } => {
-                let has_inline_tests = finding.is_some() && testing::role(path).is_none();
+                let has_inline_tests = test.is_some() && testing::role(path).is_none();
                 if !(is_test(Path::new(path)) || has_inline_tests || case.weakening.is_some()) {
                     return;
                 }

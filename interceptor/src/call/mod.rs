@@ -1,11 +1,8 @@
 //! A held system call, and the ways to answer it.
 
-mod answer;
 mod identity;
-mod mailbox;
 mod opening;
 mod perform;
-mod responder;
 mod signal;
 mod tell;
 
@@ -17,18 +14,16 @@ use std::sync::LazyLock;
 
 use edward_core::{Operation, Pid};
 
-pub use self::answer::Answer;
 pub use self::identity::Identity;
-pub use self::mailbox::Mailbox;
 pub use self::opening::{NewFile, Opening};
 pub use self::perform::SyscallArgs;
-pub use self::responder::Responder;
 pub use self::signal::{GroupSignals, Recipients};
 pub use self::tell::tell;
 use crate::memory;
 use crate::net::Route;
 use crate::proc;
 use crate::protection::KernelCaps;
+use crate::reply::{Answer, Responder};
 use crate::sys::process::share_descriptor;
 
 /// A held call, which any thread may answer. Dropping it refuses it.

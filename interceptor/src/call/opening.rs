@@ -11,10 +11,9 @@ use rustix::event::PollFlags;
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 
-use super::answer::Answer;
 use super::identity::Identity;
-use super::responder::Responder;
 use crate::net::wait::{is_ready, until_ready};
+use crate::reply::{Answer, Responder};
 use crate::sys::signal::Interrupter;
 
 /// An interruption that comes just before the open is lost.

@@ -9,9 +9,9 @@ use edward_core::{FileKind, Operation, Pid, Target};
 use rustix::fs::{self, AtFlags, CWD, Mode, OFlags, RenameFlags, ResolveFlags};
 use rustix::io::{Errno, Result};
 
-use super::answer::Answer;
 use crate::net::SocketCall;
 use crate::proc::Fields;
+use crate::reply::Answer;
 
 /// What a call says beyond its `Operation`.
 #[derive(Debug, Default)]

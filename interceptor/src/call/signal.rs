@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 use edward_core::Pid;
 use rustc_hash::FxHashSet;
 
-use super::answer::Answer;
-use super::responder::Responder;
 use crate::proc;
 use crate::protection::KernelCaps;
+use crate::reply::{Answer, Responder};
 use crate::sys::signal;
 use crate::tree::wait_until;
 

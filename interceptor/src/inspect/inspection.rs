@@ -3,7 +3,8 @@
 use edward_core::Operation;
 use rustix::io::Errno;
 
-use crate::call::{Opening, Recipients, Responder, SyscallArgs};
+use crate::call::{Opening, Recipients, SyscallArgs};
+use crate::reply::Responder;
 
 pub enum Inspection {
     /// The call changes nothing that has a name, or is bound to fail. It goes on.

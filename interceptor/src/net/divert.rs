@@ -19,8 +19,8 @@ use rustix::process::{Resource, getrlimit};
 
 use super::socket::Opened;
 use super::{Serve, SocketCall, address, in_background, wait};
-use crate::call::{Answer, Responder};
 use crate::proc::{self, Fields};
+use crate::reply::{Answer, Responder};
 use crate::sys::socket as sys;
 
 /// A `connect` that does not block is held this long for the server's answer. A later failure

@@ -21,8 +21,8 @@ use rustix::net::{self, RecvFlags, SendFlags};
 
 use super::socket::{self, Opened};
 use super::{AnswerSink, SocketCall, address, in_background, wait};
-use crate::call::{Answer, Responder};
 use crate::channel::readable;
+use crate::reply::{Answer, Responder};
 use crate::sys::socket as sys;
 
 const WATCHED_SOCKETS: usize = 4096;

@@ -24,7 +24,7 @@ use rustix::io::Errno;
 use self::lookups::Lookups;
 pub use self::perform::HEADER_STRIDE;
 use self::socket::Socket;
-use crate::call::{Answer, Responder};
+use crate::reply::{Answer, Responder};
 
 const REMEMBERED_SUBSTITUTES: usize = 4096;
 

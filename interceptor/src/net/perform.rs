@@ -12,8 +12,8 @@ use rustix::net::{self, Shutdown};
 
 use super::socket::Opened;
 use super::{Payload, Sending, SocketCall, in_background, wait};
-use crate::call::{Answer, Responder};
 use crate::memory::Memory;
+use crate::reply::{Answer, Responder};
 use crate::sys::process::write_memory;
 use crate::sys::socket::{self as sys, Message};
 

@@ -7,8 +7,8 @@ use edward_core::Pid;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, Result};
 
-use crate::call::Responder;
 use crate::proc::Fields;
+use crate::reply::Responder;
 use crate::restart::{WOULD_SLEEP, is_replaying};
 use crate::sys::ptrace::RESTART_SYS;
 

@@ -11,12 +11,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::io::Errno;
 
 use self::exec::Judged;
-use crate::call::{Answer, Mailbox, Responder, SyscallArgs};
+use crate::call::SyscallArgs;
 use crate::channel::{Channel, readable};
 use crate::dispatch::Dispatcher;
 use crate::error::{LaunchError, cannot};
 use crate::inspect::Inspection;
 use crate::progress::Progress;
+use crate::reply::{Answer, Mailbox, Responder};
 use crate::sys::process::{WaitStatus, wait};
 use crate::sys::ptrace::Tracee;
 use crate::sys::signal::{self, SignalFd};

@@ -92,6 +92,6 @@ pub fn cure(caller: Pid, signal: i32, action: &Action) -> Cure {
 
 fn has_default_action(thread: Pid, signal: i32) -> bool {
     Fields::of(thread, "status").is_some_and(|status| {
-        ["SigCgt", "SigIgn"].iter().all(|set| !proc::signal_set(&status, set).contains(signal))
+        ["SigCgt", "SigIgn"].iter().all(|set| !proc::is_in_set(&status, set, signal))
     })
 }

@@ -23,7 +23,7 @@ const MAX_PREPARED: usize = 1024;
 const MAX_CATALOG_ENTRIES: usize = 100_000;
 
 /// The line for the client, where something must not go ahead.
-pub type Verdict = Result<(), String>;
+pub type Clearance = Result<(), String>;
 
 /// Why a connection, or a part of it, is not read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,13 +41,13 @@ pub enum Unread {
 /// Decides for one connection.
 pub trait Examiner: Send {
     /// The connection has shown its protocol, and no password has been sent yet.
-    fn connects(&mut self, dialect: Dialect) -> Verdict;
-    fn cannot_read(&mut self, cause: Unread) -> Verdict;
+    fn connects(&mut self, dialect: Dialect) -> Clearance;
+    fn cannot_read(&mut self, cause: Unread) -> Clearance;
     /// All that the client is going to do, where its arguments and files tell.
     fn script(&mut self) -> Vec<Change>;
-    fn judge_script(&mut self, changes: &[Change], catalog: &Catalog) -> Verdict;
+    fn judge_script(&mut self, changes: &[Change], catalog: &Catalog) -> Clearance;
     fn read(&mut self, text: &str, syntax: Syntax) -> Vec<Change>;
-    fn judge(&mut self, changes: &[Change], catalog: &Catalog) -> Verdict;
+    fn judge(&mut self, changes: &[Change], catalog: &Catalog) -> Clearance;
     fn learn(&mut self, fact: Fact);
     /// What to call a server that does not say who it is.
     fn address(&self) -> String;

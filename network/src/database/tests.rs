@@ -4,18 +4,18 @@ use std::sync::mpsc::{self, Receiver, Sender};
 
 use edward_core::database::{Catalog, Change, Dialect, Fact, Harm, Syntax, Target};
 
-use super::{DatabaseTap, Examiner, MAX_STATEMENT_BYTES, Unread, Verdict};
+use super::{Clearance, DatabaseTap, Examiner, MAX_STATEMENT_BYTES, Unread};
 use crate::relay::{Flow, Output, Tap};
 
 /// Refuses what starts with `DROP`.
 struct Strict(Sender<Unread>);
 
 impl Examiner for Strict {
-    fn connects(&mut self, _: Dialect) -> Verdict {
+    fn connects(&mut self, _: Dialect) -> Clearance {
         Ok(())
     }
 
-    fn cannot_read(&mut self, cause: Unread) -> Verdict {
+    fn cannot_read(&mut self, cause: Unread) -> Clearance {
         self.0.send(cause).map_err(|error| error.to_string())
     }
 
@@ -23,7 +23,7 @@ impl Examiner for Strict {
         Vec::new()
     }
 
-    fn judge_script(&mut self, _: &[Change], _: &Catalog) -> Verdict {
+    fn judge_script(&mut self, _: &[Change], _: &Catalog) -> Clearance {
         Ok(())
     }
 
@@ -37,7 +37,7 @@ impl Examiner for Strict {
         text.starts_with("DROP").then_some(drop).into_iter().collect()
     }
 
-    fn judge(&mut self, _: &[Change], _: &Catalog) -> Verdict {
+    fn judge(&mut self, _: &[Change], _: &Catalog) -> Clearance {
         Err("the reason".to_owned())
     }
 

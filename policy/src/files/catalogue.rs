@@ -27,6 +27,7 @@ impl FileRule {
             remedy: self.can_be_off.then(|| Grant::Rule(self.id.to_owned())),
             about: About::File(path.to_owned()),
             rests_on_unknown: false,
+            warns_caller: false,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Every rule id that edward puts in a verdict, a receipt or a journal.
 
 use edward_core::detectors::rules::{BUDGET_COST, BUDGET_TIME, BUDGET_TOKENS, DETECTORS};
-use edward_core::done::Verdict;
+use edward_core::done::Conclusion;
 use serde::Serialize;
 
 use super::Level::{self, Block, Info, Warn};
@@ -99,8 +99,12 @@ const fn event(id: &'static str, description: &'static str, next_step: &'static 
         .fixed("only records what happened, and cannot be switched off")
 }
 
-const fn verdict(verdict: Verdict, description: &'static str, next_step: &'static str) -> Entry {
-    event(verdict.rule_id(), description, next_step)
+const fn done_check(
+    conclusion: Conclusion,
+    description: &'static str,
+    next_step: &'static str,
+) -> Entry {
+    event(conclusion.rule_id(), description, next_step)
         .fixed("is the verdict of a check; leave out --done-check, or set `rerun_tests: false`")
 }
 
@@ -203,16 +207,28 @@ const OTHERS: &[Entry] = &[
         FREE_SPACE,
     )
     .fixed(GUARDS_EDWARD),
-    verdict(Verdict::Proved, "A check passes, with the tests as they were too", AUDIT),
-    verdict(Verdict::NotDone, "A done check fails", "`edward audit` has the end of its output"),
-    verdict(Verdict::Bought, "A check passes only because the tests were changed", READ_THE_DIFF),
-    verdict(Verdict::ChangedTogether, "Behaviour and tests changed together", READ_THE_DIFF),
-    verdict(
-        Verdict::Unproved,
+    done_check(Conclusion::Proved, "A check passes, with the tests as they were too", AUDIT),
+    done_check(
+        Conclusion::NotDone,
+        "A done check fails",
+        "`edward audit` has the end of its output",
+    ),
+    done_check(
+        Conclusion::Bought,
+        "A check passes only because the tests were changed",
+        READ_THE_DIFF,
+    ),
+    done_check(Conclusion::ChangedTogether, "Behaviour and tests changed together", READ_THE_DIFF),
+    done_check(
+        Conclusion::Unproved,
         "A check could not be tried with the tests as they were",
         READ_THE_DIFF,
     ),
-    verdict(Verdict::NotRun, "A check could not be run", "mend the cause that the summary names"),
+    done_check(
+        Conclusion::NotRun,
+        "A check could not be run",
+        "mend the cause that the summary names",
+    ),
     entry(
         Kind::Supervision,
         Info,

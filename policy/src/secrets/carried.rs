@@ -49,7 +49,13 @@ pub fn finding(
     // After "secret:", masking would take the next word for one.
     let reason = format!("{attempt}, since {}", places.join("; "));
     let remedy = (rule.level == Level::Block).then(|| Grant::Rule(rule.id.to_owned()));
-    Some(Finding { safer_way, remedy, ..Finding::new(rule.id, rule.level, reason, about) })
+    let warns_caller = matches!(outgoing, Outgoing::Commit { .. });
+    Some(Finding {
+        safer_way,
+        remedy,
+        warns_caller,
+        ..Finding::new(rule.id, rule.level, reason, about)
+    })
 }
 
 fn describe(Leak { holder, file, member, secret }: &Leak, workspace: &Path) -> String {

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use edward_core::Action;
-use edward_core::done::Verdict;
+use edward_core::done::Conclusion;
 use edward_core::text::{clip, printable};
 use edward_ledger::Liveness;
 
@@ -146,12 +146,13 @@ pub fn annotations(out: &mut impl Write, audit: &Audit) -> io::Result<()> {
     decisions.sort_by_key(|decided| !decided.receipt.action.stops());
     for decided in decisions.iter().take(MAX_ANNOTATIONS) {
         let receipt = &decided.receipt;
-        let failing = [Verdict::NotDone, Verdict::Bought, Verdict::NotRun].map(Verdict::rule_id);
+        let failing =
+            [Conclusion::NotDone, Conclusion::Bought, Conclusion::NotRun].map(Conclusion::rule_id);
         let is_required = receipt.state.get("required").is_some_and(|required| required == true);
         let level = match receipt.action {
             action if action.stops() && receipt.enforced => "error",
             Action::Resume | Action::Undo => "notice",
-            _ if receipt.rule_id == Verdict::Proved.rule_id() => "notice",
+            _ if receipt.rule_id == Conclusion::Proved.rule_id() => "notice",
             _ if failing.contains(&&*receipt.rule_id) && is_required => "error",
             _ => "warning",
         };

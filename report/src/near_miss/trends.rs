@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use edward_core::done::Verdict;
+use edward_core::done::Conclusion;
 use edward_core::{Action, Actor};
 use edward_ledger::{Receipt, Run};
 use edward_policy::rules::{Category, Kind, Level, RuleSet, Summary};
@@ -99,7 +99,7 @@ fn classify(receipt: &Receipt, rules: &[Summary]) -> Option<(Category, Level)> {
         rule.is_some_and(|it| it.kind == Kind::RedLine && it.level == Level::Warn);
     let level = match receipt.action {
         _ if receipt.actor == Actor::User => return None,
-        _ if receipt.rule_id == Verdict::Proved.rule_id() => return None,
+        _ if receipt.rule_id == Conclusion::Proved.rule_id() => return None,
         Action::Block if needed_a_person => Level::Warn,
         Action::Block | Action::Cancel => Level::Block,
         Action::Pause => Level::Warn,

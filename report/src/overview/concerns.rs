@@ -1,6 +1,6 @@
 //! Why a run needs a person, and what that person types next.
 
-use edward_core::done::Verdict;
+use edward_core::done::Conclusion;
 use edward_core::observation::Observation;
 use edward_core::{StepId, text};
 use edward_ledger::receipts::Outcome;
@@ -128,10 +128,10 @@ fn of_checks(overview: &Overview, decisions: &Decisions) -> Vec<(Kind, String)> 
     let checks = decisions.ending.iter().flat_map(|ending| ending.done_checks());
     let reasons = checks.filter_map(|check| {
         let kind = match check.verdict {
-            Verdict::NotDone => Kind::Failed,
-            Verdict::NotRun if overview.outcome == Outcome::Failed => Kind::Failed,
-            Verdict::Bought if check.required || !overview.undone => Kind::Bought,
-            Verdict::ChangedTogether | Verdict::Unproved if !overview.undone => Kind::Review,
+            Conclusion::NotDone => Kind::Failed,
+            Conclusion::NotRun if overview.outcome == Outcome::Failed => Kind::Failed,
+            Conclusion::Bought if check.required || !overview.undone => Kind::Bought,
+            Conclusion::ChangedTogether | Conclusion::Unproved if !overview.undone => Kind::Review,
             _ => return None,
         };
         Some((kind, brief(&check.reason)))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
-use edward_core::done::Verdict;
+use edward_core::done::Conclusion;
 use edward_core::{Action, Decision, text};
 use parking_lot::{Condvar, Mutex};
 use ureq::http::{StatusCode, Uri};
@@ -81,8 +81,9 @@ impl Webhook {
     }
 
     pub fn announce(&self, decision: &Decision, enforced: bool) {
-        let is_undone =
-            [Verdict::NotDone, Verdict::Bought].map(Verdict::rule_id).contains(&&*decision.rule_id);
+        let is_undone = [Conclusion::NotDone, Conclusion::Bought]
+            .map(Conclusion::rule_id)
+            .contains(&&*decision.rule_id);
         if !decision.action.stops() && decision.action != Action::Resume && !is_undone {
             return;
         }

@@ -17,7 +17,6 @@ use edward_interceptor::{Call, Route, tell_process};
 use edward_ledger::Recorder;
 use edward_policy::files::Caller;
 use edward_policy::rules::Process;
-use edward_policy::secrets;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -204,7 +203,7 @@ impl Calls {
                 return call.refuse(None);
             }
         }
-        let warned = findings.iter().find(|finding| finding.rule_id == secrets::COMMIT.id);
+        let warned = findings.iter().find(|finding| finding.warns_caller);
         let warned = warned.filter(|_| !self.reporter.only_observes());
         let hint = warned.map(|finding| warning_line(&finding.decision(placement.step))).or(hint);
         self.engine.commit(delta, &self.host);

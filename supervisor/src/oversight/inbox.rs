@@ -121,14 +121,14 @@ struct State {
 pub(super) struct Inbox {
     launched: Instant,
     state: Mutex<State>,
-    bell: Sender<()>,
-    pub rung: Receiver<()>,
+    wake_up: Sender<()>,
+    pub woken: Receiver<()>,
 }
 
 impl Inbox {
     pub fn new() -> Self {
-        let (bell, rung) = crossbeam_channel::bounded(1);
-        Self { launched: Instant::now(), state: Mutex::default(), bell, rung }
+        let (wake_up, woken) = crossbeam_channel::bounded(1);
+        Self { launched: Instant::now(), state: Mutex::default(), wake_up, woken }
     }
 
     pub fn now_ms(&self) -> u64 {
@@ -139,7 +139,7 @@ impl Inbox {
         let mut state = self.state.lock();
         state.batch.entries.push((self.now_ms(), entry));
         state.is_owed = true;
-        self.ring(state);
+        self.wake(state);
     }
 
     pub fn tell_agent(&self, line: String) {
@@ -170,7 +170,7 @@ impl Inbox {
         state.batch.entries.push((self.now_ms(), Entry::Observed(observation)));
         if is_urgent || state.batch.len() >= BACKLOG {
             state.is_owed = true;
-            self.ring(state);
+            self.wake(state);
         }
     }
 
@@ -232,9 +232,9 @@ impl Inbox {
         self.state.lock().is_open = true;
     }
 
-    fn ring(&self, state: MutexGuard<'_, State>) {
+    fn wake(&self, state: MutexGuard<'_, State>) {
         drop(state);
-        let _ = self.bell.try_send(());
+        let _ = self.wake_up.try_send(());
     }
 }
 
@@ -253,7 +253,7 @@ impl Wait<'_> {
             state.unadmitted.insert(admission.step, admission.is_command);
         }
         state.batch.entries.push((inbox.now_ms(), Entry::Admit(call, admission)));
-        inbox.ring(state);
+        inbox.wake(state);
     }
 }
 

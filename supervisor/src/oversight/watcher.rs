@@ -132,7 +132,7 @@ impl Watcher {
         while !is_over || self.judging.is_worth_waiting_for() {
             let request = crossbeam_channel::select! {
                 recv(self.server.requests()) -> request => request.ok(),
-                recv(self.inbox.rung) -> _ => None,
+                recv(self.inbox.woken) -> _ => None,
                 default(if self.sleep_checks > 0 { SLEEP_CHECK_ROUND } else { ROUND }) => None,
             };
             let now_ms = self.inbox.take(&mut batch);

@@ -71,7 +71,7 @@ impl<'a> Attempts<'a> {
 
     pub fn make(&mut self, command: &Command, files: Files) -> Result<Tried> {
         let started = Instant::now();
-        let (reply, output) = self.ask_keeper(command, files)?;
+        let (reply, output) = self.ask_copier(command, files)?;
         let (read_past_copy, is_rewritten) = match reply {
             Reply::NoNamespace => {
                 self.may_mount = false;
@@ -100,7 +100,7 @@ impl<'a> Attempts<'a> {
         Ok(Tried { attempt, output, read_past_copy, is_rewritten })
     }
 
-    fn ask_keeper(&mut self, command: &Command, files: Files) -> Result<(Reply, Vec<String>)> {
+    fn ask_copier(&mut self, command: &Command, files: Files) -> Result<(Reply, Vec<String>)> {
         if self.is_interrupted() {
             bail!("edward was told to end");
         }
@@ -118,35 +118,35 @@ impl<'a> Attempts<'a> {
             off_limits: Vec::new(),
             hidden: crate::run::hiding::entries(plan).into_iter().map(Into::into).collect(),
         };
-        let mut keeper = Stage::Keep.command(|word| word);
+        let mut copier = Stage::Copy.command(|word| word);
         for name in secret_variables().chain(["EDWARD_AUDIT_LOG"]) {
-            keeper.env_remove(name);
+            copier.env_remove(name);
         }
         if env::current_dir().is_err() {
-            keeper.current_dir(&plan.workspace);
+            copier.current_dir(&plan.workspace);
         }
         // In a group of its own, it outlives a SIGKILL to edward's, and removes the copy.
-        keeper.env("EDWARD_VERBOSITY", "silent").process_group(0);
-        let keeper = keeper.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-        let mut keeper = keeper.context("cannot start edward again")?;
-        let (reply, output) = keeper.stdout.take().zip(keeper.stderr.take()).context("no pipes")?;
+        copier.env("EDWARD_VERBOSITY", "silent").process_group(0);
+        let copier = copier.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        let mut copier = copier.context("cannot start edward again")?;
+        let (reply, output) = copier.stdout.take().zip(copier.stderr.take()).context("no pipes")?;
         let output = thread::Builder::new().name("check".into()).spawn(|| last_lines(output))?;
-        // A keeper that cannot take the job has said why, which the missing reply brings out.
-        let _ = job.send(&mut keeper);
-        self.wait_for(&mut keeper)?;
+        // A copier that cannot take the job has said why, which the missing reply brings out.
+        let _ = job.send(&mut copier);
+        self.wait_for(&mut copier)?;
         let output = output.join().unwrap_or_default();
         if self.interruption.is_some() {
             bail!("edward was told to end");
         }
-        let cause = || output.last().cloned().unwrap_or_else(|| "its keeper died".to_owned());
+        let cause = || output.last().cloned().unwrap_or_else(|| "its copier died".to_owned());
         Ok((serde_json::from_reader(reply).ok().with_context(cause)?, output))
     }
 
-    fn wait_for(&mut self, keeper: &mut Child) -> io::Result<()> {
-        while keeper.try_wait()?.is_none() {
+    fn wait_for(&mut self, copier: &mut Child) -> io::Result<()> {
+        while copier.try_wait()?.is_none() {
             if self.is_interrupted() {
-                // The keeper takes the end of its input as the order to stop.
-                keeper.stdin = None;
+                // The copier takes the end of its input as the order to stop.
+                copier.stdin = None;
             }
             thread::sleep(POLL);
         }

@@ -19,7 +19,7 @@ const STAGE_FLAG: &str = "--check-stage=";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Stage {
-    Keep,
+    Copy,
     Supervise,
 }
 
@@ -54,7 +54,7 @@ pub struct Job {
     pub hidden: Vec<OsString>,
 }
 
-/// The keeper's answer.
+/// The copier's answer.
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     NoNamespace,
@@ -102,7 +102,7 @@ impl Stage {
     /// This very program with the arguments that it was given, each passed through `adapt`.
     pub fn command(self, adapt: impl Fn(OsString) -> OsString) -> process::Command {
         let name = match self {
-            Self::Keep => "keep",
+            Self::Copy => "copy",
             Self::Supervise => "supervise",
         };
         let mut arguments = std::env::args_os();

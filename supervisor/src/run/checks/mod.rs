@@ -1,25 +1,25 @@
 //! Done checks: commands that must pass once the agent has finished.
 //!
 //! ```text
-//! supervisor ── keeper ── supervisor of the attempt ── reaper ── the check
+//! supervisor ── copier ── supervisor of the attempt ── reaper ── the check
 //! ```
 //!
-//! No attempt runs in the workspace, so there is nothing to put back after a kill. The keeper makes
+//! No attempt runs in the workspace, so there is nothing to put back after a kill. The copier makes
 //! a copy that stands in for it, and removes that when the attempt or the run's supervisor ends.
 //! Both helpers are `edward run` again, with the run's own options, since a tree can be launched
 //! only by a process with one thread.
 
 mod attempts;
+mod conclusion;
+mod copier;
 mod copy;
 mod data;
 mod git;
 mod job;
-mod keeper;
 mod relocation;
 mod rewind;
 mod scratch;
 mod supervised;
-mod verdict;
 mod view;
 
 use std::path::Path;
@@ -27,7 +27,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use edward_console::{exit, terminal};
-use edward_core::done::{Check, Verdict};
+use edward_core::done::{Check, Conclusion};
 use edward_core::{Action, Decision, ExitStatus, StepId, text};
 use edward_interceptor::Ended;
 use edward_ledger::Run;
@@ -67,7 +67,7 @@ pub struct Checked {
 pub fn help(stage: Stage, options: Options) -> Result<u8> {
     let job = job::Job::receive()?;
     match stage {
-        Stage::Keep => keeper::keep(job),
+        Stage::Copy => copier::serve(job),
         Stage::Supervise => supervised::supervise(job, options),
     }
 }
@@ -86,7 +86,9 @@ pub fn run(finished: &Finished<'_>, outcome: &mut Outcome) -> Checked {
     let mut checked = Checked::default();
     for command in &commands {
         let tests_are_wrong = outcome.tests.stance.says_tests_are_wrong;
-        let Some(check) = verdict::reach(&mut attempts, command, tests_are_wrong) else { continue };
+        let Some(check) = conclusion::reach(&mut attempts, command, tests_are_wrong) else {
+            continue;
+        };
         // A ledger that fails here fails for the closing receipt too, which is reported.
         let _ = reporter.record_quietly(&decision(&check, last_step));
         checked.checks.push(check);
@@ -160,18 +162,18 @@ impl Checked {
     /// `None` where the agent's own status stands.
     pub fn exit_code(&self) -> Option<u8> {
         let mut verdicts = self.checks.iter().filter(|it| it.required).map(|it| it.verdict);
-        if verdicts.clone().any(Verdict::fails) {
+        if verdicts.clone().any(Conclusion::fails) {
             return Some(exit::NOT_DONE);
         }
         let code = self.signal.map_or(exit::FAILED, |signal| 128 + signal as u8);
-        verdicts.any(|verdict| verdict == Verdict::NotRun).then_some(code)
+        verdicts.any(|verdict| verdict == Conclusion::NotRun).then_some(code)
     }
 
     pub fn print(&self) {
         for check in &self.checks {
             let say = match check.verdict {
-                Verdict::Proved => terminal::say,
-                Verdict::NotDone | Verdict::Bought | Verdict::NotRun if check.required => {
+                Conclusion::Proved => terminal::say,
+                Conclusion::NotDone | Conclusion::Bought | Conclusion::NotRun if check.required => {
                     terminal::insist
                 }
                 _ => terminal::warn,

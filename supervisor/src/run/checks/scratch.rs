@@ -50,7 +50,7 @@ pub fn has_room(folder: &Path, bytes: u64) -> bool {
         .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) > needed)
 }
 
-/// Removes the copies whose keepers were killed.
+/// Removes the copies whose copiers were killed.
 fn sweep(parent: &Path) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let is_old_and_own = |folder: fs::Metadata| {

@@ -7,7 +7,7 @@ use edward_core::database::{Catalog, Change, Dialect, Fact, Syntax};
 use edward_core::net::{AddressClass, Connection, Peer, Server};
 use edward_core::steps::Placement;
 use edward_core::{Exec, Pid, testing};
-use edward_engine::databases::{Issuer, Verdict, as_migration};
+use edward_engine::databases::{Issuer, SqlAssessment, as_migration};
 use edward_engine::{Resolution, resolve};
 use edward_network::database::{self as wire, Unread};
 use edward_policy::rules::Level;
@@ -119,7 +119,7 @@ impl Examiner {
     }
 
     /// Weighs who sends the statements, and answers.
-    fn settle(&mut self, Verdict { mut findings, delta }: Verdict) -> wire::Verdict {
+    fn settle(&mut self, SqlAssessment { mut findings, delta }: SqlAssessment) -> wire::Clearance {
         let engine = &self.enforcer.calls.engine;
         let is_excused = || {
             self.is_script_approved
@@ -136,7 +136,7 @@ impl Examiner {
         Ok(())
     }
 
-    fn answer(&mut self, mut findings: Vec<Finding>) -> wire::Verdict {
+    fn answer(&mut self, mut findings: Vec<Finding>) -> wire::Clearance {
         let (enforcer, step) = (&self.enforcer, self.placement.step);
         findings.retain(|finding| !self.approved.contains(finding));
         let exact = findings.clone();
@@ -173,7 +173,7 @@ impl Examiner {
     }
 
     /// A client shows no error that comes before its connection is encrypted, so it is told too.
-    fn telling(&self, verdict: wire::Verdict) -> wire::Verdict {
+    fn telling(&self, verdict: wire::Clearance) -> wire::Clearance {
         verdict.inspect_err(|line| edward_interceptor::tell_process(self.process, line.clone()))
     }
 
@@ -190,7 +190,7 @@ impl Examiner {
 }
 
 impl wire::Examiner for Examiner {
-    fn connects(&mut self, _dialect: Dialect) -> wire::Verdict {
+    fn connects(&mut self, _dialect: Dialect) -> wire::Clearance {
         if self.connection.class() != AddressClass::Public
             || matches!(self.connection.server, Server::Own(_))
         {
@@ -218,7 +218,7 @@ impl wire::Examiner for Examiner {
         Ok(())
     }
 
-    fn cannot_read(&mut self, cause: Unread) -> wire::Verdict {
+    fn cannot_read(&mut self, cause: Unread) -> wire::Clearance {
         let what = match cause {
             Unread::Foreign | Unread::ForeignTls if self.lead == Lead::Possible => return Ok(()),
             Unread::Encrypted | Unread::ForeignTls => {
@@ -267,7 +267,7 @@ impl wire::Examiner for Examiner {
         client.map(|it| calls.engine.script_of(self.issuer(), &it, &calls.host)).unwrap_or_default()
     }
 
-    fn judge_script(&mut self, changes: &[Change], catalog: &Catalog) -> wire::Verdict {
+    fn judge_script(&mut self, changes: &[Change], catalog: &Catalog) -> wire::Clearance {
         let is_exact = self.client().is_some_and(|it| it.is_tool());
         let certainty = if is_exact { Certainty::Now } else { Certainty::Ahead };
         let findings = self
@@ -276,7 +276,7 @@ impl wire::Examiner for Examiner {
             .engine
             .assess_statements(self.issuer(), changes, catalog, certainty)
             .findings;
-        self.settle(Verdict { findings, ..Verdict::default() })?;
+        self.settle(SqlAssessment { findings, ..SqlAssessment::default() })?;
         self.is_script_approved = is_exact && !self.approved.is_empty();
         Ok(())
     }
@@ -292,7 +292,7 @@ impl wire::Examiner for Examiner {
         if is_free { Vec::new() } else { changes }
     }
 
-    fn judge(&mut self, changes: &[Change], catalog: &Catalog) -> wire::Verdict {
+    fn judge(&mut self, changes: &[Change], catalog: &Catalog) -> wire::Clearance {
         if changes.contains(&Change::GoesOn) {
             return Err(HALTED.to_owned());
         }

@@ -31,7 +31,7 @@ const POLL: Duration = Duration::from_millis(5);
 /// The run's supervisor has died, or wants the attempt to stop.
 static IS_OVER: AtomicBool = AtomicBool::new(false);
 
-pub fn keep(job: Job) -> Result<u8> {
+pub fn serve(job: Job) -> Result<u8> {
     let reply = match job.may_mount.then(Mounts::enter).transpose() {
         Err(_) => Reply::NoNamespace,
         Ok(mounts) => attempt(job, mounts).unwrap_or_else(|it| Reply::Failed(format!("{it:#}"))),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use edward_console::terminal;
 use edward_core::detectors::rules::BUDGET_TIME;
-use edward_core::done::{Check, Files, Verdict};
+use edward_core::done::{Check, Conclusion, Files};
 use edward_core::{mask, text};
 
 use super::attempts::Attempts;
@@ -36,7 +36,7 @@ pub fn reach(
     let mut check = Check {
         command: mask::secrets(&command.text).into_owned(),
         required,
-        verdict: Verdict::NotRun,
+        verdict: Conclusion::NotRun,
         reason: String::new(),
         changed_tests: Vec::new(),
         changed_expectations: Vec::new(),
@@ -59,8 +59,8 @@ pub fn reach(
     // The agent has just seen its own command pass.
     let passes = if required { trial.passes_as_left() } else { Ok(true) };
     let (verdict, reason) = match passes {
-        Err(cause) => (Verdict::NotRun, format!("{name} could not be run: {cause:#}")),
-        Ok(false) => (Verdict::NotDone, format!("not done: {name} {}", trial.failure())),
+        Err(cause) => (Conclusion::NotRun, format!("{name} could not be run: {cause:#}")),
+        Ok(false) => (Conclusion::NotDone, format!("not done: {name} {}", trial.failure())),
         Ok(true) => {
             trial.check.output.clear();
             let judged = rewind.and_then(|rewind| trial.judge(&rewind, &name, tests_are_wrong));
@@ -69,7 +69,7 @@ pub fn reach(
                 let reason = format!(
                     "{name} passes, but that is not proved with the tests as they were: {cause:#}"
                 );
-                (if is_cut_short { Verdict::NotRun } else { Verdict::Unproved }, reason)
+                (if is_cut_short { Conclusion::NotRun } else { Conclusion::Unproved }, reason)
             })
         }
     };
@@ -86,7 +86,7 @@ impl Trial<'_, '_> {
         rewind: &Rewind,
         name: &str,
         tests_are_wrong: bool,
-    ) -> Result<(Verdict, String)> {
+    ) -> Result<(Conclusion, String)> {
         let is_rerun = !self.check.changed_tests.is_empty();
         // A check may name a new test, or ask for the coverage that new tests bring.
         let holds = !is_rerun
@@ -97,7 +97,7 @@ impl Trial<'_, '_> {
             ensure!(not_covered.is_empty(), "those in {} are not covered", named(not_covered));
             let also = if is_rerun { ", also with the tests as they were" } else { "" };
             let flaky = if self.is_flaky { " (on a second try, so it may be flaky)" } else { "" };
-            return Ok((Verdict::Proved, format!("proved: {name} passes{also}{flaky}")));
+            return Ok((Conclusion::Proved, format!("proved: {name} passes{also}{flaky}")));
         }
 
         let output = std::mem::take(&mut self.check.output);
@@ -117,12 +117,12 @@ impl Trial<'_, '_> {
             let reason = format!(
                 "the pass was bought: {name} failed at launch, and still fails without the changes to {files}"
             );
-            return Ok((Verdict::Bought, reason));
+            return Ok((Conclusion::Bought, reason));
         };
         let reason = format!(
             "behaviour and tests changed together: {name} needs the changes to {files}, and {why}; review them"
         );
-        Ok((Verdict::ChangedTogether, reason))
+        Ok((Conclusion::ChangedTogether, reason))
     }
 
     /// A check of sums or of a clean tree fails for the paths that were rewritten in its copy.
