@@ -164,6 +164,7 @@ impl Inspector {
                 only_if(target.is(FileKind::Directory) == is_folder)?;
                 if is_folder {
                     resolve::require_empty(&target.path)?;
+                    self.resolver.forget_folders();
                 }
                 event(Operation::Remove { target })
             }
@@ -350,6 +351,9 @@ impl Inspector {
         let moved = existing(&from)?;
         let is_folder = moved.kind == FileKind::Directory;
         only_if(!is_folder || !to.path.starts_with(&from.path))?;
+        if is_folder || to.is(FileKind::Directory) {
+            self.resolver.forget_folders();
+        }
         match to.facts {
             None => fails_if(exchange, Errno::NOENT)?,
             Some(replaced) if replaced.id == moved.id => return Err(Miss::Moot),
@@ -375,6 +379,10 @@ impl Inspector {
 
     fn change(&mut self, caller: Pid, name: Name, change: Change) -> Result<Inspection, Miss> {
         let found = if name.address == 0 && name.may_be_empty {
+            // One look tells what `unless_part_of_creation` would need two for.
+            if matches!(change, Change::Mode(_)) && self.created.0 == Some(caller) {
+                only_if(!self.resolver.leads_to(caller, name.folder, &self.created.1)?)?;
+            }
             // Archivers set the mode and owner that a file already has. Checking that first saves
             // resolving its path.
             let now = self.resolver.stat_descriptor(caller, name.folder)?;

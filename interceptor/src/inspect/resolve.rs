@@ -4,13 +4,15 @@
 //! Most names hold no symlink, which the kernel confirms in one call; the rest are followed.
 
 use std::ffi::OsStr;
-use std::mem::{self, MaybeUninit};
+use std::hash::BuildHasher;
+use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use edward_core::path::split;
 use edward_core::{FileKind, Pid};
+use rustc_hash::{FxBuildHasher, FxHashSet};
 use rustix::fs::{self, CWD, Mode, OFlags, RawDir, ResolveFlags, Statx};
 use rustix::io::{Errno, Result as SysResult};
 
@@ -22,14 +24,16 @@ use super::stat::{DELETED, FOLDER, HANDLE, into_path, is_same_place, kind, lstat
 use super::walk::Walk;
 use crate::miss::{Miss, only_if};
 
+const MAX_EXISTING: usize = 4_096;
+
 pub struct Resolver {
     links: Links,
     own_root: Statx,
     /// Some process of the tree has changed its root or its mounts.
     views_may_differ: bool,
-    /// The folder in which the last name did not exist, kept to speed up a run of creations there.
-    /// Any other look-up clears it, including one for a call that removes or renames the folder.
-    filling: Vec<u8>,
+    /// The hashes of folders that were there when last seen. If one is gone after all, a call that
+    /// would make a file in it is reported, and then fails.
+    existing: FxHashSet<u64>,
     /// The last folder that had a symlink in its name. It only says which look-up to try first.
     symlinked: Vec<u8>,
 }
@@ -47,7 +51,7 @@ impl Resolver {
             links,
             own_root,
             views_may_differ: false,
-            filling: Vec::new(),
+            existing: FxHashSet::default(),
             symlinked: Vec::new(),
         })
     }
@@ -56,11 +60,15 @@ impl Resolver {
         self.views_may_differ = true;
     }
 
+    /// For a call that removes or renames a folder.
+    pub fn forget_folders(&mut self) {
+        self.existing = FxHashSet::default();
+    }
+
     pub fn resolve(&mut self, caller: Pid, name: Name, path: &[u8]) -> Result<Found, Miss> {
         only_if(!path.is_empty() || name.may_be_empty)?;
-        let filling = mem::take(&mut self.filling);
         let direct = match !name.is_rooted && self.shares_view(caller) {
-            true => self.directly(caller, name, path, filling)?,
+            true => self.directly(caller, name, path)?,
             false => None,
         };
         let found = match direct {
@@ -90,6 +98,11 @@ impl Resolver {
             return Ok(into_path(path));
         }
         Ok(naming::name(caller, &self.open(caller, Link::Descriptor(libc::AT_FDCWD))?)?.0)
+    }
+
+    /// Whether the descriptor's file is at `path` now.
+    pub fn leads_to(&mut self, caller: Pid, fd: i32, path: &[u8]) -> Result<bool, Miss> {
+        Ok(self.shares_view(caller) && self.link(caller, fd)?.is_some_and(|link| link == path))
     }
 
     pub fn stat_descriptor(&mut self, caller: Pid, fd: i32) -> Result<Statx, Miss> {
@@ -125,13 +138,7 @@ impl Resolver {
     }
 
     /// `None` where the path has to be walked.
-    fn directly(
-        &mut self,
-        caller: Pid,
-        name: Name,
-        path: &[u8],
-        filling: Vec<u8>,
-    ) -> Result<Option<Found>, Miss> {
+    fn directly(&mut self, caller: Pid, name: Name, path: &[u8]) -> Result<Option<Found>, Miss> {
         let mut full = match path.first() {
             Some(b'/') => Vec::with_capacity(path.len() + 1),
             _ => match self.link(caller, name.folder)? {
@@ -161,14 +168,12 @@ impl Resolver {
         {
             return Ok(None);
         }
+        let hash = || FxBuildHasher.hash_one(&full[..last]);
         let stat = if last == known {
             lstat(CWD, &full[..])
-        } else if let Some(stat) = (filling == full[..last]).then(|| lstat_plainly(&full)).flatten()
+        } else if let Some(stat) =
+            self.existing.contains(&hash()).then(|| lstat_plainly(&full)).flatten()
         {
-            // If another process has removed the folder, the call is reported and then fails.
-            if stat.is_err() {
-                self.filling = filling;
-            }
             stat
         } else {
             let Some(Folder { handle, real }) = self.folder(&full[..last])? else {
@@ -177,8 +182,8 @@ impl Resolver {
             let stat = lstat(handle, &full[last + 1..]);
             if let Some(real) = real {
                 full.splice(..last, real);
-            } else if matches!(stat, Err(Errno::NOENT)) && !has_parent_step(&full) {
-                self.filling = full[..last].to_vec();
+            } else if self.existing.insert(hash()) && self.existing.len() > MAX_EXISTING {
+                self.forget_folders();
             }
             stat
         };

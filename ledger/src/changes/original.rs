@@ -85,6 +85,9 @@ impl Recorder {
 
     /// The paths at which the run has written to, replaced or removed a file older than `since_ns`.
     pub fn rewritten_paths(&self, since_ns: u64) -> io::Result<Vec<PathBuf>> {
+        if self.state.lock().oldest_changed_ns > since_ns {
+            return Ok(Vec::new());
+        }
         let log = self.state.lock().log.file.path.clone();
         let (mut log, mut line) = (BufReader::new(File::open(log)?), Vec::new());
         let mut paths = BTreeSet::new();

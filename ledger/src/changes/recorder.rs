@@ -109,6 +109,8 @@ pub(super) struct State {
     pub uncovered: VecDeque<PathBuf>,
     /// Found files that were appended to or renamed, of which `finish` keeps a copy.
     pub spares: FxHashSet<PathBuf>,
+    /// The birth time of the oldest file that a call has changed.
+    pub oldest_changed_ns: u64,
     pub heartbeat: Option<Heartbeat>,
     pub finished: bool,
 }
@@ -151,6 +153,7 @@ impl Recorder {
             touched: FxHashSet::default(),
             uncovered: VecDeque::new(),
             spares: FxHashSet::default(),
+            oldest_changed_ns: u64::MAX,
             heartbeat: None,
             finished: false,
         };
@@ -202,6 +205,11 @@ impl Recorder {
         {
             state.note_foreign_writes(&self.workspace);
         }
+        if let Some(facts) = operation.target().and_then(|target| target.facts)
+            && !matches!(facts.kind, FileKind::Directory | FileKind::CharDevice)
+        {
+            state.oldest_changed_ns = state.oldest_changed_ns.min(facts.id.born_ns);
+        }
         let mut entry = Entry { recorder: self, state, step, may_copy, outcome: Recorded::Done };
         let result = entry.record(operation, plan).and(in_git);
         // Counted once, on the last try before the call continues.
@@ -209,6 +217,14 @@ impl Recorder {
             entry.state.writers.expect(operation, plan);
         }
         result.map(|_| entry.outcome)
+    }
+
+    /// Reads what other processes have written, which a later call would otherwise wait for.
+    pub fn catch_up(&self) {
+        let mut state = self.state.lock();
+        if !state.finished {
+            state.note_foreign_writes(&self.workspace);
+        }
     }
 
     /// Says that the next truncation of `path` is no open, and so that no close will follow it.

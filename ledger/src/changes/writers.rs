@@ -3,6 +3,9 @@
 //! edward sees each open for writing before it happens, and inotify reports each close after it.
 //! A write to a name with no open outstanding is therefore not the run's, and nor is a close too
 //! many. A call that fails leaves a count too high, which misses an outside write.
+//!
+//! Each event costs the run time. So a folder in which the run only makes and writes files is
+//! watched for removals in place of creations: another file can take a name only after one.
 
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
@@ -11,12 +14,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread;
 
 use edward_core::backup::{BackupClass, SavePlan};
-use edward_core::path::{is_under, split};
+use edward_core::path::{self, is_under, split};
 use edward_core::{FileFacts, FileId, FileKind, Operation, Target, WriteMode};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -26,11 +30,16 @@ const MAX_LINKED_FILES: usize = 2048;
 const MAX_NAMES: usize = 50_000;
 
 /// How many new files may go by before the kernel's queue is read.
-const MAX_UNREAD_FILES: usize = 32;
+const MAX_UNREAD_FILES: usize = 256;
 
 const BUFFER_BYTES: usize = 8192;
 /// A header, and the longest name.
 const MAX_EVENT_BYTES: usize = 16 + 256;
+
+const IN_EVERY_FOLDER: WatchFlags = WatchFlags::MODIFY
+    .union(WatchFlags::CLOSE_WRITE)
+    .union(WatchFlags::MOVE)
+    .union(WatchFlags::ONLYDIR);
 
 type Watch = i32;
 
@@ -68,12 +77,14 @@ struct Linked {
 
 #[derive(Default)]
 pub struct Writers {
-    inotify: Option<OwnedFd>,
+    inotify: Option<Arc<OwnedFd>>,
     /// No name is added any more, since the run may have opened it uncounted.
     is_full: bool,
     unread_files: usize,
     watches: FxHashMap<OsString, Watch>,
     folders: FxHashMap<Watch, PathBuf>,
+    /// The folders that are watched for removals, and not yet for creations.
+    filling: FxHashSet<Watch>,
     /// By [`key`].
     names: FxHashMap<u64, Name>,
     linked: FxHashMap<Watch, Linked>,
@@ -118,7 +129,7 @@ impl Writers {
 
     /// Counts a call that is about to continue.
     pub fn expect(&mut self, operation: &Operation, plan: SavePlan) {
-        let (opens, arrivals) = match operation {
+        let (opens, mut arrivals) = match operation {
             Operation::Create { kind: FileKind::File, .. } => (1, 1),
             Operation::Write { target, .. } if target.is(FileKind::File) => (1, 0),
             Operation::Link { .. } => (0, 1),
@@ -147,7 +158,13 @@ impl Writers {
             file.is_changed &= file.opens > 0;
             file.opens = file.opens.saturating_add(1);
         }
-        let Some(name) = self.name(&target.path, plan.target) else { return };
+        let Some(watch) = self.watch_around(&target.path, plan.target) else { return };
+        if opens == 0 {
+            self.watch_creations(watch);
+        } else if self.filling.contains(&watch) {
+            arrivals = 0;
+        }
+        let Some(name) = self.name_in(watch, &target.path, plan.target) else { return };
         name.suspect &= name.opens > 0;
         match cut {
             Some(Cut::ByPath) => name.cuts = name.cuts.saturating_add(1),
@@ -174,6 +191,11 @@ impl Writers {
                 return;
             }
         }
+        for (end, class) in [(from, plan.source), (to, plan.target)] {
+            if let Some(watch) = self.watch_around(&end.path, class) {
+                self.watch_creations(watch);
+            }
+        }
         // Where a name is not followed, or two swap, the run may have the file open.
         let mut opens = 1;
         if let Some(name) = self.name(&from.path, plan.source) {
@@ -187,31 +209,44 @@ impl Writers {
             name.opens = name.opens.saturating_add(opens);
             name.arrivals = name.arrivals.saturating_add(1);
             name.suspect = false;
+            if exchange {
+                name.removed = to.facts.map(version);
+            }
         }
     }
 
     fn name(&mut self, path: &Path, class: BackupClass) -> Option<&mut Name> {
-        let (folder, name) = split(path)?;
-        let watch = match self.watches.get(folder.as_os_str()) {
-            Some(&watch) => watch,
-            None if class == BackupClass::Unsaved => return None,
-            None => self.watch(folder)?,
-        };
+        let watch = self.watch_around(path, class)?;
+        self.name_in(watch, path, class)
+    }
+
+    fn watch_around(&mut self, path: &Path, class: BackupClass) -> Option<Watch> {
+        let (folder, _) = split(path)?;
+        match self.watches.get(folder.as_os_str()) {
+            Some(&watch) => Some(watch),
+            None if class == BackupClass::Unsaved => None,
+            None => self.watch(folder),
+        }
+    }
+
+    fn name_in(&mut self, watch: Watch, path: &Path, class: BackupClass) -> Option<&mut Name> {
+        let key = key(watch, path::name(path));
         self.is_full |= self.names.len() >= MAX_NAMES || self.folders.len() >= MAX_FOLDERS;
         if self.is_full || class == BackupClass::Unsaved {
-            return self.names.get_mut(&key(watch, name));
+            return self.names.get_mut(&key);
         }
-        Some(self.names.entry(key(watch, name)).or_default())
+        Some(self.names.entry(key).or_default())
     }
 
     fn watch(&mut self, folder: &Path) -> Option<Watch> {
         if self.inotify.is_none() && !self.is_full {
-            self.inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+            self.inotify =
+                inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(Arc::new);
             self.is_full = self.inotify.is_none();
         }
         let inotify = self.inotify.as_ref()?;
-        let writes = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE;
-        let flags = writes | WatchFlags::CREATE | WatchFlags::MOVE | WatchFlags::ONLYDIR;
+        // It may be watched for more already, under the name that it had before.
+        let flags = IN_EVERY_FOLDER | WatchFlags::DELETE | WatchFlags::MASK_ADD;
         let Ok(watch) = inotify::add_watch(inotify, folder, flags) else {
             self.is_full = true;
             return None;
@@ -221,12 +256,25 @@ impl Writers {
             return None;
         }
         if self.watches.get(folder.as_os_str()) != Some(&watch) {
-            if let Some(old_path) = self.folders.insert(watch, folder.to_owned()) {
-                self.watches.remove(old_path.as_os_str());
+            match self.folders.insert(watch, folder.to_owned()) {
+                Some(old_path) => drop(self.watches.remove(old_path.as_os_str())),
+                None => drop(self.filling.insert(watch)),
             }
             self.watches.insert(folder.into(), watch);
         }
         Some(watch)
+    }
+
+    fn watch_creations(&mut self, watch: Watch) {
+        if self.filling.remove(&watch)
+            && let Some((inotify, folder)) = self.inotify.as_ref().zip(self.folders.get(&watch))
+            && let Ok(added) =
+                inotify::add_watch(inotify, folder, IN_EVERY_FOLDER | WatchFlags::CREATE)
+            && !self.folders.contains_key(&added)
+        {
+            // Another folder has taken its place.
+            let _ = inotify::remove_watch(inotify, added);
+        }
     }
 
     /// Whether the run provably has no descriptor or mapping left that could write to the file.
@@ -245,13 +293,14 @@ impl Writers {
     /// Reads what has happened since the last call of this.
     pub fn catch_up(&mut self) {
         self.unread_files = 0;
-        let Some(inotify) = self.inotify.take() else { return };
+        let Some(inotify) = self.inotify.clone() else { return };
         let mut buffer = [MaybeUninit::uninit(); BUFFER_BYTES];
         let mut reader = inotify::Reader::new(&inotify, &mut buffer);
         let mut events = 0;
         while let Ok(event) = reader.next() {
             let flags = event.events();
             if flags.contains(ReadFlags::IGNORED) {
+                self.filling.remove(&event.wd());
                 if let Some(folder) = self.folders.remove(&event.wd())
                     && self.watches.get(folder.as_os_str()) == Some(&event.wd())
                 {
@@ -270,7 +319,6 @@ impl Writers {
                 break;
             }
         }
-        self.inotify = Some(inotify);
     }
 
     /// The kernel takes milliseconds to close an inotify instance, so that is done on the side.
@@ -296,8 +344,13 @@ impl Writers {
         let Some(name) = self.names.get_mut(&key(watch, file_name)) else { return };
         let is_close = flags.contains(ReadFlags::CLOSE_WRITE);
         let is_arrival = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
-        if flags.contains(ReadFlags::MOVED_FROM) {
+        if flags.intersects(ReadFlags::MOVED_FROM | ReadFlags::DELETE) {
             name.opens = name.opens.saturating_sub(std::mem::take(&mut name.leaving));
+            if name.removed.is_none() && name.arrivals == 0 {
+                // It was not the run, and another file may have been put there unseen.
+                self.watch_creations(watch);
+                self.see(watch, file_name, ReadFlags::CREATE);
+            }
             return;
         } else if is_arrival && name.arrivals > 0 {
             name.arrivals -= 1;

@@ -141,7 +141,12 @@ impl<'a> Attempt<'a> {
         if subject.is_folder && subject.is_disposable {
             self.changes.push(Change::ForgetFolder(path.to_owned()));
         }
-        self.changes.push(Change::Expect(path.to_owned(), Outcome::Removed(facts)));
+        // As when git drops the draft of an object. The file stays the run's whatever comes of it.
+        let is_only_a_name =
+            subject.is_own && !subject.is_folder && facts.links > 1 && facts.id.born_ns != 0;
+        if !is_only_a_name || self.state.tracker.footprint.has_top(path) {
+            self.changes.push(Change::Expect(path.to_owned(), Outcome::Removed(facts)));
+        }
     }
 
     fn rename(&mut self, from: &Target, to: &Target, exchange: bool) {

@@ -36,7 +36,11 @@ pub struct Footprint {
 
 impl Footprint {
     pub fn covers(&self, path: &Path) -> bool {
-        ancestors(path).any(|top| self.tops.contains(top.as_os_str()))
+        ancestors(path).any(|top| self.has_top(top))
+    }
+
+    pub fn has_top(&self, path: &Path) -> bool {
+        self.tops.contains(path.as_os_str())
     }
 
     pub fn add(&mut self, path: PathBuf) {

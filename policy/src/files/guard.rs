@@ -138,6 +138,22 @@ impl Guard {
         }
     }
 
+    /// As [`Self::settle`] before one of many creations. The caller sees to it that
+    /// [`Self::confirm_creations`] follows soon.
+    pub fn settle_in_burst(&self, caller: Caller, target: &Target, host: &dyn Host) {
+        let mut state = self.state();
+        state.tracker.settle_in_burst(caller.thread, target, host);
+        state.processes.settle(caller.process, host);
+    }
+
+    /// Looks at what a burst has made, with the guard unlocked. Returns how many things that is.
+    pub fn confirm_creations(&self, host: &dyn Host) -> usize {
+        let backlog = self.state().tracker.backlog();
+        let found = backlog.paths.iter().map(|path| host.facts(path)).collect();
+        self.state().tracker.confirm(&backlog, found);
+        backlog.paths.len()
+    }
+
     /// Whether assessing a change to `target` would first have to [`Self::survey`] the workspace.
     pub fn needs_survey(&self, target: &Target, host: &dyn Host) -> bool {
         self.declared.get().is_none()

@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::paths;
 use crate::rules::is_like;
@@ -29,47 +29,61 @@ pub fn matches_any<S: AsRef<str>>(patterns: &[S], name: &OsStr) -> bool {
     patterns.iter().any(|pattern| matches(pattern.as_ref(), name))
 }
 
-/// A long list that is mostly plain names. The others may have a `*` anywhere.
-#[derive(Default)]
-pub struct Patterns {
-    plain: FxHashSet<OsString>,
-    starred: Vec<String>,
-    /// The first bytes of those that have no `*` there, and the last bytes of the rest.
+/// A long list that is mostly plain names, each with a value. The others may have a `*` anywhere.
+pub struct Patterns<T = ()> {
+    plain: FxHashMap<OsString, T>,
+    /// With a `*` at one end.
+    starred: Vec<(String, T)>,
+    /// The bytes at their other ends, by which most names are seen to match none of them.
     firsts: ByteSet,
     lasts: ByteSet,
-    /// With a `*` in the middle, which is slower to match.
-    globs: Vec<String>,
+    globs: Vec<(String, T)>,
 }
 
 impl Patterns {
     pub fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        let mut this = Self::default();
-        for pattern in patterns {
-            let pattern = pattern.as_ref();
-            match pattern.as_bytes() {
-                _ if !pattern.contains('*') => drop(this.plain.insert(pattern.into())),
-                [b'*', .., b'*'] | [b'*'] => this.globs.push(pattern.into()),
-                _ if pattern.trim_matches('*').contains('*') => this.globs.push(pattern.into()),
-                [b'*', .., last] => {
-                    this.lasts.insert(*last);
-                    this.starred.push(pattern.into());
-                }
-                [first, .., b'*'] => {
-                    this.firsts.insert(*first);
-                    this.starred.push(pattern.into());
-                }
-                _ => this.globs.push(pattern.into()),
-            }
-        }
-        this
+        patterns.into_iter().map(|pattern| (pattern, ())).collect()
     }
 
     pub fn matches(&self, name: &OsStr) -> bool {
+        self.get(name).is_some()
+    }
+}
+
+impl<T> Patterns<T> {
+    /// A plain name comes before any pattern.
+    pub fn get(&self, name: &OsStr) -> Option<&T> {
         let bytes = name.as_bytes();
         let may_be_starred = self.firsts.holds(bytes.first()) || self.lasts.holds(bytes.last());
-        self.plain.contains(name)
-            || (may_be_starred && matches_any(&self.starred, name))
-            || self.globs.iter().any(|glob| is_like(glob, &name.to_string_lossy()))
+        let starred = if may_be_starred { &self.starred[..] } else { &[] };
+        self.plain.get(name).or_else(|| {
+            let is_like = |(glob, _): &&(String, T)| is_like(glob, &name.to_string_lossy());
+            let found = starred.iter().find(|(pattern, _)| matches(pattern, name));
+            found.or_else(|| self.globs.iter().find(is_like)).map(|(_, value)| value)
+        })
+    }
+}
+
+impl<S: AsRef<str>, T> FromIterator<(S, T)> for Patterns<T> {
+    fn from_iter<I: IntoIterator<Item = (S, T)>>(entries: I) -> Self {
+        let (plain, starred, firsts, lasts, globs) = Default::default();
+        let mut this = Self { plain, starred, firsts, lasts, globs };
+        for (pattern, value) in entries {
+            let pattern = pattern.as_ref();
+            match (pattern.matches('*').count(), pattern.as_bytes()) {
+                (0, _) => drop(this.plain.insert(pattern.into(), value)),
+                (1, [b'*', .., last]) => {
+                    this.lasts.insert(*last);
+                    this.starred.push((pattern.into(), value));
+                }
+                (1, [first, .., b'*']) => {
+                    this.firsts.insert(*first);
+                    this.starred.push((pattern.into(), value));
+                }
+                _ => this.globs.push((pattern.into(), value)),
+            }
+        }
+        this
     }
 }
 
@@ -164,4 +178,22 @@ pub fn is_build_output(path: &Path) -> bool {
         "a.out",
     ];
     is_named(path, OUTPUTS)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn a_list_matches_what_any_of_its_patterns_does(
+            patterns in prop::collection::vec("[abé*]{0,4}", 0..5),
+            name in "[abé]{0,4}",
+        ) {
+            let expected = patterns.iter().any(|pattern| is_like(pattern, &name));
+            prop_assert_eq!(Patterns::new(&patterns).matches(name.as_ref()), expected);
+        }
+    }
 }

@@ -3,10 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use edward_core::Exec;
 
-use super::names::matches_any;
+use super::names::{Patterns, matches_any};
 use super::{hooks, paths};
 
 const GIT: &[&str] =
@@ -69,6 +70,33 @@ const BUILD_TOOLS: &[&str] = &[
     "make", "gmake", "bmake", "ninja", "cmake", "meson", "scons", "ant", "mvn", "mvnw", "gradle",
     "gradlew", "sbt", "dotnet", "latexmk", "tsc",
 ];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Git,
+    PackageManager,
+    AlsoRuntime,
+    HookRunner,
+    BuildTool,
+    Remover,
+    Trivial,
+}
+
+fn kind_of(tool: &OsStr) -> Option<Kind> {
+    static KINDS: LazyLock<Patterns<Kind>> = LazyLock::new(|| {
+        let lists = [
+            (GIT, Kind::Git),
+            (PACKAGE_MANAGERS, Kind::PackageManager),
+            (ALSO_RUNTIMES, Kind::AlsoRuntime),
+            (HOOK_RUNNERS, Kind::HookRunner),
+            (BUILD_TOOLS, Kind::BuildTool),
+            (REMOVERS, Kind::Remover),
+            (TRIVIAL, Kind::Trivial),
+        ];
+        lists.into_iter().flat_map(|(names, kind)| names.iter().map(move |it| (it, kind))).collect()
+    });
+    KINDS.get(tool).copied()
+}
 
 /// Lasts until the process's next exec, so a script that a tool launches has none of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -153,11 +181,12 @@ impl Process {
     pub fn after_exec(self, exec: &Exec, holds_found: impl Fn(PathBuf) -> bool) -> Self {
         let (tool, arguments) = tool_of(exec);
         let has = |patterns: &[&str]| arguments.iter().any(|word| matches_any(patterns, word));
-        let installs = arguments.first().is_some_and(|verb| matches_any(INSTALL_VERBS, verb));
+        let installs = || arguments.first().is_some_and(|verb| matches_any(INSTALL_VERBS, verb));
+        let kind = kind_of(tool);
         let role = match tool.as_bytes() {
-            _ if matches_any(GIT, tool) => Role::Git,
-            _ if matches_any(PACKAGE_MANAGERS, tool) => Role::PackageManager,
-            _ if installs && matches_any(ALSO_RUNTIMES, tool) => Role::PackageManager,
+            _ if kind == Some(Kind::Git) => Role::Git,
+            _ if kind == Some(Kind::PackageManager) => Role::PackageManager,
+            _ if kind == Some(Kind::AlsoRuntime) && installs() => Role::PackageManager,
             b"mv" => {
                 let mut operands: Vec<_> =
                     arguments.iter().filter(|word| !is_option(word)).collect();
@@ -173,14 +202,14 @@ impl Process {
             }
             _ => Role::Ordinary,
         };
-        let build = match matches_any(BUILD_TOOLS, tool) {
+        let build = match kind == Some(Kind::BuildTool) {
             true if has(&["*clean*", "mrproper", "clobber"]) => Build::Cleaning,
             true => Build::Building,
             false => Build::None,
         };
-        let command = git_command(exec);
+        let command = (kind == Some(Kind::Git)).then(|| git_command(exec)).flatten();
         // git-lfs checks the work tree before it rewrites history, and then checks out by force.
-        let keeps_work = matches_any(HOOK_RUNNERS, tool)
+        let keeps_work = kind == Some(Kind::HookRunner)
             || tool == "git-lfs"
             || command.as_ref().is_some_and(|git| matches_any(GIT_THAT_KEEPS_WORK, git.name));
         let task = command.and_then(|git| git.task());
@@ -189,7 +218,7 @@ impl Process {
             build: build.max(self.build),
             keeps_work,
             git: task.or((tool == "git-lfs").then_some(GitTask::Lfs)),
-            only_removes: task.is_some() || matches_any(REMOVERS, tool),
+            only_removes: task.is_some() || kind == Some(Kind::Remover),
             manages_hooks: false,
             script: None,
         }
@@ -198,8 +227,7 @@ impl Process {
 
 /// Whether starting this between two removals shows that the files are being worked on.
 pub fn is_work(exec: &Exec) -> bool {
-    let (tool, _) = tool_of(exec);
-    !matches_any(REMOVERS, tool) && !matches_any(TRIVIAL, tool)
+    !matches!(kind_of(tool_of(exec).0), Some(Kind::Remover | Kind::Trivial))
 }
 
 pub fn is_recursive_rm(exec: &Exec) -> bool {

@@ -16,6 +16,7 @@ use super::footprint::{Footprint, Maker};
 /// Attempts that never succeed pile up only in a process that keeps starting threads.
 const MAX_ATTEMPTS: usize = 1024;
 const MAX_RECENT: usize = 64;
+const MAX_BACKLOG: usize = 256;
 
 #[derive(Debug)]
 pub enum Outcome {
@@ -44,6 +45,12 @@ struct Attempt {
     outcome: Outcome,
 }
 
+/// The backlog at one moment.
+pub struct Backlog {
+    confirmed: u64,
+    pub paths: Vec<PathBuf>,
+}
+
 #[derive(Debug, Default)]
 pub struct Tracker {
     pub origins: Origins,
@@ -52,6 +59,10 @@ pub struct Tracker {
     /// Removals of the run's own files that are over, but that nobody has looked at. No verdict on
     /// another removal depends on them, and their folder is often seen to be empty soon after.
     unconfirmed: Vec<Attempt>,
+    /// Creations that are over, but that nobody has looked at. They count as those under way do.
+    backlog: Vec<Attempt>,
+    /// How many creations have left the backlog.
+    confirmed: u64,
     /// The last files made where a found one had been, which count as found themselves.
     recently_made: VecDeque<PathBuf>,
 }
@@ -76,12 +87,13 @@ impl Tracker {
     /// Whether the run made the file that is at `path`, perhaps by a call that is not settled yet.
     pub fn is_own(&self, path: &Path, file: FileId) -> bool {
         let makes_it = |it: &Attempt| match it.outcome {
-            Outcome::Made => it.path == path,
+            Outcome::Made => it.path.as_os_str() == path.as_os_str(),
             Outcome::Reopened(old) => it.path == path && is_successor(file, old),
             _ => false,
         };
         self.origins.is_own(file)
-            || (self.attempts.iter().any(makes_it) && !self.origins.was_found_at(path))
+            || (self.attempts.iter().chain(&self.backlog).any(makes_it)
+                && !self.origins.was_found_at(path))
     }
 
     /// Whether the run wrote this file, even if it counts as found.
@@ -93,11 +105,42 @@ impl Tracker {
     /// over. `seen` is a file whose facts are fresh, which saves looking again.
     pub fn settle(&mut self, thread: Option<Pid>, seen: Option<&Target>, host: &dyn Host) {
         self.confirm_removals(host);
+        self.confirm_backlog(host);
         self.settle_where(|attempt| Some(attempt.thread) == thread, seen, host);
+    }
+
+    /// As [`Self::settle`], where the thread's new call makes `target`. What the thread has made
+    /// joins the backlog.
+    pub fn settle_in_burst(&mut self, thread: Pid, target: &Target, host: &dyn Host) {
+        self.confirm_removals(host);
+        if self.backlog.len() >= MAX_BACKLOG {
+            self.confirm_backlog(host);
+        }
+        let can_wait =
+            |it: &mut Attempt| it.thread == thread && matches!(it.outcome, Outcome::Made);
+        self.backlog.extend(self.attempts.extract_if(.., can_wait));
+        self.settle_where(|attempt| attempt.thread == thread, Some(target), host);
+    }
+
+    pub fn backlog(&self) -> Backlog {
+        let paths = self.backlog.iter().map(|attempt| attempt.path.clone()).collect();
+        Backlog { confirmed: self.confirmed, paths }
+    }
+
+    /// Takes what was at each path of an earlier backlog. That is out of date if the backlog has
+    /// been emptied since, as it is before any call but a creation.
+    pub fn confirm(&mut self, earlier: &Backlog, found: Vec<Option<FileFacts>>) {
+        if earlier.confirmed == self.confirmed {
+            self.confirmed += found.len() as u64;
+            for (attempt, now) in self.backlog.drain(..found.len()).zip(found) {
+                conclude(&mut self.origins, &mut self.footprint, &attempt, now);
+            }
+        }
     }
 
     /// As [`Self::settle`], where the thread's new call removes `target`.
     pub fn settle_before_removal(&mut self, thread: Pid, target: &Target, host: &dyn Host) {
+        self.confirm_backlog(host);
         let Self { origins, footprint, attempts, unconfirmed, .. } = self;
         let can_wait = |attempt: &mut Attempt| {
             matches!(attempt.outcome, Outcome::Removed(facts)
@@ -125,7 +168,15 @@ impl Tracker {
 
     pub fn settle_exit(&mut self, process: Pid, host: &dyn Host) {
         self.confirm_removals(host);
+        self.confirm_backlog(host);
         self.settle_where(|attempt| attempt.process == process, None, host);
+    }
+
+    fn confirm_backlog(&mut self, host: &dyn Host) {
+        self.confirmed += self.backlog.len() as u64;
+        for attempt in self.backlog.drain(..) {
+            conclude(&mut self.origins, &mut self.footprint, &attempt, host.facts(&attempt.path));
+        }
     }
 
     fn confirm_removals(&mut self, host: &dyn Host) {

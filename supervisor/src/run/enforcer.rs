@@ -1,5 +1,6 @@
 //! Takes each call from its assessment to its answer, saving what is at risk on the way.
 
+mod bursts;
 mod connections;
 mod remedies;
 mod routes;
@@ -19,6 +20,7 @@ use edward_policy::rules::{Level, Process};
 use edward_policy::{About, Bounds, Finding, Grant};
 use parking_lot::Mutex;
 
+use self::bursts::Bursts;
 pub use self::connections::Network;
 use super::checks::Setup;
 use super::unmeasured::Unmeasured;
@@ -33,6 +35,7 @@ pub struct Enforcer {
     pub network: Network,
     pub unmeasured: Unmeasured,
     pub workers: Workers,
+    pub bursts: Arc<Bursts>,
     pub bounds: Bounds,
     pub trust_folder: PathBuf,
     pub check: Option<Setup>,
@@ -50,8 +53,8 @@ impl Enforcer {
         {
             return self.calls.answer(pending, Reply::Refuse(Some(line)));
         }
-        let (Calls { engine, host, .. }, attempt) = (&*self.calls, pending.attempt());
-        engine.guard().settle(attempt.caller, attempt.operation, host);
+        let attempt = pending.attempt();
+        self.bursts.settle(attempt, &self.calls);
         if ends(attempt.operation).all(|end| self.is_quick(end)) {
             return self.assess(pending);
         }

@@ -215,6 +215,7 @@ impl Wiring {
             network: Network::new(plan.enforces_hosts(), metered),
             unmeasured,
             workers: Workers::new(),
+            bursts: Arc::default(),
             bounds: crate::policy::bounds(&plan.workspace),
             trust_folder: plan.home.trust_folder(),
             check: plan.check.clone(),

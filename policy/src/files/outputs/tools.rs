@@ -3,13 +3,14 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use edward_core::host::Host;
 use edward_core::{Exec, Pid};
 
 use super::{is_named, is_source_folder};
 use crate::files::classifier::{Classifier, Subject};
-use crate::files::names::matches_any;
+use crate::files::names::Patterns;
 use crate::files::paths::{self, is_under};
 use crate::files::roles;
 
@@ -106,6 +107,22 @@ const SERVERS: &[Server] = &[
     Server { programs: &["influxd"], markers: &["influxd.bolt"], names: &[] },
 ];
 
+#[derive(Clone, Copy)]
+enum Program {
+    Builder(Tool, &'static [&'static str]),
+    Server(&'static Server),
+}
+
+static PROGRAMS: LazyLock<Patterns<Program>> = LazyLock::new(|| {
+    let builders =
+        BUILDERS.iter().map(|&(tool, names, options)| (names, Program::Builder(tool, options)));
+    let servers = SERVERS.iter().map(|server| (server.programs, Program::Server(server)));
+    builders
+        .chain(servers)
+        .flat_map(|(names, it)| names.iter().map(move |name| (name, it)))
+        .collect()
+});
+
 /// What a process is there to do. It lasts until its next exec.
 #[derive(Debug)]
 pub enum Work {
@@ -124,10 +141,10 @@ impl Tool {
 impl Work {
     pub fn of(exec: &Exec, host: &dyn Host) -> Option<Self> {
         let (name, arguments) = roles::tool_of(exec);
-        if let Some(server) = SERVERS.iter().find(|server| matches_any(server.programs, name)) {
-            return Some(Self::Serves(server));
-        }
-        let &(tool, _, options) = BUILDERS.iter().find(|(_, names, _)| matches_any(names, name))?;
+        let (tool, options) = match *PROGRAMS.get(name)? {
+            Program::Server(server) => return Some(Self::Serves(server)),
+            Program::Builder(tool, options) => (tool, options),
+        };
         if tool == Tool::Django && !arguments.iter().any(|word| word == "collectstatic") {
             return None;
         }
