@@ -158,6 +158,55 @@ fn an_outside_write_is_kept_while_the_run_has_the_file_open_or_after_it_cut_it()
     assert_eq!(scratch.read("own"), "found\n", "{said}");
 }
 
+/// Shell text that makes `out/1` to `out/300` with no other call between.
+const BURST: &str =
+    "mkdir out; i=0; while [ $i -lt 300 ]; do i=$((i + 1)); echo run > out/$i; done";
+
+#[test]
+fn an_outside_file_in_place_of_one_of_many_new_ones_is_kept() {
+    for replace in [
+        "echo theirs >> out/150",
+        "rm out/150; echo theirs > out/150",
+        "rm out/150; ln ../theirs out/150",
+        "mv out/150 ../aside; ln ../theirs out/150",
+        "mv ../theirs out/150",
+    ] {
+        let scratch = scene("echo theirs > ../theirs");
+        let script = format!("{BURST}; : > \"$TMPDIR/done\"; {WAIT}");
+        let mut run = Background::start(&scratch, "burst", &[], &script);
+        wait_until("the run has written", || scratch.tmp.join("done").exists());
+        scratch.shell(replace);
+        run.finish().exits(0);
+        let said = undo(&scratch, &[], 1);
+        assert!(said.contains("kept     out/150"), "{replace}: {said}");
+        assert!(scratch.read("out/150").contains("theirs"), "{replace}");
+    }
+}
+
+#[test]
+fn the_runs_own_links_and_renames_among_many_new_files_are_no_outside_work() {
+    let scratch = scene("echo found > found");
+    scratch.write(
+        "../swap.c",
+        "#define _GNU_SOURCE\n#include <fcntl.h>\n#include <stdio.h>
+         int main(int n, char **it) { return renameat2(AT_FDCWD, it[1], AT_FDCWD, it[2], RENAME_EXCHANGE); }",
+    );
+    scratch.shell("cc -o ../swap ../swap.c");
+    for change in [
+        "ln out/1 out/linked",
+        "rm out/1; ln out/2 out/1",
+        "rm out/1; echo again > out/1",
+        "mv out/1 out/2; echo again > out/1",
+        "../swap out/1 out/2",
+        "mv out moved; rm moved/1; ln moved/2 moved/1; mv moved out",
+    ] {
+        scratch.allows(&[], &format!("{BURST}; {change}"));
+        let said = undo(&scratch, &[], 0);
+        assert!(!scratch.exists("out"), "{change}: {said}");
+    }
+    scratch.allows(&[], &format!("{BURST}; mv out moved; rm -r moved"));
+}
+
 #[test]
 fn an_outside_write_through_another_name_is_kept() {
     let scratch = scene(

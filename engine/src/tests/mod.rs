@@ -57,7 +57,11 @@ impl Case {
         let target = |word: &str| Target::new(path(word), self.host.facts(&path(word)));
         let operation = match words[..] {
             ["read", file] => return self.read(file),
-            ["create", file] => Operation::Create { target: target(file), kind: FileKind::File },
+            ["confirm"] => return self.engine.guard().confirm_creations(&self.host).to_string(),
+            ["another-makes", file] => return self.another_makes(file),
+            ["create" | "burst" | "failed-burst", file] => {
+                Operation::Create { target: target(file), kind: FileKind::File }
+            }
             ["mkdir", it] => Operation::Create { target: target(it), kind: FileKind::Directory },
             ["write", file] => Operation::Write { target: target(file), mode: WriteMode::InPlace },
             ["truncate", it] => {
@@ -75,7 +79,10 @@ impl Case {
             _ => panic!("no such call: {call}"),
         };
         let (engine, guard) = (&self.engine, self.engine.guard());
-        guard.settle(CALLER, &operation, &self.host);
+        match operation.target().filter(|_| words[0].ends_with("burst")) {
+            Some(target) => guard.settle_in_burst(CALLER, target, &self.host),
+            None => guard.settle(CALLER, &operation, &self.host),
+        }
         let attempt = Attempt { caller: CALLER, operation: &operation, process: &NoProcess };
         let assessment = engine.assess(attempt, &self.host);
         assert_eq!(
@@ -93,7 +100,7 @@ impl Case {
             return finding.rule_id + &remedy.unwrap_or_default();
         }
         engine.commit(assessment.delta, &self.host);
-        if words[0] != "failed-exec" {
+        if !words[0].starts_with("failed-") {
             self.host.perform(CALLER.process, &operation);
         }
         format!("{:?}", assessment.save.target)
@@ -101,6 +108,11 @@ impl Case {
 
     fn read(&self, file: &str) -> String {
         self.host.opened.borrow_mut().push(path(file));
+        String::new()
+    }
+
+    fn another_makes(&self, file: &str) -> String {
+        self.host.add(&path(file), FileKind::File);
         String::new()
     }
 

@@ -111,6 +111,23 @@ fn a_refusal_puts_back_only_its_own_deletion() {
 }
 
 #[test]
+#[rustfmt::skip]
+fn a_burst_of_creations_gives_the_origins_that_single_ones_do() {
+    check(&FileSettings::default(), &[
+        ("", "burst a; burst b; burst c; confirm", "2"),
+        ("", "burst a; burst b; confirm; confirm", "0"),
+        ("", "burst a; burst b; burst c; write a", "Own"),
+        ("", "burst a; burst b; burst c; remove b", "Own"),
+        ("", "burst a; burst b; confirm; burst c; rename a d; write d", "Own"),
+        ("", "mkdir d; burst d/a; burst d/b; burst d/c; rename d e; write e/a", "Own"),
+        ("", "failed-burst a; burst b; confirm; another-makes a; write a", "Found"),
+        ("", "failed-burst a; burst b; write b; another-makes a; write a", "Found"),
+        ("a", "remove a; burst a; burst b; confirm; write a", "Found"),
+        ("dist/a", "burst dist/CACHEDIR.TAG; burst dist/b; burst dist/c; remove dist/a", "Output"),
+    ]);
+}
+
+#[test]
 fn a_question_holds_every_finding_and_a_block_outranks_it() {
     let [info, first, second, block] =
         [Info, Warn, Warn, Block].map(|level| Finding::new("ID", level, "", About::OptionalCache));

@@ -95,12 +95,12 @@ impl Inspector {
         }
     }
 
-    /// To set the mode of a file that one has just made is no more than to give it to `open`.
+    /// To set the mode or the owner of a file that one has just made is part of making it.
     fn unless_part_of_creation(&mut self, caller: Pid, finding: Inspection) -> Inspection {
         let Inspection::Event(operation, _) = &finding else { return finding };
         let (creator, path) = &mut self.created;
         match operation {
-            Operation::SetAttribute { target, attribute: Attribute::Mode }
+            Operation::SetAttribute { target, attribute: Attribute::Mode | Attribute::Owner }
                 if *creator == Some(caller)
                     && target.path.as_os_str().as_bytes() == path
                     && target.facts.is_some_and(|facts| facts.links == 1) =>
@@ -380,7 +380,7 @@ impl Inspector {
     fn change(&mut self, caller: Pid, name: Name, change: Change) -> Result<Inspection, Miss> {
         let found = if name.address == 0 && name.may_be_empty {
             // One look tells what `unless_part_of_creation` would need two for.
-            if matches!(change, Change::Mode(_)) && self.created.0 == Some(caller) {
+            if !matches!(change, Change::Extended) && self.created.0 == Some(caller) {
                 only_if(!self.resolver.leads_to(caller, name.folder, &self.created.1)?)?;
             }
             // Archivers set the mode and owner that a file already has. Checking that first saves

@@ -73,6 +73,9 @@ pub struct FolderMemo {
     /// Never forgotten either, since a deletion may take the marker first.
     marked: FxHashSet<OsString>,
     unmarked: FxHashSet<OsString>,
+    /// The last folder of the workspace with no sign of a build on the way to it, and whether the
+    /// project's configuration had been read by then. The next call is mostly about the same one.
+    ordinary: (OsString, bool),
 }
 
 impl FolderMemo {
@@ -241,17 +244,29 @@ impl Classifier<'_> {
         is_folder: bool,
         Located { place, rest }: Located<'_>,
     ) -> Option<&'p Path> {
+        let around = paths::split(path).filter(|_| place == Place::Workspace && !is_folder);
+        let around = around.map(|(folder, _)| folder.as_os_str());
+        let (memo, is_surveyed) = (&self.state.folders, self.declared.get().is_some());
+        if let (ordinary, was_surveyed) = &memo.borrow().ordinary
+            && (around, is_surveyed) == (Some(ordinary), *was_surveyed)
+        {
+            return None;
+        }
         let takes_evidence = matches!(place, Place::Workspace | Place::Granted | Place::Temporary);
         // A branch or a submodule may be called `build`.
-        let mut folders = paths::descend(path, rest).take_while(|(name, _)| *name != ".git");
-        let top = folders.find(|(name, folder)| {
+        let folders = paths::descend(path, rest).take_while(|(name, _)| *name != ".git");
+        let looks_built = |(name, folder): &(&OsStr, &Path)| {
             (is_folder || folder.as_os_str().len() < path.as_os_str().len())
                 && (self.regenerable_names.matches(name)
                     || (takes_evidence && self.is_output(folder)))
-                && !self.places.holds_the_run(folder)
-                && self.is_untracked(folder)
-        });
-        top.map(|(_, folder)| folder)
+        };
+        let mut candidates = folders.filter(looks_built).map(|(_, folder)| folder).peekable();
+        if let (None, Some(around)) = (candidates.peek(), around) {
+            let (ordinary, was_surveyed) = &mut memo.borrow_mut().ordinary;
+            around.clone_into(ordinary);
+            *was_surveyed = is_surveyed;
+        }
+        candidates.find(|folder| !self.places.holds_the_run(folder) && self.is_untracked(folder))
     }
 
     /// Whether a tool's marker or the project's configuration says so.

@@ -66,7 +66,7 @@ pub struct Calls {
     pub(crate) taps: Taps,
     pub(super) inbox: Arc<Inbox>,
     has_sandbox: bool,
-    held: Mutex<FxHashMap<CallId, (HeldFor, Pending)>>,
+    held: Mutex<FxHashMap<CallId, (HeldFor, Box<Pending>)>>,
     /// The statements to a database that wait for a person, each on its connection's thread.
     statements: Mutex<FxHashMap<CallId, mpsc::Sender<Reply>>>,
     next_id: AtomicU64,
@@ -75,8 +75,9 @@ pub struct Calls {
 }
 
 impl Pending {
-    pub fn new(call: Call, event: Event, placement: Placement) -> Self {
-        Self { call, event, placement, assessment: None }
+    /// In a box, since it is large and is handed on many times.
+    pub fn new(call: Call, event: Event, placement: Placement) -> Box<Self> {
+        Box::new(Self { call, event, placement, assessment: None })
     }
 
     pub fn step(&self) -> StepId {
@@ -135,7 +136,7 @@ impl Calls {
         }
     }
 
-    pub fn hold(&self, pending: Pending, reason: HeldFor) -> CallId {
+    pub fn hold(&self, pending: Box<Pending>, reason: HeldFor) -> CallId {
         let id = CallId(self.next_id.fetch_add(1, Ordering::Relaxed));
         self.held.lock().insert(id, (reason, pending));
         id
@@ -150,7 +151,7 @@ impl Calls {
     }
 
     /// Takes a call out of the table, to work on it.
-    pub fn take(&self, id: CallId) -> Option<Pending> {
+    pub fn take(&self, id: CallId) -> Option<Box<Pending>> {
         let (reason, pending) = self.held.lock().remove(&id)?;
         tracing::trace!("{id:?} was held for {reason:?}");
         Some(pending)
@@ -172,8 +173,8 @@ impl Calls {
     }
 
     /// Writes the call's receipts, commits what it changes, and answers it.
-    pub fn answer(&self, pending: Pending, reply: Reply) {
-        let Pending { call, event, placement, assessment } = pending;
+    pub fn answer(&self, pending: Box<Pending>, reply: Reply) {
+        let Pending { call, event, placement, assessment } = *pending;
         if let Operation::Connect(connection) = &event.operation {
             self.record_connection(&placement, connection, !matches!(reply, Reply::Allow(_)));
         }

@@ -156,7 +156,7 @@ impl Oversight {
     }
 
     /// Lets through a call that the rules have passed: at once, unless something is due first.
-    pub fn admit(&self, pending: Pending) {
+    pub fn admit(&self, pending: Box<Pending>) {
         let Placement { step, starts_step, is_agent, started_by, .. } = pending.placement;
         let operation = &pending.event.operation;
         // An agent must reach its model even while its latest step is stopped.

@@ -45,7 +45,7 @@ pub struct Enforcer {
 
 impl Enforcer {
     /// Runs on the receiving thread, so anything slow is held for a worker.
-    pub fn decide(self: &Arc<Self>, mut pending: Pending) {
+    pub fn decide(self: &Arc<Self>, mut pending: Box<Pending>) {
         self.note_exec(&pending);
         self.route(&mut pending);
         tracing::debug!(step = pending.step().0, "{:?}", pending.event);
@@ -83,7 +83,7 @@ impl Enforcer {
         self.memory.recall(&end.path, &end.path);
     }
 
-    fn assess(self: &Arc<Self>, mut pending: Pending) {
+    fn assess(self: &Arc<Self>, mut pending: Box<Pending>) {
         let (Calls { engine, host, recorder, .. }, attempt) = (&*self.calls, pending.attempt());
         let mut assessment = engine.assess_quickly(attempt, host);
         if let (Some(check), Some(assessment)) = (&self.check, &mut assessment) {
@@ -129,7 +129,7 @@ impl Enforcer {
     }
 
     /// `approved` holds the findings that a person has seen and said yes to.
-    fn conclude(self: &Arc<Self>, mut pending: Pending, mut approved: Vec<Finding>) {
+    fn conclude(self: &Arc<Self>, mut pending: Box<Pending>, mut approved: Vec<Finding>) {
         let Calls { engine, host, .. } = &*self.calls;
         let assessment = pending.assessment.take();
         let mut assessment = assessment.unwrap_or_else(|| engine.assess(pending.attempt(), host));
@@ -207,14 +207,14 @@ impl Enforcer {
         }
     }
 
-    fn deny(&self, pending: Pending, finding: &Finding) {
+    fn deny(&self, pending: Box<Pending>, finding: &Finding) {
         let notice = Notice::refusing(finding, pending.step());
         self.calls.answer(pending, notice.map_or(Reply::Refuse(None), |it| Reply::Deny(it.into())));
     }
 
     /// Lets through a call that the rules have passed, unless it would escape a budget or take
     /// a file of another live run.
-    fn release(self: &Arc<Self>, pending: Pending) {
+    fn release(self: &Arc<Self>, pending: Box<Pending>) {
         let refusal = self.unmeasured_agent(&pending);
         let Some(refusal) = refusal.or_else(|| self.oversight.claim_shared_files(&pending)) else {
             return self.oversight.admit(pending);

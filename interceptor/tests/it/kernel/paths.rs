@@ -116,6 +116,31 @@ fn a_folder_that_is_being_filled_is_looked_at_anew() {
     check(&script, &["create Directory $D/full/a", "rename $D/full to $D/new"]);
 }
 
+#[test]
+fn a_symlink_to_a_folder_is_followed_anew() {
+    let (first, removed) = ("create File $D/full/inner/a", "remove $D/shortcut");
+    for (then, expected) in [
+        ("ln -s empty shortcut", &["create Symlink $D/shortcut", "create File $D/empty/b"][..]),
+        ("mkdir shortcut", &["create Directory $D/shortcut", "create File $D/shortcut/b"]),
+        ("true", &[]),
+    ] {
+        let script = format!("true > shortcut/a; rm shortcut; {then}; true > shortcut/b");
+        check(&script, &[&[first, removed], expected].concat());
+    }
+}
+
+#[test]
+fn only_the_mode_of_the_file_just_made_is_part_of_making_it() {
+    let open = |path, flags| format!("{SYS_openat} {AT_FDCWD} ={path} {flags} 0600");
+    let opens = format!("{} , {}", open("old", 0), open("new", libc::O_CREAT | libc::O_WRONLY));
+    let chmod = |opened| format!("{} @{opened} 0700", libc::SYS_fchmod);
+    check(&format!("syscalls {opens} , {}", chmod(1)), &["create File $D/new"]);
+    check(
+        &format!("syscalls {opens} , {} , {}", chmod(0), chmod(1)),
+        &["create File $D/new", "set Mode $D/old", "set Mode $D/new"],
+    );
+}
+
 /// The links of a thread that keeps calling stay open.
 #[test]
 fn an_answer_is_never_stale_for_a_busy_thread() {
