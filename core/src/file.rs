@@ -50,6 +50,8 @@ pub struct FileFacts {
     pub kind: FileKind,
     /// Permission bits only.
     pub mode: u32,
+    /// The user and the group.
+    pub owner: (u32, u32),
     pub size: u64,
     pub links: u64,
     pub modified_ns: i64,
@@ -67,6 +69,7 @@ impl From<&Metadata> for FileFacts {
             },
             kind: FileKind::from_mode(metadata.mode()),
             mode: metadata.mode() & 0o7777,
+            owner: (metadata.uid(), metadata.gid()),
             size: metadata.size(),
             links: metadata.nlink(),
             modified_ns: (metadata.mtime().saturating_mul(1_000_000_000))

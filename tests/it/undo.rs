@@ -257,3 +257,25 @@ fn gc_prunes_by_size_and_by_age_and_keeps_the_receipts() {
     scratch.edward(&["audit", "old"]).exits(0);
     scratch.edward(&["undo", "old"]).exits(2).says("edward gc");
 }
+
+#[test]
+fn a_file_with_the_longest_name_comes_back() {
+    let name = "x".repeat(255);
+    let scratch = scene(&format!("echo old > {name}"));
+    scratch.allows(&[], &format!("rm {name}"));
+    scratch.edward(&["undo"]).exits(0);
+    assert_eq!(scratch.read(&name), "old\n");
+}
+
+#[test]
+fn the_runs_own_files_come_back_with_their_owners() {
+    let scratch = scene(
+        "mkdir d; echo a > d/f; : > d/empty; ln -s f d/link
+         tar cf ../a.tar --owner 1234 --group 1234 d; rm -r d",
+    );
+    let owners = "stat -c '%n %u:%g' d d/*";
+    let script = format!("tar xf ../a.tar; {owners}; rm -r d; :");
+    let unpacked = scratch.run(&[], &script).exits(0).stdout;
+    scratch.edward(&["undo", "--step", "3"]).exits(0);
+    assert_eq!(scratch.shell(owners).stdout, unpacked);
+}

@@ -172,7 +172,15 @@ fn a_command_goes_on_while_a_process_that_it_left_does() {
 fn the_fallback_after_a_refused_rename_is_the_same_edit() {
     let file = |path: &str, inode| {
         let (id, kind) = (crate::FileId { device: 1, inode, born_ns: 0 }, crate::FileKind::File);
-        let facts = crate::FileFacts { id, kind, mode: 0o644, size: 1, links: 1, modified_ns: 0 };
+        let facts = crate::FileFacts {
+            id,
+            kind,
+            mode: 0o644,
+            owner: (0, 0),
+            size: 1,
+            links: 1,
+            modified_ns: 0,
+        };
         Target::new(path.into(), Some(facts))
     };
     let (mut steps, process) = (Steps::new(Pid(1)), Pid(1));

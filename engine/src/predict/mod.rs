@@ -241,6 +241,7 @@ pub const SOME_FILE: FileFacts = FileFacts {
     id: FileId { device: 0, inode: 0, born_ns: 0 },
     kind: FileKind::File,
     mode: 0o644,
+    owner: (0, 0),
     size: 1,
     links: 1,
     modified_ns: 0,

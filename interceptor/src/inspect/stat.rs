@@ -53,6 +53,7 @@ pub fn facts(stat: &Statx) -> FileFacts {
         },
         kind: kind(stat),
         mode: u32::from(stat.stx_mode) & 0o7777,
+        owner: (stat.stx_uid, stat.stx_gid),
         size: stat.stx_size,
         links: stat.stx_nlink.into(),
         modified_ns: nanoseconds(stat.stx_mtime),

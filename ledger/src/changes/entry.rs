@@ -15,7 +15,7 @@ use rustc_hash::FxHashSet;
 
 use super::record::{LoggedPath, Record, Rename, Was};
 use super::recorder::{Epoch, State};
-use super::save::{Threat, owner};
+use super::save::Threat;
 use super::{Recorded, Recorder};
 use crate::Result;
 use crate::xattrs::Xattrs;
@@ -312,7 +312,7 @@ impl Entry<'_> {
             // A new mode changes an access control list, and a new owner clears capabilities.
             _ => Xattrs::if_any(&target.path),
         };
-        let was = Was { owner: owner(&target.path), xattrs, ..Was::from(&facts) };
+        let was = Was { owner: Some(facts.owner), xattrs, ..Was::from(&facts) };
         self.append(&Record::Attributes { path: self.place(&target.path), was })
     }
 

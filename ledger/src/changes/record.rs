@@ -188,7 +188,8 @@ impl Was {
     pub fn facts(&self) -> FileFacts {
         let ((device, inode, born_ns), Look(size, modified_ns, mode)) = (self.id, self.look);
         let id = FileId { device, inode, born_ns };
-        FileFacts { id, kind: self.kind, mode, size, links: self.links, modified_ns }
+        let owner = self.owner.unwrap_or_default();
+        FileFacts { id, kind: self.kind, mode, owner, size, links: self.links, modified_ns }
     }
 }
 

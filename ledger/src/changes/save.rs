@@ -2,7 +2,6 @@
 
 use std::fs::{self, File};
 use std::io::ErrorKind;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use edward_core::backup::BackupClass;
@@ -62,7 +61,7 @@ impl Entry<'_> {
             }
             _ => {}
         }
-        was.owner = if class.is_found() { owner(path) } else { None };
+        was.owner = Some(facts.owner);
         // A link has them itself.
         if matches!((&was.saved, class.is_found()), (Some(Saved::Copy(_)), _) | (None, true)) {
             was.xattrs = Xattrs::if_any(path);
@@ -248,8 +247,4 @@ impl State {
         }
         Ok(())
     }
-}
-
-pub fn owner(path: &Path) -> Option<(u32, u32)> {
-    path.symlink_metadata().ok().map(|metadata| (metadata.uid(), metadata.gid()))
 }

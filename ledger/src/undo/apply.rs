@@ -192,7 +192,7 @@ impl Plan {
         let Some(index) = self.tree.nodes[node].entry else { return Ok(()) };
         let (disk, inode) = (&self.tree.disk, self.tree.inode(node));
         let entry = &disk.entries[index];
-        if let Some(owner) = inode.owner.filter(|&owner| owner != entry.owner) {
+        if let Some(owner) = inode.owner.filter(|&owner| owner != entry.facts.owner) {
             let path = disk.path_now(index);
             disk.before_attributes(&path)?;
             DirectoryEntry::at(&path)?.set_owner(owner)?;
@@ -236,7 +236,7 @@ fn mend_attributes(
     if xattrs().is_some() {
         set_mode(dirent, entry, entry.facts.mode | 0o200)?;
     }
-    let owner = inode.owner.filter(|&owner| owner != entry.owner);
+    let owner = inode.owner.filter(|&owner| owner != entry.facts.owner);
     let owned = owner.map_or(Ok(()), |owner| dirent.set_owner(owner));
     // A write or a new owner clears capabilities and the set-user-id bit, so these come after.
     let result = owned.and(xattrs().map_or(Ok(()), |xattrs| dirent.set_xattrs(xattrs)));

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use edward_core::{FileKind, StepId, text};
+use edward_core::{FileFacts, FileKind, StepId, text};
 use rustc_hash::FxHashSet;
 
 use super::Point;
@@ -179,7 +179,9 @@ impl Comparison<'_> {
     fn is_untouched(&self, nodes: [Option<NodeId>; 2]) -> bool {
         let [before, after] = [0, 1].map(|at| nodes[at].map(|node| self.trees[at].inode(node)));
         before.zip(after).is_some_and(|(before, after)| {
-            before.content == Content::Lost && before.facts == after.facts
+            // Not every record has the owner.
+            let then = FileFacts { owner: after.facts.owner, ..before.facts };
+            before.content == Content::Lost && then == after.facts
         })
     }
 

@@ -14,6 +14,7 @@ use crate::directory_entry::DirectoryEntry;
 
 pub type EntryId = usize;
 pub const ROOT: EntryId = 0;
+const PATH_MAX: usize = 4096;
 
 pub struct Entry {
     /// Where it is now. Entries come after the folder that they were found in.
@@ -22,7 +23,6 @@ pub struct Entry {
     /// Where it was, and how, before undo began.
     pub path: PathBuf,
     pub facts: FileFacts,
-    pub owner: (u32, u32),
     pub changed_ns: i64,
     /// Differs from `facts.mode` once undo has opened up a read-only folder.
     pub mode_now: u32,
@@ -56,7 +56,6 @@ impl Disk {
             name: name.to_owned(),
             path,
             facts,
-            owner: (is.uid(), is.gid()),
             changed_ns: is.ctime().saturating_mul(1_000_000_000).saturating_add(is.ctime_nsec()),
             mode_now: facts.mode,
             children: BTreeMap::new(),
@@ -67,7 +66,17 @@ impl Disk {
     /// Looks at a name that has no entry yet.
     pub fn load(&mut self, folder: EntryId, name: &OsStr) -> Option<EntryId> {
         let path = self.path_now(folder).join(name);
-        let metadata = self.inside(folder, || path.symlink_metadata())?;
+        let look = || match path.symlink_metadata() {
+            // A name that is too long for any file, as that of a side file may be.
+            Err(error)
+                if error.kind() == ErrorKind::InvalidFilename
+                    && path.as_os_str().len() < PATH_MAX =>
+            {
+                Err(ErrorKind::NotFound.into())
+            }
+            other => other,
+        };
+        let metadata = self.inside(folder, look)?;
         let entry = self.push(folder, name, path, &metadata);
         self.entries[folder].children.insert(name.to_owned(), entry);
         Some(entry)
@@ -109,7 +118,7 @@ impl Disk {
     /// Gives the owner every right to a folder. The last stage of undo sets its mode back.
     pub fn open_up(&mut self, folder: EntryId) -> io::Result<()> {
         let entry = &self.entries[folder];
-        let is_mine = entry.owner.0 == rustix::process::geteuid().as_raw();
+        let is_mine = entry.facts.owner.0 == rustix::process::geteuid().as_raw();
         if entry.mode_now & 0o700 == 0o700 || !is_mine {
             return Ok(());
         }

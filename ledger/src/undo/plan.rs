@@ -331,7 +331,7 @@ impl Plan {
         inode.content != Content::Assumed
             && inode.entry.map(|entry| &self.tree.disk.entries[entry]).is_some_and(|entry| {
                 entry.facts.mode != inode.facts.mode
-                    || inode.owner.is_some_and(|owner| owner != entry.owner)
+                    || inode.owner.is_some_and(|owner| owner != entry.facts.owner)
                     || (inode.xattrs.as_ref()).is_some_and(|it| *it != Xattrs::of(&entry.path))
             })
     }

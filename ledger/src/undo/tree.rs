@@ -209,7 +209,8 @@ impl Tree {
 
     fn assumed_folder(&mut self) -> NodeId {
         let (id, kind) = (FileId { device: 0, inode: 0, born_ns: 0 }, FileKind::Directory);
-        let facts = FileFacts { id, kind, mode: 0o755, size: 0, links: 1, modified_ns: 0 };
+        let facts =
+            FileFacts { id, kind, mode: 0o755, owner: (0, 0), size: 0, links: 1, modified_ns: 0 };
         self.inodes.push(Inode::new(facts, Content::Assumed));
         self.add_node(self.inodes.len() - 1)
     }
