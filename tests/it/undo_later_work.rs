@@ -208,6 +208,19 @@ fn the_runs_own_links_and_renames_among_many_new_files_are_no_outside_work() {
 }
 
 #[test]
+fn a_failed_write_through_a_folder_that_somebody_removed_makes_nothing_the_runs() {
+    let scratch = scene("mkdir gone kept; echo found > kept/found");
+    let script = r#"echo > gone/../kept/new; echo > "$TMPDIR/ready"; read -r _ < "$TMPDIR/removed"
+        true > gone/../kept/found; :"#;
+    scratch.shell(r#"mkfifo "$TMPDIR/ready" "$TMPDIR/removed""#);
+    let mut run = Background::start(&scratch, "through", &[], script);
+    scratch.shell(r#"read -r _ < "$TMPDIR/ready"; rmdir gone; echo > "$TMPDIR/removed""#);
+    run.finish().exits(0);
+    undo(&scratch, &[], 0);
+    assert_eq!((scratch.read("kept/found"), scratch.exists("kept/new")), ("found\n".into(), false));
+}
+
+#[test]
 fn an_outside_write_through_another_name_is_kept() {
     let scratch = scene(
         "mkdir twins; for name in removed written appended own; do

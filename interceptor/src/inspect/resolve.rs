@@ -9,6 +9,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use edward_core::path::split;
 use edward_core::{FileKind, Pid};
@@ -24,16 +25,18 @@ use super::stat::{DELETED, FOLDER, HANDLE, into_path, is_same_place, kind, lstat
 use super::walk::Walk;
 use crate::miss::{Miss, only_if};
 
-const MAX_EXISTING: usize = 4_096;
+/// How long a folder is taken to be there still, since a process outside the run may remove it.
+const EXISTS_FOR: Duration = Duration::from_millis(200);
 
 pub struct Resolver {
     links: Links,
     own_root: Statx,
     /// Some process of the tree has changed its root or its mounts.
     views_may_differ: bool,
-    /// The hashes of folders that were there when last seen. If one is gone after all, a call that
-    /// would make a file in it is reported, and then fails.
+    /// The hashes of the folders that were seen since `existing_since`. If one is gone after all,
+    /// a call that would make a file in it is reported, and then fails.
     existing: FxHashSet<u64>,
+    existing_since: Instant,
     /// The last folder that had a symlink in its name. It only says which look-up to try first.
     symlinked: Vec<u8>,
 }
@@ -52,6 +55,7 @@ impl Resolver {
             own_root,
             views_may_differ: false,
             existing: FxHashSet::default(),
+            existing_since: Instant::now(),
             symlinked: Vec::new(),
         })
     }
@@ -62,7 +66,7 @@ impl Resolver {
 
     /// For a call that removes or renames a folder.
     pub fn forget_folders(&mut self) {
-        self.existing = FxHashSet::default();
+        (self.existing, self.existing_since) = (FxHashSet::default(), Instant::now());
     }
 
     pub fn resolve(&mut self, caller: Pid, name: Name, path: &[u8]) -> Result<Found, Miss> {
@@ -168,11 +172,10 @@ impl Resolver {
         {
             return Ok(None);
         }
-        let hash = || FxBuildHasher.hash_one(&full[..last]);
         let stat = if last == known {
             lstat(CWD, &full[..])
         } else if let Some(stat) =
-            self.existing.contains(&hash()).then(|| lstat_plainly(&full)).flatten()
+            self.exists(&full[..last]).then(|| lstat_plainly(&full)).flatten()
         {
             stat
         } else {
@@ -182,8 +185,9 @@ impl Resolver {
             let stat = lstat(handle, &full[last + 1..]);
             if let Some(real) = real {
                 full.splice(..last, real);
-            } else if self.existing.insert(hash()) && self.existing.len() > MAX_EXISTING {
-                self.forget_folders();
+            } else if !has_parent_step(&full) {
+                // With `..`, a missing folder would hide a file that is there.
+                self.existing.insert(FxBuildHasher.hash_one(&full[..last]));
             }
             stat
         };
@@ -194,6 +198,13 @@ impl Resolver {
             Err(_) => return Ok(None),
         };
         Ok(Some(Found::at(without_parent_steps(full), stat.as_ref())))
+    }
+
+    fn exists(&mut self, folder: &[u8]) -> bool {
+        if self.existing_since.elapsed() > EXISTS_FOR {
+            self.forget_folders();
+        }
+        self.existing.contains(&FxBuildHasher.hash_one(folder))
     }
 
     /// `None` where the path has to be walked.

@@ -22,6 +22,7 @@ use edward_core::path::{self, is_under, split};
 use edward_core::{FileFacts, FileId, FileKind, Operation, Target, WriteMode};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 // Watches come out of a quota that the run's own tools need too.
@@ -159,6 +160,7 @@ impl Writers {
             file.opens = file.opens.saturating_add(1);
         }
         let Some(watch) = self.watch_around(&target.path, plan.target) else { return };
+        // A link or a removal, after which a file can arrive with no open.
         if opens == 0 {
             self.watch_creations(watch);
         } else if self.filling.contains(&watch) {
@@ -247,10 +249,10 @@ impl Writers {
         let inotify = self.inotify.as_ref()?;
         // It may be watched for more already, under the name that it had before.
         let flags = IN_EVERY_FOLDER | WatchFlags::DELETE | WatchFlags::MASK_ADD;
-        let Ok(watch) = inotify::add_watch(inotify, folder, flags) else {
-            self.is_full = true;
-            return None;
-        };
+        let watch = inotify::add_watch(inotify, folder, flags);
+        // Where the folder is gone, the call fails and opens nothing.
+        self.is_full |= watch.is_err_and(|error| error != Errno::NOENT);
+        let watch = watch.ok()?;
         if self.is_full && !self.folders.contains_key(&watch) {
             let _ = inotify::remove_watch(inotify, watch);
             return None;
