@@ -20,6 +20,11 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let nowhere = Path::new("/nonexistent");
     for argv in [vec!["sh", "-c", text], text.split(' ').collect()] {
         let argv = argv.into_iter().map(OsString::from).collect();
-        rules.check_exec(&Exec { program: nowhere.join("x"), argv, cwd: nowhere.into() }, nowhere, &NoProcess, &EmptyHost);
+        rules.check_exec(
+            &Exec { program: nowhere.join("x"), argv, cwd: nowhere.into() },
+            nowhere,
+            &NoProcess,
+            &EmptyHost,
+        );
     }
 });

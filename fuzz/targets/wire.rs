@@ -3,7 +3,7 @@
 #![no_main]
 
 use edward_core::database::{Catalog, Change, Dialect, Fact, Syntax};
-use edward_network::database::{DatabaseTap, Examiner, Unread, Clearance};
+use edward_network::database::{Clearance, DatabaseTap, Examiner, Unread};
 use edward_network::relay::{Flow, Output, Tap};
 
 const POSTGRES: [(bool, &[u8]); 2] = [
@@ -57,8 +57,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         // `~` passes the turn to the other side.
         let turns = bytes.split(|&byte| byte == b'~').enumerate().map(|(at, it)| (at % 2 == 0, it));
         let (mut tap, mut out) = (DatabaseTap::new(Fickle(false)), Output::default());
-        for (is_client, bytes) in opening.iter().copied().chain(turns).filter(|it| !it.1.is_empty()) {
-            let flow = if is_client { tap.client_sent(bytes, &mut out) } else { tap.server_sent(bytes, &mut out) };
+        for (is_client, bytes) in opening.iter().copied().chain(turns).filter(|it| !it.1.is_empty())
+        {
+            let flow = if is_client {
+                tap.client_sent(bytes, &mut out)
+            } else {
+                tap.server_sent(bytes, &mut out)
+            };
             if flow != Flow::Read {
                 break;
             }
