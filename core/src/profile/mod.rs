@@ -161,7 +161,7 @@ pub fn is_under_pattern(path: &Path, pattern: &Path) -> bool {
 }
 
 pub(crate) fn base_name(word: &OsStr) -> &[u8] {
-    word.as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default()
+    crate::path::name(word.as_ref()).as_bytes()
 }
 
 /// Where in `argv` the program is named: after an interpreter and its options, or first.

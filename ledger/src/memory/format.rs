@@ -77,7 +77,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn new(artifact: Artifact, file: &Metadata, run: u64) -> Self {
+    pub fn new(artifact: &Artifact, file: &Metadata, run: u64) -> Self {
         let Provenance { by_agent, was_tracked: tracked } = artifact.provenance;
         let path = match artifact.path.to_str() {
             Some(text) => Name::Text(text.into()),

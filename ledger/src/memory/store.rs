@@ -71,7 +71,7 @@ impl Memory {
             let Some(now) = now.filter(|now| FileFacts::from(now).id == artifact.file) else {
                 continue;
             };
-            match Entry::new(artifact, &now, self.run) {
+            match Entry::new(&artifact, &now, self.run) {
                 entry if entry.size > SMALL_BYTES => large.push(entry),
                 entry => add(entry)?,
             }
