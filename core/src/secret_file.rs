@@ -136,6 +136,13 @@ fn matches_any(patterns: &[&str], text: &str) -> bool {
 
 /// `*` stands for any text.
 fn matches(pattern: &str, text: &str) -> bool {
+    // Each file of a workspace is tried, and most differ from a pattern at one end or the other.
+    let differ = |wanted: Option<u8>, is| wanted != Some(b'*') && wanted != is;
+    if differ(pattern.bytes().next(), text.bytes().next())
+        || differ(pattern.bytes().next_back(), text.bytes().next_back())
+    {
+        return false;
+    }
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));

@@ -13,6 +13,7 @@ pub mod secrets;
 pub mod workspace;
 
 use std::fs::{self, File};
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
@@ -86,6 +87,11 @@ impl LocalHost {
     /// What edward reads for a run may be quoted to it, so it leaves hidden files alone too.
     pub fn with_hiding(self, hiding: Option<Arc<dyn Hiding>>) -> Self {
         Self { hiding, ..self }
+    }
+
+    /// The inotify instances that it has made, for a caller that would not wait for them to close.
+    pub fn inotify(&self) -> impl Iterator<Item = Arc<OwnedFd>> {
+        self.opens.lock().inotify.clone().into_iter().chain(self.reads.inotify())
     }
 
     /// Those of `changed` that are tracked, and hold edits of the job's and of nobody else.

@@ -8,6 +8,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
@@ -16,7 +17,7 @@ const MAX_FOLDERS: usize = 32;
 #[derive(Default)]
 pub struct Opens {
     /// Made at the first watch, since most runs need none and a user may have few.
-    inotify: Option<OwnedFd>,
+    pub inotify: Option<Arc<OwnedFd>>,
     folders: VecDeque<(i32, PathBuf)>,
 }
 
@@ -24,7 +25,8 @@ impl Opens {
     /// Where the kernel refuses, that folder's files never count as opened.
     pub fn watch(&mut self, folder: &Path) {
         if self.inotify.is_none() {
-            self.inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+            self.inotify =
+                inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok().map(Arc::new);
         }
         let Some(inotify) = &self.inotify else { return };
         let flags = WatchFlags::OPEN | WatchFlags::ONLYDIR | WatchFlags::EXCL_UNLINK;

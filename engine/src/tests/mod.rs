@@ -57,7 +57,10 @@ impl Case {
         let target = |word: &str| Target::new(path(word), self.host.facts(&path(word)));
         let operation = match words[..] {
             ["read", file] => return self.read(file),
-            ["confirm"] => return self.engine.guard().confirm_creations(&self.host).to_string(),
+            ["confirm"] => {
+                self.engine.guard().confirm_creations(&self.host);
+                return String::new();
+            }
             ["another-makes", file] => return self.another_makes(file),
             ["create" | "burst" | "failed-burst", file] => {
                 Operation::Create { target: target(file), kind: FileKind::File }

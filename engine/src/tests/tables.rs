@@ -114,8 +114,7 @@ fn a_refusal_puts_back_only_its_own_deletion() {
 #[rustfmt::skip]
 fn a_burst_of_creations_gives_the_origins_that_single_ones_do() {
     check(&FileSettings::default(), &[
-        ("", "burst a; burst b; burst c; confirm", "2"),
-        ("", "burst a; burst b; confirm; confirm", "0"),
+        ("", "burst a; burst b; confirm; confirm; write a", "Own"),
         ("", "burst a; burst b; burst c; write a", "Own"),
         ("", "burst a; burst b; burst c; remove b", "Own"),
         ("", "burst a; burst b; confirm; burst c; rename a d; write d", "Own"),

@@ -6,6 +6,7 @@
 mod purpose;
 mod watch;
 
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -70,6 +71,10 @@ impl Reads {
     /// The secret files that a known agent has read itself since the last call.
     pub fn take_by_agent(&self) -> Vec<PathBuf> {
         mem::take(&mut self.0.lock().by_agent)
+    }
+
+    pub(crate) fn inotify(&self) -> Option<Arc<OwnedFd>> {
+        self.0.lock().watch.as_ref().map(|(watch, _)| Arc::clone(&watch.inotify))
     }
 
     /// The stores that the process's step has read, and that this connection is not the purpose of.

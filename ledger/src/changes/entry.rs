@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use parking_lot::MutexGuard;
 use rustc_hash::FxHashSet;
 
-use super::record::{LoggedPath, Record, Rename, Was};
+use super::record::{Record, Rename, Was};
 use super::recorder::{Epoch, State};
 use super::save::Threat;
 use super::{Recorded, Recorder};
@@ -67,9 +67,9 @@ impl Entry<'_> {
         self.begin(path, BackupClass::Own)?;
         if is_folder {
             push_recent(&mut self.state.epoch.fresh_folders, path);
-            return self.append(&Record::Folder(self.place(path)));
+            return self.append(&Record::Folder(self.recorder.place(path)));
         }
-        self.append(&Record::Create(self.place(path)))
+        self.append(&Record::Create(self.recorder.place(path)))
     }
 
     fn add_name(&mut self, from: &Target, to: &Target, plan: SavePlan) -> Result<()> {
@@ -79,7 +79,7 @@ impl Entry<'_> {
                 self.state.uncovered_names.add(&to.path);
             }
             self.begin(&from.path, BackupClass::Unsaved)?;
-            let record = Record::Linked(self.place(&from.path));
+            let record = Record::Linked(self.recorder.place(&from.path));
             self.state.log.hold(&record)?;
         }
         self.create(&to.path, FileKind::File, plan.target)
@@ -99,7 +99,7 @@ impl Entry<'_> {
         if is_folder {
             push_recent(&mut self.state.uncovered, path);
         }
-        self.append(&Record::Uncovered(self.place(path)))
+        self.append(&Record::Uncovered(self.recorder.place(path)))
     }
 
     fn write(&mut self, target: &Target, mode: WriteMode, class: BackupClass) -> Result<()> {
@@ -142,7 +142,7 @@ impl Entry<'_> {
             self.append(&Record::Mappable(was))?;
             return self.save_length(target, &facts, class);
         }
-        self.append(&Record::Write { path: self.place(&target.path), was })?;
+        self.append(&Record::Write { path: self.recorder.place(&target.path), was })?;
         if is_saved {
             remember(&mut self.state.epoch.content_saved, facts.id);
         }
@@ -159,7 +159,7 @@ impl Entry<'_> {
         if !self.state.epoch.length_saved.contains(&facts.id) {
             let was = Was::from(facts);
             self.state.recent.note(self.step, &target.path, &was);
-            self.append(&Record::Append { path: self.place(&target.path), was })?;
+            self.append(&Record::Append { path: self.recorder.place(&target.path), was })?;
             remember(&mut self.state.epoch.length_saved, facts.id);
         }
         if class.is_found() && facts.size > 0 {
@@ -185,7 +185,8 @@ impl Entry<'_> {
             && (facts.kind == FileKind::File && facts.size > 0)
             && was.saved.is_none()
             && self.outcome == Recorded::Done;
-        let record = Record::Remove { step: self.step, path: self.place(&target.path), was };
+        let record =
+            Record::Remove { step: self.step, path: self.recorder.place(&target.path), was };
         if is_past_limit { self.state.log.hold(&record) } else { self.append(&record) }
     }
 
@@ -246,8 +247,8 @@ impl Entry<'_> {
             _ => None,
         };
         self.append(&Record::Rename(Box::new(Rename {
-            from: self.place(&from.path),
-            to: self.place(&to.path),
+            from: self.recorder.place(&from.path),
+            to: self.recorder.place(&to.path),
             moved: Was::from(moved),
             replaced,
             exchange,
@@ -278,7 +279,7 @@ impl Entry<'_> {
         while let Some((path, facts, is_listed)) = waiting.pop() {
             if facts.kind != FileKind::Directory || is_listed {
                 let was = self.save(&path, &facts, class, Threat::Leaves)?;
-                self.append(&Record::Moved { path: self.place(&path), was })?;
+                self.append(&Record::Moved { path: self.recorder.place(&path), was })?;
                 continue;
             }
             waiting.push((path.clone(), facts, true));
@@ -313,7 +314,7 @@ impl Entry<'_> {
             _ => Xattrs::if_any(&target.path),
         };
         let was = Was { owner: Some(facts.owner), xattrs, ..Was::from(&facts) };
-        self.append(&Record::Attributes { path: self.place(&target.path), was })
+        self.append(&Record::Attributes { path: self.recorder.place(&target.path), was })
     }
 
     fn keep_spare(&mut self, path: &Path) {
@@ -336,10 +337,6 @@ impl Entry<'_> {
             return BackupClass::Found;
         }
         self.class(path, class)
-    }
-
-    fn place<'p>(&self, path: &'p Path) -> LoggedPath<'p> {
-        LoggedPath::new(path, &self.recorder.workspace)
     }
 
     /// Whether the run made the file in this epoch, so that no undo brings it back. File times

@@ -13,7 +13,7 @@ pub struct Heartbeat {
 
 impl Heartbeat {
     /// Without a thread to spare there is no beat, and undo is only more careful.
-    pub fn start(beat: impl Fn() + Send + 'static) -> Self {
+    pub fn start(mut beat: impl FnMut() + Send + 'static) -> Self {
         let (stop, stopped) = mpsc::channel();
         let _ = thread::Builder::new().name("heartbeat".into()).spawn(move || {
             while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {

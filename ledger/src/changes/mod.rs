@@ -7,6 +7,7 @@ mod copies;
 mod earlier;
 mod entry;
 mod heartbeat;
+mod links;
 mod log;
 mod net;
 mod original;

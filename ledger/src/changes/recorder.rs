@@ -1,9 +1,8 @@
 //! Saves what a call is about to change.
 
-use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
@@ -14,12 +13,13 @@ use edward_core::path::split;
 use edward_core::{FileFacts, FileId, FileKind, Operation, StepId};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::copies::{Budget, Copies};
 use super::earlier::Recent;
 use super::entry::Entry;
 use super::heartbeat::Heartbeat;
+use super::links::{self, Link};
 use super::log::Log;
 use super::original::Index;
 use super::record::{LoggedPath, Look, Record, Saved, Was};
@@ -32,13 +32,11 @@ use crate::xattrs::Xattrs;
 use crate::{Result, Run, expiry, fingerprints};
 
 const MAX_SPARE_BYTES: u64 = 256 << 10;
-/// How much of what it linked a run reads as it ends, to hash it. The smallest files come first.
-const MAX_HASHED_LINK_BYTES: u64 = 256 << 20;
 
 pub struct Recorder {
     pub git: crate::git::Recorder,
     pub(super) workspace: PathBuf,
-    pub(super) store: Store,
+    pub(super) store: Arc<Store>,
     pub(super) limits: Limits,
     pub(super) state: Arc<Mutex<State>>,
     pub(super) index: Mutex<Index>,
@@ -75,15 +73,6 @@ impl Upkeep {
         let _ = self.expiry.take().map(JoinHandle::join);
         expiry::after_run(run_folder);
     }
-}
-
-/// A hard link in the store, and how its file was then.
-pub(super) struct Link {
-    pub number: u64,
-    pub size: u64,
-    pub modified_ns: i64,
-    pub class: BackupClass,
-    pub had_one_name: bool,
 }
 
 pub(super) struct State {
@@ -157,7 +146,7 @@ impl Recorder {
             heartbeat: None,
             finished: false,
         };
-        let (workspace, store) = (run.info.workspace.clone(), Store::open(&run.folder));
+        let (workspace, store) = (run.info.workspace.clone(), Store::open(&run.folder).into());
         let (state, run_folder) = (Arc::new(Mutex::new(state)), run.folder.clone());
         Ok(Self {
             git: crate::git::Recorder::new(run),
@@ -227,6 +216,17 @@ impl Recorder {
         }
     }
 
+    /// Says that the run has begun, or ceased, to make file after file. Meanwhile, another
+    /// process's write to one of the newest shows only once that process closes the file.
+    pub fn set_burst(&self, is_in_burst: bool) {
+        self.state.lock().writers.set_burst(is_in_burst);
+    }
+
+    /// What tells of other processes' writes, for a caller that would not wait for it to close.
+    pub fn inotify(&self) -> Option<Arc<OwnedFd>> {
+        self.state.lock().writers.inotify()
+    }
+
     /// Says that the next truncation of `path` is no open, and so that no close will follow it.
     pub fn note_cut(&self, path: &Path, cut: Cut) {
         self.state.lock().writers.note_cut(path, cut);
@@ -237,12 +237,14 @@ impl Recorder {
         let (state, workspace) = (Arc::downgrade(&self.state), self.workspace.clone());
         let log = log.file.file.try_clone();
         let upkeep = (!self.is_undo).then(|| (Arc::clone(&self.upkeep), self.run_folder.clone()));
+        let (store, mut last_pruned) = (Arc::clone(&self.store), 0);
         Heartbeat::start(move || {
             let _ = log.as_ref().map(|log| log.set_modified(SystemTime::now()));
             if let Some(state) = state.upgrade()
                 && let Some(mut state) = state.try_lock().filter(|state| !state.finished)
             {
                 state.note_foreign_writes(&workspace);
+                links::prune(&mut state, &store, &mut last_pruned);
             }
             if let Some((upkeep, run_folder)) = &upkeep {
                 upkeep.lock().beat(run_folder);
@@ -270,9 +272,7 @@ impl Recorder {
                 state.log.hold(&record)?;
             }
         }
-        for path in state.touched.drain() {
-            self.left(path.as_ref()).map_or(Ok(()), |left| state.log.hold(&left))?;
-        }
+        self.hold_what_is_left(state)?;
         state.log.write(&end())?;
         if state.epoch.step.is_some() {
             self.upkeep.lock().finish(&self.run_folder);
@@ -280,34 +280,20 @@ impl Recorder {
         Ok(())
     }
 
-    /// Copies the linked files that still have another name, as after an unlink that failed, and
-    /// hashes the found ones.
-    fn settle_links(&self, state: &mut State) -> Result<()> {
-        let mut hashed_bytes = 0;
-        state.links.sort_by_key(|link| link.size);
-        let (touched, carried, strays) = (&state.touched, &state.carried, &state.strays);
-        let covered = LazyCell::new(|| files_at(touched, carried, strays));
-        for Link { number, size, modified_ns, class, had_one_name } in state.links.drain(..) {
-            let path = self.store.path(number);
-            let Ok(now) = path.symlink_metadata() else { continue };
-            if now.nlink() > 1 && size <= self.limits.file_bytes && state.budget.take(class, size) {
-                // A link that stays shared is still the best that there is.
-                let _ = self.store.detach(number);
-            } else if now.nlink() > 1 && had_one_name && covered.contains(&FileFacts::from(&now).id)
-            {
-                // The file is back, and tools such as gzip refuse one that has another link.
-                self.store.remove(number);
-                continue;
+    fn hold_what_is_left(&self, state: &mut State) -> Result<()> {
+        // One look at a folder that is gone stands for all that it held.
+        let mut is_gone = FxHashMap::default();
+        for path in state.touched.iter().map(Path::new) {
+            let folder = split(path).map_or(path, |(folder, _)| folder);
+            let left = match is_gone.get(folder.as_os_str()) {
+                Some(true) => Some(Record::Left { path: self.place(path), is: None }),
+                _ => self.left(path),
+            };
+            if let Some(Record::Left { is: None, .. }) = left {
+                let look = || matches!(if_present(folder.symlink_metadata()), Ok(None));
+                is_gone.entry(folder.as_os_str()).or_insert_with(look);
             }
-            if class != BackupClass::Found || FileFacts::from(&now).modified_ns != modified_ns {
-                continue;
-            }
-            hashed_bytes = size.max(4096).saturating_add(hashed_bytes);
-            if hashed_bytes <= MAX_HASHED_LINK_BYTES
-                && let Ok(hash) = store::open_to_read(&path).and_then(|it| store::hash(&it, size))
-            {
-                state.log.hold(&Record::sum(number, size, hash))?;
-            }
+            left.map_or(Ok(()), |left| state.log.hold(&left))?;
         }
         Ok(())
     }
@@ -329,7 +315,11 @@ impl Recorder {
     fn left<'a>(&self, path: &'a Path) -> Option<Record<'a>> {
         let is = if_present(path.symlink_metadata()).ok()?;
         let is = is.map(|is| Look::from(&FileFacts::from(&is)));
-        Some(Record::Left { path: LoggedPath::new(path, &self.workspace), is })
+        Some(Record::Left { path: self.place(path), is })
+    }
+
+    pub(super) fn place<'p>(&self, path: &'p Path) -> LoggedPath<'p> {
+        LoggedPath::new(path, &self.workspace)
     }
 
     pub(crate) fn note_left(&self, path: &Path) -> Result<()> {
@@ -376,26 +366,6 @@ impl State {
             self.writers.foreign.pop();
         }
     }
-}
-
-/// The files at the paths that the run touched or moved found things to, where undo covers those.
-fn files_at(touched: &FxHashSet<OsString>, carried: &Strays, strays: &Strays) -> FxHashSet<FileId> {
-    let mut waiting: Vec<_> =
-        touched.iter().map(|path| (PathBuf::from(path), carried.covers(path.as_ref()))).collect();
-    let mut files = FxHashSet::default();
-    while let Some((path, was_carried)) = waiting.pop() {
-        let Some(now) = path.symlink_metadata().ok().filter(|_| !strays.covers(&path)) else {
-            continue;
-        };
-        if !now.is_dir() {
-            files.insert(FileFacts::from(&now).id);
-        } else if was_carried {
-            waiting.extend(
-                path.read_dir().into_iter().flatten().flatten().map(|it| (it.path(), true)),
-            );
-        }
-    }
-    files
 }
 
 fn end() -> Record<'static> {

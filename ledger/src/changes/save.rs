@@ -11,8 +11,9 @@ use parking_lot::MutexGuard;
 
 use super::copies::{Content, Precaution, Stamp};
 use super::entry::{Entry, remember};
+use super::links::Link;
 use super::record::{Record, Saved, Was};
-use super::recorder::{Link, State};
+use super::recorder::State;
 use super::store::{self, Store};
 use super::{Recorded, Recorder};
 use crate::Result;

@@ -6,7 +6,9 @@
 //!
 //! Each event costs the run time. So a folder in which the run only makes and writes files is
 //! watched for removals in place of creations: another file can take a name only after one.
+//! And while a burst of new files fills a folder, their closes are watched but not their writes.
 
+use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
@@ -15,7 +17,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::thread;
 
 use edward_core::backup::{BackupClass, SavePlan};
 use edward_core::path::{self, is_under, split};
@@ -33,14 +34,15 @@ const MAX_NAMES: usize = 50_000;
 /// How many new files may go by before the kernel's queue is read.
 const MAX_UNREAD_FILES: usize = 256;
 
+/// How many folders a burst is taken to be filling at one time.
+const MAX_MUTED_FOLDERS: usize = 8;
+
 const BUFFER_BYTES: usize = 8192;
 /// A header, and the longest name.
 const MAX_EVENT_BYTES: usize = 16 + 256;
 
-const IN_EVERY_FOLDER: WatchFlags = WatchFlags::MODIFY
-    .union(WatchFlags::CLOSE_WRITE)
-    .union(WatchFlags::MOVE)
-    .union(WatchFlags::ONLYDIR);
+const IN_EVERY_FOLDER: WatchFlags =
+    WatchFlags::CLOSE_WRITE.union(WatchFlags::MOVE).union(WatchFlags::ONLYDIR);
 
 type Watch = i32;
 
@@ -86,6 +88,9 @@ pub struct Writers {
     folders: FxHashMap<Watch, PathBuf>,
     /// The folders that are watched for removals, and not yet for creations.
     filling: FxHashSet<Watch>,
+    is_in_burst: bool,
+    /// Those among them that are not yet watched for writes, oldest first.
+    muted: VecDeque<Watch>,
     /// By [`key`].
     names: FxHashMap<u64, Name>,
     linked: FxHashMap<Watch, Linked>,
@@ -98,6 +103,11 @@ pub struct Writers {
 impl Writers {
     pub fn off() -> Self {
         Self { is_full: true, ..Self::default() }
+    }
+
+    pub fn set_burst(&mut self, is_in_burst: bool) {
+        self.is_in_burst = is_in_burst;
+        self.unmute_all_but(0);
     }
 
     pub fn note_cut(&mut self, path: &Path, cut: Cut) {
@@ -130,6 +140,9 @@ impl Writers {
 
     /// Counts a call that is about to continue.
     pub fn expect(&mut self, operation: &Operation, plan: SavePlan) {
+        if !matches!(operation, Operation::Create { .. } | Operation::SetAttribute { .. }) {
+            self.set_burst(false);
+        }
         let (opens, mut arrivals) = match operation {
             Operation::Create { kind: FileKind::File, .. } => (1, 1),
             Operation::Write { target, .. } if target.is(FileKind::File) => (1, 0),
@@ -166,8 +179,9 @@ impl Writers {
         } else if self.filling.contains(&watch) {
             arrivals = 0;
         }
+        let is_muted = self.muted.contains(&watch);
         let Some(name) = self.name_in(watch, &target.path, plan.target) else { return };
-        name.suspect &= name.opens > 0;
+        name.suspect = is_muted || name.suspect && name.opens > 0;
         match cut {
             Some(Cut::ByPath) => name.cuts = name.cuts.saturating_add(1),
             // With no open on record, the descriptor is an inherited one.
@@ -248,7 +262,8 @@ impl Writers {
         }
         let inotify = self.inotify.as_ref()?;
         // It may be watched for more already, under the name that it had before.
-        let flags = IN_EVERY_FOLDER | WatchFlags::DELETE | WatchFlags::MASK_ADD;
+        let mut flags = IN_EVERY_FOLDER | WatchFlags::DELETE | WatchFlags::MASK_ADD;
+        flags.set(WatchFlags::MODIFY, !self.is_in_burst);
         let watch = inotify::add_watch(inotify, folder, flags);
         // Where the folder is gone, the call fails and opens nothing.
         self.is_full |= watch.is_err_and(|error| error != Errno::NOENT);
@@ -264,14 +279,31 @@ impl Writers {
             }
             self.watches.insert(folder.into(), watch);
         }
+        if self.is_in_burst {
+            self.muted.push_back(watch);
+            self.unmute_all_but(MAX_MUTED_FOLDERS);
+        }
         Some(watch)
     }
 
+    fn unmute_all_but(&mut self, latest: usize) {
+        while self.muted.len() > latest
+            && let Some(watch) = self.muted.pop_front()
+        {
+            self.rewatch(watch, WatchFlags::MASK_ADD);
+        }
+    }
+
     fn watch_creations(&mut self, watch: Watch) {
-        if self.filling.remove(&watch)
-            && let Some((inotify, folder)) = self.inotify.as_ref().zip(self.folders.get(&watch))
-            && let Ok(added) =
-                inotify::add_watch(inotify, folder, IN_EVERY_FOLDER | WatchFlags::CREATE)
+        if self.filling.remove(&watch) {
+            self.rewatch(watch, WatchFlags::CREATE);
+        }
+    }
+
+    fn rewatch(&self, watch: Watch, more: WatchFlags) {
+        let flags = IN_EVERY_FOLDER | WatchFlags::MODIFY | more;
+        if let Some((inotify, folder)) = self.inotify.as_ref().zip(self.folders.get(&watch))
+            && let Ok(added) = inotify::add_watch(inotify, folder, flags)
             && !self.folders.contains_key(&added)
         {
             // Another folder has taken its place.
@@ -323,12 +355,12 @@ impl Writers {
         }
     }
 
-    /// The kernel takes milliseconds to close an inotify instance, so that is done on the side.
+    pub fn inotify(&self) -> Option<Arc<OwnedFd>> {
+        self.inotify.clone()
+    }
+
     pub fn stop(&mut self) {
-        self.is_full = true;
-        if let Some(inotify) = self.inotify.take() {
-            let _ = thread::Builder::new().name("inotify".into()).spawn(move || drop(inotify));
-        }
+        (self.is_full, self.inotify) = (true, None);
     }
 
     fn see_linked(&mut self, watch: Watch, flags: ReadFlags) {

@@ -240,3 +240,17 @@ fn the_net_change_leaves_out_what_came_and_went() {
         expected.map(|(name, change, emptied)| (world.path(name), change, emptied))
     );
 }
+
+#[test]
+fn files_that_went_with_their_folder_are_no_change_and_one_beside_them_is() {
+    let world = World::new();
+    let agent = world.start();
+    for folder in ["gone", "stays"] {
+        agent.mkdir(folder);
+        let _ = ["a", "b", "c"].map(|name| agent.write(&format!("{folder}/{name}"), "run"));
+    }
+    let _ = ["gone/a", "gone/b", "gone/c", "gone", "stays/a", "stays/b"].map(|it| agent.remove(it));
+    let changed = agent.finish().changed_files().unwrap();
+    let changed: Vec<_> = changed.into_iter().map(|it| (it.path, it.change)).collect();
+    assert_eq!(changed, [(world.path("stays/c"), Net::Created)]);
+}

@@ -146,12 +146,11 @@ impl Guard {
         state.processes.settle(caller.process, host);
     }
 
-    /// Looks at what a burst has made, with the guard unlocked. Returns how many things that is.
-    pub fn confirm_creations(&self, host: &dyn Host) -> usize {
+    /// Looks at what a burst has made, with the guard unlocked.
+    pub fn confirm_creations(&self, host: &dyn Host) {
         let backlog = self.state().tracker.backlog();
         let found = backlog.paths.iter().map(|path| host.facts(path)).collect();
         self.state().tracker.confirm(&backlog, found);
-        backlog.paths.len()
     }
 
     /// Whether assessing a change to `target` would first have to [`Self::survey`] the workspace.

@@ -26,7 +26,7 @@ use edward_console::{exit, terminal};
 use edward_core::text;
 use edward_engine::{Engine, Mode, Sandbox};
 use edward_host::{Launch, LocalHost, secrets};
-use edward_interceptor::{Prepared, Starting};
+use edward_interceptor::{Prepared, Starting, keep_past_exit};
 use edward_ledger::memory::Memory;
 use edward_ledger::{Journal, Limits, LiveRun, Receipts, Recorder, Run, RunInfo, SigningKey};
 use edward_meter::{GeminiTelemetry, Meter, Proxy};
@@ -234,11 +234,12 @@ impl Wiring {
         terminal::tree_ended();
         enforcer.network.finish();
         let last_step = receiver.finish();
-        let mut outcome = enforcer.oversight.finish();
-        remembering.finish();
-        let (dropped_commits, finished) = match enforcer.calls.recorder.git.finish() {
-            Ok(dropped) => (dropped, enforcer.calls.recorder.finish()),
-            Err(error) => (Vec::new(), enforcer.calls.recorder.finish().and(Err(error))),
+        let mut outcome = remembering.finish(|| enforcer.oversight.finish());
+        let Calls { host, recorder, .. } = &*enforcer.calls;
+        keep_past_exit(&Vec::from_iter(host.inotify().chain(recorder.inotify())));
+        let (dropped_commits, finished) = match recorder.git.finish() {
+            Ok(dropped) => (dropped, recorder.finish()),
+            Err(error) => (Vec::new(), recorder.finish().and(Err(error))),
         };
         let ended = match ended {
             Ok(ended) => ended,

@@ -64,13 +64,16 @@ impl Remembering {
         Ok(Self { stop, thread })
     }
 
-    pub fn finish(self) {
+    /// Writes the memory for the last time, while `meanwhile` runs.
+    pub fn finish<T>(self, meanwhile: impl FnOnce() -> T) -> T {
         drop(self.stop);
+        let result = meanwhile();
         if let Ok(Err(error)) = self.thread.join() {
             terminal::warn(&format!(
                 "the job's next run will take this run's files as found: {error}"
             ));
         }
+        result
     }
 }
 

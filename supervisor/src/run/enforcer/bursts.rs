@@ -29,7 +29,10 @@ impl Bursts {
     pub fn settle(self: &Arc<Self>, attempt: Attempt<'_>, calls: &Arc<Calls>) {
         let (Attempt { caller, operation, .. }, guard) = (attempt, calls.engine.guard());
         let Operation::Create { target, .. } = operation else {
-            self.creations_in_a_row.store(0, Relaxed);
+            // An archiver sets the mode of each folder that it has filled.
+            if !matches!(operation, Operation::SetAttribute { .. }) {
+                self.creations_in_a_row.store(0, Relaxed);
+            }
             return guard.settle(caller, operation, &calls.host);
         };
         if self.creations_in_a_row.fetch_add(1, Relaxed) < BURST {
@@ -37,6 +40,7 @@ impl Bursts {
         }
         guard.settle_in_burst(caller, target, &calls.host);
         if !self.is_followed.swap(true, SeqCst) {
+            calls.recorder.set_burst(true);
             let (this, shared) = (Arc::clone(self), Arc::clone(calls));
             let follower = thread::Builder::new().name("burst".into());
             if follower.spawn(move || this.follow(&shared)).is_err() {
@@ -46,17 +50,21 @@ impl Bursts {
     }
 
     fn follow(&self, calls: &Calls) {
+        let mut seen = BURST;
         loop {
             thread::sleep(ROUND);
-            calls.recorder.catch_up();
-            if calls.engine.guard().confirm_creations(&calls.host) == 0 {
+            let creations = self.creations_in_a_row.load(Relaxed);
+            if creations <= std::mem::replace(&mut seen, creations) {
                 return self.end(calls);
             }
+            calls.recorder.catch_up();
+            calls.engine.guard().confirm_creations(&calls.host);
         }
     }
 
     fn end(&self, calls: &Calls) {
         self.creations_in_a_row.store(0, Relaxed);
+        calls.recorder.set_burst(false);
         self.is_followed.store(false, SeqCst);
         // One may have come since the last look, and found this thread still at work.
         calls.engine.guard().confirm_creations(&calls.host);
