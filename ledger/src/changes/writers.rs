@@ -89,7 +89,7 @@ pub struct Writers {
     /// The folders that are watched for removals, and not yet for creations.
     filling: FxHashSet<Watch>,
     is_in_burst: bool,
-    /// Those among them that are not yet watched for writes, oldest first.
+    /// The folders that are not yet watched for writes, oldest first.
     muted: VecDeque<Watch>,
     /// By [`key`].
     names: FxHashMap<u64, Name>,
