@@ -42,7 +42,8 @@ fn a_write_during_the_burst_shows_by_its_close() {
 
 #[test]
 fn a_write_with_no_close_shows_once_the_burst_has_left_the_folder() {
-    let endings: [(usize, fn(&Agent)); 4] = [
+    type End = fn(&Agent);
+    let endings: [(usize, End); 4] = [
         (20, |_| {}),
         (2, |agent| agent.recorder.set_burst(false)),
         (2, |agent| _ = agent.append("1/b", "more")),
