@@ -267,7 +267,7 @@ impl Inspector {
         let mut pages = Pages::new(Memory(caller));
         pages.path(name.address, &mut self.path)?;
         // A program with no name on this file system still has arguments to judge.
-        let program = self.find_at_path(caller, name)?.target;
+        let program = self.find_at_path(caller, Name { is_program: true, ..name })?.target;
         let facts = existing(&program)?;
         only_if(facts.kind == FileKind::File && facts.mode & 0o111 != 0)?;
         self.program = program.facts;

@@ -18,6 +18,8 @@ pub struct Name {
     pub may_be_empty: bool,
     /// `RESOLVE_IN_ROOT`: `folder` stands for `/`.
     pub is_rooted: bool,
+    /// It is to be run, so the name of a symlink that leads to it does not matter.
+    pub is_program: bool,
 }
 
 impl Name {
@@ -28,6 +30,7 @@ impl Name {
             follow: false,
             may_be_empty: false,
             is_rooted: false,
+            is_program: false,
         }
     }
 

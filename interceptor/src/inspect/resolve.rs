@@ -192,7 +192,9 @@ impl Resolver {
             stat
         };
         let stat = match stat {
-            Ok(stat) if name.follow && kind(&stat) == FileKind::Symlink => return Ok(None),
+            Ok(stat) if name.follow && kind(&stat) == FileKind::Symlink => {
+                return Ok(name.is_program.then(|| self.file_behind_symlinks(&full)).flatten());
+            }
             Ok(stat) => Some(stat),
             Err(Errno::NOENT) => None,
             Err(_) => return Ok(None),
@@ -210,7 +212,7 @@ impl Resolver {
     /// `None` where the path has to be walked.
     fn folder(&mut self, path: &[u8]) -> Result<Option<Folder>, Miss> {
         if self.symlinked == path
-            && let Some(folder) = self.through_symlinks(path)
+            && let Some(folder) = self.folder_behind_symlinks(path)
         {
             return Ok(Some(folder));
         }
@@ -219,19 +221,29 @@ impl Resolver {
             Err(error @ (Errno::NOENT | Errno::NOTDIR)) => Err(Miss::Fails(error)),
             Err(Errno::LOOP) => {
                 path.clone_into(&mut self.symlinked);
-                Ok(self.through_symlinks(path))
+                Ok(self.folder_behind_symlinks(path))
             }
             Err(_) => Ok(None),
         }
     }
 
-    /// A folder behind ordinary symlinks, such as `/bin`. Staying on one mount keeps out
-    /// `/proc/self`, which means something else to the caller.
-    fn through_symlinks(&self, folder: &[u8]) -> Option<Folder> {
-        let limits = ResolveFlags::NO_XDEV | ResolveFlags::NO_MAGICLINKS;
-        let handle = fs::openat2(CWD, folder, FOLDER, Mode::empty(), limits).ok()?;
-        let real = plain(self.links.read_own(&handle)).ok()??;
+    fn folder_behind_symlinks(&self, path: &[u8]) -> Option<Folder> {
+        let (handle, real) = self.through_symlinks(path, FOLDER)?;
         (real != b"/").then_some(Folder { handle, real: Some(real) })
+    }
+
+    fn file_behind_symlinks(&self, path: &[u8]) -> Option<Found> {
+        let (handle, real) = self.through_symlinks(path, HANDLE)?;
+        Some(Found::at(real, Some(&lstat(handle, c"").ok()?)))
+    }
+
+    /// What is behind ordinary symlinks, such as `/bin` or `/usr/bin/cc`, and its real path. Staying
+    /// on one mount keeps out `/proc/self`, which means something else to the caller.
+    fn through_symlinks(&self, path: &[u8], flags: OFlags) -> Option<(OwnedFd, Vec<u8>)> {
+        let limits = ResolveFlags::NO_XDEV | ResolveFlags::NO_MAGICLINKS;
+        let handle = fs::openat2(CWD, path, flags, Mode::empty(), limits).ok()?;
+        let real = plain(self.links.read_own(&handle)).ok()??;
+        Some((handle, real))
     }
 
     fn by_walking(&self, caller: Pid, name: Name, path: &[u8]) -> Result<Found, Miss> {

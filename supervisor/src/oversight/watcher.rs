@@ -244,6 +244,10 @@ impl Watcher {
         let shared = self.sharing.lock().compare(self.latest_step);
         self.act(shared);
         let is_mid_command = self.open_steps.get(&self.latest_step) == Some(&StepKind::Command);
+        // A job of one long command would otherwise wait at its end for the judge to load.
+        if is_running && is_mid_command && self.now_ms >= ROUND.as_millis() as u64 {
+            self.judging.warm_up();
+        }
         self.run_state.keep_time(is_mid_command && self.awaiting.is_empty());
         self.feed_run_state();
         self.inbox.done(self.run_state.wants_next_step());

@@ -206,6 +206,21 @@ fn execs() {
 }
 
 #[test]
+fn a_program_behind_symlinks_goes_by_its_real_path() {
+    let script = "cp script full/other; ln -s script one; ln -s $PWD/one full/two; ./one; full/two
+        ln -sf full/../full/other one; full/two
+        ln -sf /proc/self/cwd/other one; (cd full; ./two)
+        ln -sf missing one; ./one 2>&-; ln -sf full one; ./one 2>&-; true";
+    for backend in BACKENDS {
+        let run = Run::traced(backend, &[], script);
+        let execs = run.lines(&["exec"]);
+        let programs = execs.iter().filter_map(|it| it.strip_prefix("exec $D/")?.split(' ').next());
+        let expected = ["script", "script", "full/other", "full/other"];
+        assert_eq!(programs.collect::<Vec<_>>(), expected, "{backend}");
+    }
+}
+
+#[test]
 fn argv_is_read_whole() {
     let script = r#"long=$(head -c 120000 /dev/zero | tr '\0' x)
         ./script $long $long $long $(seq 50000) "$(printf '\377')" ''"#;
