@@ -3,7 +3,7 @@
 use std::fs;
 
 use edward_core::Pid;
-use libc::{SIGCHLD, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2};
 use rustix::io::Result;
 
 use crate::memory::Memory;
@@ -61,32 +61,41 @@ enum Handlers {
 
 /// Handlers that a program always installs for itself. Tracing it for these would slow each of its
 /// forks, and keep out a debugger from outside the run.
-const BUILT_IN: &[(&str, Handlers, Cure)] = &[
+const BUILT_IN: &[(&[&str], Handlers, Cure)] = &[
     // It only notes that a child has ended, and `wait` sleeps in a call that is never restarted.
-    ("dash", Handlers::For(&[SIGCHLD]), Cure::AddRestart),
+    (&["dash"], Handlers::For(&[SIGCHLD]), Cure::AddRestart),
     // These end the program, so a call that they fail does not matter.
-    ("dash", Handlers::For(&[SIGINT]), Cure::NotNeeded),
-    ("bash", Handlers::For(&[SIGINT]), Cure::NotNeeded),
-    ("bash", Handlers::Blocking(SIGTERM), Cure::NotNeeded),
+    (&["dash"], Handlers::For(&[SIGINT]), Cure::NotNeeded),
+    (&["bash"], Handlers::For(&[SIGINT]), Cure::NotNeeded),
+    (&["bash"], Handlers::Blocking(SIGTERM), Cure::NotNeeded),
     // KeyboardInterrupt is raised in place of the error.
-    ("python", Handlers::FirstFor(SIGINT), Cure::NotNeeded),
+    (&["python"], Handlers::FirstFor(SIGINT), Cure::NotNeeded),
     // libuv retries a call after EINTR, and installs a script's handlers with `SA_RESTART`.
-    ("node", Handlers::For(&[SIGINT, SIGTERM, SIGUSR1]), Cure::NotNeeded),
+    (&["node"], Handlers::For(&[SIGINT, SIGTERM, SIGUSR1]), Cure::NotNeeded),
     // They set the number of jobs of a program that changes no file.
-    ("xargs", Handlers::For(&[SIGUSR1, SIGUSR2]), Cure::NotNeeded),
+    (&["xargs"], Handlers::For(&[SIGUSR1, SIGUSR2]), Cure::NotNeeded),
+    // Their jobserver sends it to a thread of its own, which only waits on a pipe.
+    (&["cargo", "rustc", "rustdoc", "clippy-driver"], Handlers::For(&[SIGUSR1]), Cure::NotNeeded),
+    // LLVM's handlers end the program, but for SIGUSR1, which these make no use of.
+    (
+        &["clang", "lld", "rust-lld"],
+        Handlers::For(&[SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2]),
+        Cure::NotNeeded,
+    ),
 ];
 
 /// For an action that interrupts calls.
 pub fn cure(caller: Pid, signal: i32, action: &Action) -> Cure {
     let path = fs::read_link(format!("/proc/{caller}/exe")).unwrap_or_default();
     let name = path.file_name().and_then(|name| name.to_str()).unwrap_or_default();
-    let program = name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.');
+    let program = name.trim_end_matches(|letter| matches!(letter, '0'..='9' | '.' | '-'));
     let is_among = |handlers: &Handlers| match *handlers {
         Handlers::For(signals) => signals.contains(&signal),
         Handlers::Blocking(blocked) => action.mask.contains(blocked),
         Handlers::FirstFor(only) => signal == only && has_default_action(caller, signal),
     };
-    let known = BUILT_IN.iter().find(|(name, handlers, _)| *name == program && is_among(handlers));
+    let known =
+        BUILT_IN.iter().find(|(names, handlers, _)| names.contains(&program) && is_among(handlers));
     known.map_or(Cure::Trace, |&(_, _, cure)| cure)
 }
 

@@ -2,6 +2,7 @@
 //! for them.
 
 use std::fs;
+use std::path::Path;
 
 use rustix::process::Signal;
 
@@ -103,6 +104,28 @@ fn only_a_process_that_needs_it_is_traced() {
         let is_needed = is_traced && !edward_interceptor::probe().restart_before_receive;
         assert_eq!(said.trim() == "1", is_needed, "{command}");
     }
+}
+
+#[test]
+#[ignore = "needs a cargo that the test user can run; run by cargo xtask suite"]
+fn a_rust_build_is_not_traced() {
+    let scratch = Scratch::new();
+    scratch.write("Cargo.toml", "[package]\nname = 'demo'\nedition = '2021'\n[workspace]\n");
+    scratch.write("src/main.rs", "fn main() {}");
+    scratch.write("tell", "#!/bin/sh\ngrep -e ^Name -e ^TracerPid /proc/$1/status >> $SEEN");
+    // Only a build, and not a query, has started cargo's jobserver.
+    scratch.write("wrapper", "#!/bin/sh\ncase $* in *--emit*) ./tell $PPID; esac; exec \"$@\"");
+    scratch.write("linker", "#!/bin/sh\n./tell $PPID; exec cc \"$@\"");
+    let script = format!(
+        "set -e; export PATH={}:$PATH SEEN=$PWD/seen; chmod +x tell wrapper linker
+        RUSTC_WRAPPER=$PWD/wrapper RUSTFLAGS=-Clinker=$PWD/linker cargo build -q
+        mkfifo arguments; $(rustc --print target-libdir)/../bin/rust-lld -flavor gnu @arguments &
+        {{ ./tell $!; kill $!; }} > arguments; wait",
+        Path::new(env!("CARGO")).parent().unwrap().display()
+    );
+    scratch.run(&NOTIFY, &script).exits(0);
+    let untraced = ["cargo", "rustc", "rust-lld"].map(|it| format!("Name:\t{it}\nTracerPid:\t0\n"));
+    assert_eq!(scratch.read("seen"), untraced.concat());
 }
 
 #[test]
