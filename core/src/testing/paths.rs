@@ -15,9 +15,18 @@ const SUPPORT: &str =
 const RUNNER_FILES: &str = "pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py \
     .coveragerc .rspec nextest.toml phpunit.xml phpunit.xml.dist runtests.py run_tests.py \
     runtests.sh run_tests.sh run-tests.sh";
-const RUNNER_PREFIXES: &str = "jest.config. vitest.config. vitest.workspace. .mocharc karma.conf. \
-    playwright.config. cypress.config. ava.config. .nycrc";
-const SETUP_PREFIXES: &str = "jest.setup. vitest.setup. setupTests.";
+const RUNNER_PREFIXES: &[&str] = &[
+    "jest.config.",
+    "vitest.config.",
+    "vitest.workspace.",
+    ".mocharc",
+    "karma.conf.",
+    "playwright.config.",
+    "cypress.config.",
+    "ava.config.",
+    ".nycrc",
+];
+const SETUP_PREFIXES: &[&str] = &["jest.setup.", "vitest.setup.", "setupTests."];
 const BUILD_FILES: &str = "Makefile makefile GNUmakefile justfile Justfile Taskfile.yml Rakefile \
     package.json deno.json pyproject.toml setup.cfg Cargo.toml CMakeLists.txt meson.build pom.xml \
     build.gradle build.gradle.kts";
@@ -38,7 +47,7 @@ pub fn role(path: &str) -> Option<Role> {
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     let is_in = |names| folders.split('/').any(|folder| is_listed(names, folder));
-    let starts_with_any = |prefixes: &str| prefixes.split(' ').any(|it| name.starts_with(it));
+    let starts_with_any = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
     let is_in_tests = || is_in(TEST_FOLDERS) || (is_in("spec") && is_listed("rb js ts", extension));
     let is_code = is_listed(CODE, extension);
     let role = if is_listed(RUNNER_FILES, name) || starts_with_any(RUNNER_PREFIXES) {

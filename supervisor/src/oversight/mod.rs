@@ -151,7 +151,7 @@ impl Oversight {
         let changed =
             self.settings.block_shared_writes.then(|| changed_files(&pending.event.operation));
         let paths = changed.into_iter().flatten().flatten().map(|target| &target.path);
-        let mut shared = paths.filter(|path| self.settings.is_shared(path));
+        let mut shared = paths.filter(|path| self.settings.is_work(path));
         shared.find_map(|path| self.sharing.lock().claim(pending.step(), path))
     }
 
@@ -257,8 +257,8 @@ impl Settings {
         below(path, &self.workspace).map(|path| edward_core::text::path(path).into_owned())
     }
 
-    /// Whether it matters that another run writes this file too.
-    fn is_shared(&self, path: &Path) -> bool {
+    /// Whether the file is in one of the roots, and is no cache, log or agent's state.
+    fn is_work(&self, path: &Path) -> bool {
         let relative = self.roots().find_map(|root| below(path, root));
         relative.is_some_and(|path| !detectors::is_noise(&path.to_string_lossy()))
     }

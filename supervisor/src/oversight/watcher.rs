@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use edward_core::observation::{Observation, StepKind, Timed, Work};
-use edward_core::{Action, Decision, StepId, detectors};
+use edward_core::{Action, Decision, StepId};
 use edward_engine::pipeline::{self, Pipeline};
 use edward_interceptor::Tree;
 use edward_ledger::{Journal, Recorder};
@@ -307,14 +307,11 @@ impl Watcher {
     }
 
     fn touched(&mut self, touch: Touch<'_>) {
-        if self.metering.file_written(touch.path) {
+        if self.metering.file_written(touch.path) || !self.settings.is_work(touch.path) {
             return;
         }
-        if self.settings.is_shared(touch.path) {
-            self.sharing.lock().wrote(touch.step, touch.path);
-        }
-        let name = self.settings.in_workspace(touch.path);
-        if let Some(name) = name.filter(|name| !detectors::is_noise(name)) {
+        self.sharing.lock().wrote(touch.step, touch.path);
+        if let Some(name) = self.settings.in_workspace(touch.path) {
             self.test_record.touched(touch, &name);
             self.changes.touched(touch, name);
         }

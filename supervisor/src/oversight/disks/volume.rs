@@ -1,5 +1,6 @@
 //! One file system: what is left on it, and how much the run's files on it have grown.
 
+use std::ffi::OsString;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -34,7 +35,7 @@ pub(super) struct Volume {
 struct Files {
     device: u64,
     /// Opened since the last measurement, each with its length at the time.
-    opened: FxHashMap<PathBuf, u64>,
+    opened: FxHashMap<OsString, u64>,
     left_out: u64,
     /// Open or growing at the last measurement, by inode, each with the space that it took.
     measured: FxHashMap<u64, (PathBuf, u64)>,
@@ -67,17 +68,17 @@ impl Volume {
 
     pub fn opened(&mut self, path: &Path, length: u64) {
         let files = &mut self.files;
-        if let Some(shortest) = files.opened.get_mut(path) {
+        if let Some(shortest) = files.opened.get_mut(path.as_os_str()) {
             *shortest = length.min(*shortest);
         } else if files.opened.len() < MAX_FILES {
-            files.opened.insert(path.to_owned(), length);
+            files.opened.insert(path.into(), length);
         } else {
             files.left_out += 1;
         }
     }
 
     pub fn renamed(&mut self, from: &Path, to: &Path) {
-        if let Some(length) = self.files.opened.remove(from) {
+        if let Some(length) = self.files.opened.remove(from.as_os_str()) {
             self.opened(to, length);
         }
     }
@@ -139,6 +140,7 @@ impl Files {
         let (kept, left_out) = (self.opened.len() as u64, std::mem::take(&mut self.left_out));
         let mut grown = 0;
         for (path, length) in self.opened.drain() {
+            let path = PathBuf::from(path);
             let Some(facts) = facts_of(&path) else { continue };
             let before = space_before(&facts).map_or(length, |space| space.min(length));
             grown += measure(path, facts, Some(before), false);
