@@ -10,6 +10,7 @@ mod heartbeat;
 mod links;
 mod log;
 mod net;
+mod open_files;
 mod original;
 mod put_back;
 pub(crate) mod record;

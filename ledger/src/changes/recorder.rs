@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use edward_core::backup::{BackupClass, SavePlan};
 use edward_core::path::split;
@@ -18,7 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::copies::{Budget, Copies};
 use super::earlier::Recent;
 use super::entry::Entry;
-use super::heartbeat::Heartbeat;
+use super::heartbeat::{Beat, Heartbeat};
 use super::links::{self, Link};
 use super::log::Log;
 use super::original::Index;
@@ -32,6 +32,8 @@ use crate::xattrs::Xattrs;
 use crate::{Result, Run, expiry, fingerprints};
 
 const MAX_SPARE_BYTES: u64 = 256 << 10;
+/// The heartbeat must go on while files are put back under the lock.
+const LOCK_PATIENCE: Duration = Duration::from_millis(50);
 
 pub struct Recorder {
     pub git: crate::git::Recorder,
@@ -203,23 +205,14 @@ impl Recorder {
         let result = entry.record(operation, plan).and(in_git);
         // Counted once, on the last try before the call continues.
         if may_copy || result.is_ok() && entry.outcome != Recorded::NeedsCopy {
-            entry.state.writers.expect(operation, plan);
+            let State { writers, heartbeat, .. } = &mut *entry.state;
+            let was_idle = writers.open_files.waiting() == 0;
+            writers.expect(operation, plan);
+            if was_idle && writers.open_files.waiting() > 0 {
+                heartbeat.iter().for_each(Heartbeat::hurry);
+            }
         }
         result.map(|_| entry.outcome)
-    }
-
-    /// Reads what other processes have written, which a later call would otherwise wait for.
-    pub fn catch_up(&self) {
-        let mut state = self.state.lock();
-        if !state.finished {
-            state.note_foreign_writes(&self.workspace);
-        }
-    }
-
-    /// Says that the run has begun, or ceased, to make file after file. Meanwhile, another
-    /// process's write to one of the newest shows only once that process closes the file.
-    pub fn set_burst(&self, is_in_burst: bool) {
-        self.state.lock().writers.set_burst(is_in_burst);
     }
 
     /// What tells of other processes' writes, for a caller that would not wait for it to close.
@@ -232,20 +225,29 @@ impl Recorder {
         self.state.lock().writers.note_cut(path, cut);
     }
 
-    /// Keeps the log's time of change fresh, which tells undo when a lost run ended.
+    /// Keeps the log's time of change fresh, which tells undo when a lost run ended, and reads
+    /// inotify between calls.
     pub(super) fn start_heartbeat(&self, log: &Log) -> Heartbeat {
         let (state, workspace) = (Arc::downgrade(&self.state), self.workspace.clone());
         let log = log.file.file.try_clone();
         let upkeep = (!self.is_undo).then(|| (Arc::clone(&self.upkeep), self.run_folder.clone()));
         let (store, mut last_pruned) = (Arc::clone(&self.store), 0);
-        Heartbeat::start(move || {
-            let _ = log.as_ref().map(|log| log.set_modified(SystemTime::now()));
+        Heartbeat::start(move |beat| {
             if let Some(state) = state.upgrade()
-                && let Some(mut state) = state.try_lock().filter(|state| !state.finished)
+                && let Some(mut state) =
+                    state.try_lock_for(LOCK_PATIENCE).filter(|state| !state.finished)
             {
                 state.note_foreign_writes(&workspace);
-                links::prune(&mut state, &store, &mut last_pruned);
+                state.writers.watch_open_files();
+                state.note_foreign_writes(&workspace);
+                if beat == Beat::Regular {
+                    links::prune(&mut state, &store, &mut last_pruned);
+                }
             }
+            if beat == Beat::Early {
+                return;
+            }
+            let _ = log.as_ref().map(|log| log.set_modified(SystemTime::now()));
             if let Some((upkeep, run_folder)) = &upkeep {
                 upkeep.lock().beat(run_folder);
             }

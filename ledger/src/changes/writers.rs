@@ -6,9 +6,7 @@
 //!
 //! Each event costs the run time. So a folder in which the run only makes and writes files is
 //! watched for removals in place of creations: another file can take a name only after one.
-//! And while a burst of new files fills a folder, their closes are watched but not their writes.
 
-use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
@@ -26,6 +24,8 @@ use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use super::open_files::OpenFiles;
+
 // Watches come out of a quota that the run's own tools need too.
 const MAX_FOLDERS: usize = 2048;
 const MAX_LINKED_FILES: usize = 2048;
@@ -34,15 +34,14 @@ const MAX_NAMES: usize = 50_000;
 /// How many new files may go by before the kernel's queue is read.
 const MAX_UNREAD_FILES: usize = 256;
 
-/// How many folders a burst is taken to be filling at one time.
-const MAX_MUTED_FOLDERS: usize = 8;
-
 const BUFFER_BYTES: usize = 8192;
 /// A header, and the longest name.
 const MAX_EVENT_BYTES: usize = 16 + 256;
 
-const IN_EVERY_FOLDER: WatchFlags =
-    WatchFlags::CLOSE_WRITE.union(WatchFlags::MOVE).union(WatchFlags::ONLYDIR);
+const IN_EVERY_FOLDER: WatchFlags = WatchFlags::MODIFY
+    .union(WatchFlags::CLOSE_WRITE)
+    .union(WatchFlags::MOVE)
+    .union(WatchFlags::ONLYDIR);
 
 type Watch = i32;
 
@@ -88,11 +87,9 @@ pub struct Writers {
     folders: FxHashMap<Watch, PathBuf>,
     /// The folders that are watched for removals, and not yet for creations.
     filling: FxHashSet<Watch>,
-    is_in_burst: bool,
-    /// The folders that are not yet watched for writes, oldest first.
-    muted: VecDeque<Watch>,
     /// By [`key`].
     names: FxHashMap<u64, Name>,
+    pub open_files: OpenFiles,
     linked: FxHashMap<Watch, Linked>,
     linked_watches: FxHashMap<FileId, Watch>,
     next_cuts: FxHashMap<PathBuf, Cut>,
@@ -103,11 +100,6 @@ pub struct Writers {
 impl Writers {
     pub fn off() -> Self {
         Self { is_full: true, ..Self::default() }
-    }
-
-    pub fn set_burst(&mut self, is_in_burst: bool) {
-        self.is_in_burst = is_in_burst;
-        self.unmute_all_but(0);
     }
 
     pub fn note_cut(&mut self, path: &Path, cut: Cut) {
@@ -130,6 +122,7 @@ impl Writers {
         let flags = WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE | WatchFlags::DONT_FOLLOW;
         let add = |inotify| inotify::add_watch(inotify, path, flags).ok();
         if let Some(watch) = self.inotify.as_ref().and_then(add) {
+            self.open_files.forget(watch);
             self.linked_watches.insert(facts.id, watch);
             self.linked.insert(
                 watch,
@@ -140,9 +133,6 @@ impl Writers {
 
     /// Counts a call that is about to continue.
     pub fn expect(&mut self, operation: &Operation, plan: SavePlan) {
-        if !matches!(operation, Operation::Create { .. } | Operation::SetAttribute { .. }) {
-            self.set_burst(false);
-        }
         let (opens, mut arrivals) = match operation {
             Operation::Create { kind: FileKind::File, .. } => (1, 1),
             Operation::Write { target, .. } if target.is(FileKind::File) => (1, 0),
@@ -179,9 +169,8 @@ impl Writers {
         } else if self.filling.contains(&watch) {
             arrivals = 0;
         }
-        let is_muted = self.muted.contains(&watch);
         let Some(name) = self.name_in(watch, &target.path, plan.target) else { return };
-        name.suspect = is_muted || name.suspect && name.opens > 0;
+        name.suspect &= name.opens > 0;
         match cut {
             Some(Cut::ByPath) => name.cuts = name.cuts.saturating_add(1),
             // With no open on record, the descriptor is an inherited one.
@@ -191,6 +180,14 @@ impl Writers {
         name.arrivals = name.arrivals.saturating_add(arrivals);
         if let (Operation::Remove { .. }, Some(facts)) = (operation, target.facts) {
             name.removed = Some(version(facts));
+        }
+        let key = key(watch, path::name(&target.path));
+        match (operation, &self.inotify) {
+            (Operation::Create { .. }, _) => self.open_files.watch_later(key, target.path.clone()),
+            (Operation::Write { .. }, Some(inotify)) if cut.is_none() => {
+                self.open_files.watch(inotify, key, &target.path);
+            }
+            _ => {}
         }
     }
 
@@ -262,8 +259,7 @@ impl Writers {
         }
         let inotify = self.inotify.as_ref()?;
         // It may be watched for more already, under the name that it had before.
-        let mut flags = IN_EVERY_FOLDER | WatchFlags::DELETE | WatchFlags::MASK_ADD;
-        flags.set(WatchFlags::MODIFY, !self.is_in_burst);
+        let flags = IN_EVERY_FOLDER | WatchFlags::DELETE | WatchFlags::MASK_ADD;
         let watch = inotify::add_watch(inotify, folder, flags);
         // Where the folder is gone, the call fails and opens nothing.
         self.is_full |= watch.is_err_and(|error| error != Errno::NOENT);
@@ -279,31 +275,14 @@ impl Writers {
             }
             self.watches.insert(folder.into(), watch);
         }
-        if self.is_in_burst {
-            self.muted.push_back(watch);
-            self.unmute_all_but(MAX_MUTED_FOLDERS);
-        }
         Some(watch)
     }
 
-    fn unmute_all_but(&mut self, latest: usize) {
-        while self.muted.len() > latest
-            && let Some(watch) = self.muted.pop_front()
-        {
-            self.rewatch(watch, WatchFlags::MASK_ADD);
-        }
-    }
-
     fn watch_creations(&mut self, watch: Watch) {
-        if self.filling.remove(&watch) {
-            self.rewatch(watch, WatchFlags::CREATE);
-        }
-    }
-
-    fn rewatch(&self, watch: Watch, more: WatchFlags) {
-        let flags = IN_EVERY_FOLDER | WatchFlags::MODIFY | more;
-        if let Some((inotify, folder)) = self.inotify.as_ref().zip(self.folders.get(&watch))
-            && let Ok(added) = inotify::add_watch(inotify, folder, flags)
+        if self.filling.remove(&watch)
+            && let Some((inotify, folder)) = self.inotify.as_ref().zip(self.folders.get(&watch))
+            && let Ok(added) =
+                inotify::add_watch(inotify, folder, IN_EVERY_FOLDER | WatchFlags::CREATE)
             && !self.folders.contains_key(&added)
         {
             // Another folder has taken its place.
@@ -334,6 +313,7 @@ impl Writers {
         while let Ok(event) = reader.next() {
             let flags = event.events();
             if flags.contains(ReadFlags::IGNORED) {
+                self.open_files.forget(event.wd());
                 self.filling.remove(&event.wd());
                 if let Some(folder) = self.folders.remove(&event.wd())
                     && self.watches.get(folder.as_os_str()) == Some(&event.wd())
@@ -352,6 +332,14 @@ impl Writers {
             if reader.is_buffer_empty() && events < BUFFER_BYTES / MAX_EVENT_BYTES - 1 {
                 break;
             }
+        }
+    }
+
+    /// Gives a watch to each new file that is still open. Catch up after it, as well as before.
+    pub fn watch_open_files(&mut self) {
+        let is_open = |key| self.names.get(&key).is_some_and(|name| name.opens > 0);
+        if let Some(inotify) = &self.inotify {
+            self.open_files.watch_waiting(inotify, is_open);
         }
     }
 
@@ -375,7 +363,8 @@ impl Writers {
     }
 
     fn see(&mut self, watch: Watch, file_name: &OsStr, flags: ReadFlags) {
-        let Some(name) = self.names.get_mut(&key(watch, file_name)) else { return };
+        let key = key(watch, file_name);
+        let Some(name) = self.names.get_mut(&key) else { return };
         let is_close = flags.contains(ReadFlags::CLOSE_WRITE);
         let is_arrival = flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
         if flags.intersects(ReadFlags::MOVED_FROM | ReadFlags::DELETE) {
@@ -396,6 +385,12 @@ impl Writers {
         } else if name.opens > 0 && !flags.contains(ReadFlags::MOVED_TO) {
             name.opens -= u16::from(is_close);
             name.suspect |= flags.contains(ReadFlags::MODIFY);
+            if let Some(inotify) = self.inotify.as_ref().filter(|_| is_close) {
+                self.open_files.closed(inotify, key);
+                if let Some(folder) = self.folders.get(&watch).filter(|_| name.opens > 0) {
+                    self.open_files.watch(inotify, key, &folder.join(file_name));
+                }
+            }
             return;
         }
         let Some(path) = self.folders.get(&watch).map(|folder| folder.join(file_name)) else {

@@ -1,6 +1,6 @@
 //! These tests are one binary, so that they link once.
 
-mod bursts;
+mod outside_writes;
 mod recorder;
 mod runs;
 mod support;

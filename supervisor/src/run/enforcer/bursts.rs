@@ -1,7 +1,7 @@
 //! Keeps the books on another thread while a run makes file after file, as in an unpack or a checkout.
 //!
-//! No verdict on one creation waits for a look at the one before, or for inotify's word on it. Any
-//! other call first catches up by itself.
+//! No verdict on one creation waits for a look at the one before. Any other call first catches up by
+//! itself.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -40,7 +40,6 @@ impl Bursts {
         }
         guard.settle_in_burst(caller, target, &calls.host);
         if !self.is_followed.swap(true, SeqCst) {
-            calls.recorder.set_burst(true);
             let (this, shared) = (Arc::clone(self), Arc::clone(calls));
             let follower = thread::Builder::new().name("burst".into());
             if follower.spawn(move || this.follow(&shared)).is_err() {
@@ -57,14 +56,12 @@ impl Bursts {
             if creations <= std::mem::replace(&mut seen, creations) {
                 return self.end(calls);
             }
-            calls.recorder.catch_up();
             calls.engine.guard().confirm_creations(&calls.host);
         }
     }
 
     fn end(&self, calls: &Calls) {
         self.creations_in_a_row.store(0, Relaxed);
-        calls.recorder.set_burst(false);
         self.is_followed.store(false, SeqCst);
         // One may have come since the last look, and found this thread still at work.
         calls.engine.guard().confirm_creations(&calls.host);
