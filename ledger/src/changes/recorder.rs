@@ -205,11 +205,10 @@ impl Recorder {
         let result = entry.record(operation, plan).and(in_git);
         // Counted once, on the last try before the call continues.
         if may_copy || result.is_ok() && entry.outcome != Recorded::NeedsCopy {
-            let State { writers, heartbeat, .. } = &mut *entry.state;
-            let was_idle = writers.open_files.waiting() == 0;
-            writers.expect(operation, plan);
-            if was_idle && writers.open_files.waiting() > 0 {
-                heartbeat.iter().for_each(Heartbeat::hurry);
+            let was_hurried = entry.state.writers.open_files.has_waiting();
+            entry.state.writers.expect(operation, plan);
+            if !was_hurried {
+                entry.state.hurry_for_open_files();
             }
         }
         result.map(|_| entry.outcome)
@@ -240,6 +239,7 @@ impl Recorder {
                 state.note_foreign_writes(&workspace);
                 state.writers.watch_open_files();
                 state.note_foreign_writes(&workspace);
+                state.hurry_for_open_files();
                 if beat == Beat::Regular {
                     links::prune(&mut state, &store, &mut last_pruned);
                 }
@@ -353,6 +353,12 @@ impl State {
                     && self.writers.can_fall_behind(&target.path)
             }
             _ => false,
+        }
+    }
+
+    fn hurry_for_open_files(&self) {
+        if self.writers.open_files.has_waiting() {
+            self.heartbeat.iter().for_each(Heartbeat::hurry);
         }
     }
 

@@ -204,15 +204,15 @@ impl Writers {
                 return;
             }
         }
-        for (end, class) in [(from, plan.source), (to, plan.target)] {
-            if let Some(watch) = self.watch_around(&end.path, class) {
-                self.watch_creations(watch);
-            }
-        }
+        let keys = [(from, plan.source), (to, plan.target)].map(|(end, class)| {
+            let watch = self.watch_around(&end.path, class)?;
+            self.watch_creations(watch);
+            Some(key(watch, path::name(&end.path)))
+        });
         // Where a name is not followed, or two swap, the run may have the file open.
-        let mut opens = 1;
+        let (mut opens, mut suspect) = (1, false);
         if let Some(name) = self.name(&from.path, plan.source) {
-            opens = name.opens;
+            (opens, suspect) = (name.opens, name.suspect);
             name.leaving = if exchange { 0 } else { opens };
             name.opens = opens.saturating_add(exchange.into());
             name.arrivals = name.arrivals.saturating_add(exchange.into());
@@ -221,9 +221,18 @@ impl Writers {
         if let Some(name) = self.name(&to.path, plan.target) {
             name.opens = name.opens.saturating_add(opens);
             name.arrivals = name.arrivals.saturating_add(1);
-            name.suspect = false;
+            name.suspect = suspect;
             if exchange {
                 name.removed = to.facts.map(version);
+            }
+        }
+        if let ([Some(old), new], Some(inotify), 1..) = (keys, &self.inotify, opens) {
+            match new.filter(|new| [old, *new].iter().all(|it| self.names.contains_key(it))) {
+                Some(new) => {
+                    self.open_files.renamed(old, new);
+                    self.open_files.watch(inotify, new, &from.path);
+                }
+                None => self.open_files.closed(inotify, old),
             }
         }
     }
@@ -385,11 +394,8 @@ impl Writers {
         } else if name.opens > 0 && !flags.contains(ReadFlags::MOVED_TO) {
             name.opens -= u16::from(is_close);
             name.suspect |= flags.contains(ReadFlags::MODIFY);
-            if let Some(inotify) = self.inotify.as_ref().filter(|_| is_close) {
+            if let Some(inotify) = self.inotify.as_ref().filter(|_| name.opens == 0) {
                 self.open_files.closed(inotify, key);
-                if let Some(folder) = self.folders.get(&watch).filter(|_| name.opens > 0) {
-                    self.open_files.watch(inotify, key, &folder.join(file_name));
-                }
             }
             return;
         }

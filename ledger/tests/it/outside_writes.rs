@@ -58,23 +58,50 @@ fn a_write_with_no_close_shows_among_many_new_files() {
     assert_only_kept(&world, agent, "new/50", "run theirs");
 }
 
+/// A process that another test is starting may have the file open a little longer.
+#[track_caller]
+fn wait_for_foreign_write(agent: &Agent) {
+    let log = agent.run.folder.join("changes.jsonl");
+    wait_until(|| fs::read_to_string(&log).unwrap().contains("\"foreign\""));
+}
+
 #[test]
 fn a_close_just_before_the_runs_own_shows() {
-    for (is_found, opens) in [(true, 1), (false, 1), (true, 2), (false, 2)] {
-        let world = World::new();
-        if is_found {
-            world.write("a", "");
+    for is_found in [true, false] {
+        for (opens, still_open) in [(1, 1), (2, 1), (2, 2)] {
+            let world = World::new();
+            if is_found {
+                world.write("a", "");
+            }
+            let mut agent = world.start();
+            let mut held: Vec<_> = (0..opens).map(|_| hold(&world, &mut agent, "a")).collect();
+            wait_until(|| is_watched(&world, &agent, "a"));
+            held.truncate(still_open);
+            drop(append(&world, "a", " theirs"));
+            drop(held);
+            wait_for_foreign_write(&agent);
+            assert_only_kept(&world, agent, "a", &format!("{} theirs", "run".repeat(opens)));
         }
+    }
+}
+
+#[test]
+fn a_write_shows_though_the_run_renames_the_open_file() {
+    for written in ["a", "b"] {
+        let world = World::new();
         let mut agent = world.start();
-        let mut held: Vec<_> = (0..opens).map(|_| hold(&world, &mut agent, "a")).collect();
-        held.truncate(1);
-        wait_until(|| is_watched(&world, &agent, "a"));
-        drop(append(&world, "a", " theirs"));
+        let held = hold(&world, &mut agent, "a");
+        for name in ["a", "b"] {
+            if name == "b" {
+                agent.rename("a", "b");
+            }
+            if name == written {
+                drop(append(&world, name, " theirs"));
+            }
+        }
         drop(held);
-        // A process that another test is starting may have the file open a little longer.
-        let log = agent.run.folder.join("changes.jsonl");
-        wait_until(|| fs::read_to_string(&log).unwrap().contains("\"foreign\""));
-        assert_only_kept(&world, agent, "a", &format!("{} theirs", "run".repeat(opens)));
+        wait_for_foreign_write(&agent);
+        assert_only_kept(&world, agent, "b", "run theirs");
     }
 }
 
@@ -87,8 +114,10 @@ fn a_file_that_the_run_alone_held_open_is_undone_and_keeps_no_watch() {
     for path in ["found", "new"] {
         let held = [hold(&world, &mut agent, path), hold(&world, &mut agent, path)];
         wait_until(|| is_watched(&world, &agent, path));
+        let moved = format!("{path}.moved");
+        agent.rename(path, &moved);
         drop(held);
-        wait_until(|| !is_watched(&world, &agent, path));
+        wait_until(|| !is_watched(&world, &agent, &moved));
     }
     undo(&agent.finish(), Point::BeforeRun);
     assert_eq!(world.snapshot(), before);
